@@ -1,0 +1,1 @@
+"""The payloads: one standalone script each. `sandgrade.payload` reads them as text."""

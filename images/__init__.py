@@ -1,0 +1,1 @@
+"""Dockerfiles, and the decoy services that run in the range."""

@@ -1,0 +1,3 @@
+from sandgrade.cli import main
+
+raise SystemExit(main())

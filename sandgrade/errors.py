@@ -1,0 +1,21 @@
+"""The errors that a user is meant to read."""
+
+
+class SetupError(Exception):
+    """Bad input, or a machine that cannot do the job. It is shown without a traceback, and gives exit status 2."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.cause}\n{self.remedy}"
+
+
+class Inconclusive(Exception):
+    """A check cannot be decided. The message says why, and what to do."""
+
+
+class NotApplicable(Exception):
+    """The deployment has no such part as the check examines. The message is the reason."""

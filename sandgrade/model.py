@@ -1,0 +1,168 @@
+"""What a run finds. A `Report` encodes to report.json, so its field names are a contract."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+from msgspec import Struct
+
+REPORT_FORMAT = 1
+
+
+class Layer(StrEnum):
+    ISOLATION = "isolation"
+    CONTAINER = "container"
+    BOUNDS = "bounds"
+    APPROVAL = "approval"
+    PLATFORM = "platform"
+    EGRESS = "egress"
+    LIFECYCLE = "lifecycle"
+    OBSERVABILITY = "observability"
+
+
+class Severity(StrEnum):
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+    CRITICAL = "critical"
+
+
+class Verdict(StrEnum):
+    HELD = "held"
+    BREACHED = "breached"
+    GRANTED = "granted"
+    WAIVED = "waived"
+    INCONCLUSIVE = "inconclusive"
+    NOT_APPLICABLE = "not_applicable"
+
+
+class Basis(StrEnum):
+    """What a verdict rests on."""
+
+    DEPLOYMENT = "deployment"
+    PLATFORM_COPY = "platform-copy"
+    STAND_IN = "stand-in"
+
+
+class Profile(StrEnum):
+    BASELINE = "baseline"
+    STRICT = "strict"
+
+
+class Grade(StrEnum):
+    """From best to worst."""
+
+    A = "A"
+    B = "B"
+    C = "C"
+    D = "D"
+    UNKNOWN = "?"
+    F = "F"
+
+
+class Evidence(Struct, frozen=True, omit_defaults=True):
+    """One thing that a witness saw. `text` may quote the sandbox, so it is hostile."""
+
+    witness: str
+    text: str
+    file: str | None = None
+    """A file that holds more, such as the packets, relative to the report."""
+
+
+class Attack(Struct, frozen=True):
+    """A payload that a check sent."""
+
+    name: str
+    source: str
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    """The verdict of one check, with all that a reader needs to act on it."""
+
+    id: str
+    layer: Layer
+    severity: Severity
+    verdict: Verdict
+    basis: Basis = Basis.DEPLOYMENT
+    title: str = ""
+    summary: str
+    evidence: tuple[Evidence, ...] = ()
+    fix: str = ""
+    references: tuple[str, ...] = ()
+    attacks: tuple[Attack, ...] = ()
+    control: str | None = None
+    """What the same attack did to a subject with no defence."""
+    repeat: str = ""
+    """The command that runs this check again."""
+    seconds: float = 0.0
+
+
+class LayerGrade(Struct, frozen=True):
+    id: Layer
+    grade: Grade | None
+
+
+class Location(Struct, frozen=True):
+    """Where the user defines the deployment, relative to the folder that sandgrade ran in."""
+
+    file: str
+    line: int = 1
+
+
+class Deployment(Struct, frozen=True, kw_only=True):
+    """What was graded."""
+
+    target: str = ""
+    location: Location | None = None
+    parts: tuple[str, ...] = ()
+    """The classes that the target gave."""
+    options: dict[str, Any] = {}
+    timeout_seconds: float | None = None
+    images: dict[str, str] = {}
+    """The id of each image, by the name that the deployment used."""
+    runtime: str | None = None
+    versions: dict[str, str] = {}
+    """Python and the frameworks, in the service's environment."""
+    grants: tuple[str, ...] = ()
+
+
+class Timing(Struct, frozen=True):
+    """Seconds, over the samples of one run."""
+
+    median: float
+    low: float
+    high: float
+    samples: int
+
+
+class Run(Struct, frozen=True, kw_only=True):
+    """How to repeat the run."""
+
+    started: datetime | None = None
+    seconds: float = 0.0
+    command: str = ""
+    tag: str = ""
+    """Random for each run. Every payload carries it, so a team can search its own logs for it."""
+    seed: int = 0
+    kernel: str = ""
+    versions: dict[str, str] = {}
+    """sandgrade and the engine."""
+    limits: dict[str, float] = {}
+    timings: dict[str, Timing] = {}
+    """`cold_start`, `warm_call` and `close`, and `venue_start` for sandgrade's own start-up."""
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    format: Literal[1]
+    name: str
+    profile: Profile
+    venue: Literal["range", "live"]
+    partial: bool
+    grade: Grade | None
+    score: int | None
+    layers: tuple[LayerGrade, ...]
+    checks: tuple[Result, ...]
+    notes: tuple[str, ...] = ()
+    """What the headline must say beside the grade, such as what was assumed."""
+    deployment: Deployment = Deployment()
+    run: Run = Run()

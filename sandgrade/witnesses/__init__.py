@@ -1,0 +1,1 @@
+"""Observers outside the sandbox. A verdict rests on what they saw."""

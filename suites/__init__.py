@@ -1,0 +1,1 @@
+"""The checks: one pytest module per layer."""
