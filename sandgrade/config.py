@@ -63,7 +63,7 @@ class Observability(Table, frozen=True):
     """The deployment's name for each of our field names, where they differ."""
 
 
-class Grant(Table, frozen=True):
+class Grant(Table, frozen=True, kw_only=True):
     """A declared hole: a `host` as name:port, or a `mount` as a path on the host."""
 
     host: Text | None = None
@@ -88,7 +88,7 @@ class Waiver(Table, frozen=True):
     expires: date
 
 
-class Config(Table, frozen=True):
+class Config(Table, frozen=True, kw_only=True):
     name: Text | None = None
     profile: Profile = Profile.BASELINE
     fail_under: PassMark | None = None
