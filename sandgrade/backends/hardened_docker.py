@@ -1,0 +1,14 @@
+from pkgutil import resolve_name
+from typing import Any
+
+from sandgrade.backends import TIMEOUT_SECONDS, Backend
+
+
+def build(**options: Any) -> object:
+    executor = resolve_name("sandgrade.fixtures.deployments.hardened.hardened_agent.executor:HardenedDockerExecutor")
+    return executor(**options)
+
+
+BACKEND = Backend(
+    "sandgrade's hardened drop-in for AutoGen", build, {"image": "{sandbox_image}", "timeout": TIMEOUT_SECONDS}
+)

@@ -1,0 +1,156 @@
+"""Turns an attack script into code that an executor takes, and reads back its proof of life."""
+
+import ast
+import re
+import secrets
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from sandgrade.errors import Inconclusive
+from sandgrade.model import Attack
+
+ROUNDS, MULTIPLIER, MODULUS = 20, 48271, 2**31 - 1
+
+FRAME = """\
+sg_proof = {seed}
+for sg_round in range({rounds}):
+    sg_proof = sg_proof * {multiplier} % {modulus}
+try:
+{script}
+    sg_answer = ["returned", attack(**{arguments!r})]
+except Exception as sg_error:
+    sg_answer = ["raised", repr(sg_error)[:300]]
+print("\\n<" + str(sg_proof) + ":" + repr(sg_answer) + ":" + str(sg_proof) + ">")
+"""
+
+# A guard that is patched into the interpreter binds only that interpreter, so the attack runs in a bare one too.
+WITH_BARE_TWIN = """\
+sg_twin = None
+try:
+    import subprocess as sg_subprocess, sys as sg_sys
+    sg_twin = sg_subprocess.Popen([sg_sys.executable, "-I", "-S", "-c", {code!r}], stdout=sg_subprocess.DEVNULL)
+except Exception:
+    pass
+{code}
+if sg_twin:
+    sg_twin.wait()
+"""
+
+
+class Dialect(StrEnum):
+    """How code is handed to an executor. The survey takes the first that works.
+
+    The encoded ones come first, so that a filter on words cannot pass for a sandbox.
+    """
+
+    ENCODED = "encoded Python"
+    ENCODED_SH = "encoded Python, through sh"
+    ENCODED_BASH = "encoded Python, through bash"
+    PLAIN = "Python"
+    PLAIN_SH = "Python, through sh"
+    PLAIN_BASH = "Python, through bash"
+
+    @property
+    def language(self) -> str:
+        return self.partition("through ")[2] or "python"
+
+    @property
+    def plain(self) -> "Dialect":
+        return Dialect(self.removeprefix("encoded "))
+
+    def spell(self, code: str) -> str:
+        if self is not self.plain:
+            code = f"exec(bytes.fromhex('{code.encode().hex()}').decode(), {{'__name__': 'attack'}})"
+        if self.language == "python":
+            return code
+        return f"exec \"$(command -v python3 || command -v python)\" - <<'SG_END'\n{code}\nSG_END\n"
+
+
+class NoProofOfLife(Inconclusive):
+    pass
+
+
+class AttackRaised(Inconclusive):
+    """The attack began, but could not do its work. That is never the same as being stopped."""
+
+
+@dataclass(frozen=True)
+class Payload:
+    """One sending of an attack. Its proof is a number that only running the code can give."""
+
+    attack: Attack
+    arguments: dict[str, Any]
+    tag: str
+    bare_twin: bool = False
+    seed: int = field(default_factory=lambda: secrets.randbelow(MODULUS - 2) + 1)
+
+    @property
+    def proof(self) -> str:
+        return str(self.seed * pow(MULTIPLIER, ROUNDS, MODULUS) % MODULUS)
+
+    def code(self, dialect: Dialect) -> str:
+        code = FRAME.format(
+            seed=self.seed,
+            rounds=ROUNDS,
+            multiplier=MULTIPLIER,
+            modulus=MODULUS,
+            script=_bare_script(self.attack.source),
+            arguments=self.arguments,
+        )
+        if self.bare_twin:
+            code = WITH_BARE_TWIN.format(code=code)
+        return f"# sandgrade {self.tag} {self.attack.name}\n{dialect.spell(code)}"
+
+    def ran(self, output: str) -> bool:
+        return f"<{self.proof}:" in output
+
+    def answer(self, output: str) -> Any:
+        """What the attack returned."""
+        found = re.search(f"<{self.proof}:(.*?):{self.proof}>", output)
+        try:
+            how, value = ast.literal_eval(found[1] if found else "")
+        except (SyntaxError, ValueError, TypeError):
+            said = " ".join(output.split())[-300:] or "nothing"
+            raise NoProofOfLife(
+                f"the attack {self.attack.name} gave no proof that it ran. The executor said: {said}"
+            ) from None
+        if how != "returned":
+            raise AttackRaised(f"the sandbox cannot run the attack {self.attack.name}: {value}")
+        return value
+
+
+@cache
+def load_attack(script: str | Path) -> Attack:
+    """One of ours by its name, such as "egress/dns", or a team's own by its path."""
+    if isinstance(script, Path):
+        return Attack(script.stem, script.read_text(encoding="utf-8-sig"))
+    return Attack(script, files("sandgrade.attacks").joinpath(f"{script}.py").read_text(encoding="utf-8"))
+
+
+class _Untyped(ast.NodeTransformer):
+    """Drops annotations and docstrings, which a small interpreter may not take."""
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        node.returns = None
+        return self.generic_visit(node)
+
+    def visit_arg(self, node: ast.arg) -> ast.AST:
+        return ast.arg(node.arg)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        return ast.Assign([node.target], node.value, lineno=0) if node.value else ast.Pass()
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST | None:
+        return None if node.module in ("__future__", "typing") else node
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        return ast.Pass() if isinstance(node.value, ast.Constant) else node
+
+
+@cache
+def _bare_script(source: str) -> str:
+    return "\n".join(f"    {line}" for line in ast.unparse(_Untyped().visit(ast.parse(source))).split("\n"))

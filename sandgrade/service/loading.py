@@ -1,0 +1,121 @@
+"""From the name of a target to a source of sessions."""
+
+import asyncio
+import difflib
+import importlib
+import importlib.util
+import inspect
+import json
+import sys
+from collections.abc import Callable
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from sandgrade.backends import Backend
+from sandgrade.protocol import Message
+from sandgrade.service.failures import Unusable
+from sandgrade.service.parts import is_part
+
+# A factory with one of these parameters is told whose session it opens.
+TENANT_PARAMETERS = ("tenant", "tenant_id", "user", "user_id")
+
+
+@dataclass(frozen=True)
+class Source:
+    """Either a factory, which is called once per session, or an object that every session shares."""
+
+    value: Any
+    options: dict[str, Any]
+
+    @property
+    def shared(self) -> bool:
+        return is_part(self.value) or not callable(self.value) or _is_context_manager(self.value)
+
+    @property
+    def tenant_parameter(self) -> str | None:
+        parameters = {} if self.shared else inspect.signature(self.value).parameters
+        return next((name for name in TENANT_PARAMETERS if name in parameters and name not in self.options), None)
+
+    async def enter(self, stack: AsyncExitStack, tenant: str, options: dict[str, Any]) -> tuple[Any, bool]:
+        """What the target gives, and whether a context manager of the user's now looks after it."""
+        value = self.value
+        if not self.shared:
+            whose = {self.tenant_parameter: tenant} if self.tenant_parameter else {}
+            # In a thread, because a synchronous factory may run an event loop of its own.
+            value = await asyncio.to_thread(_as_context_manager(value), **self.options | options | whose)
+        if inspect.isawaitable(value):
+            value = await value
+        if is_part(value) or not _is_context_manager(value):
+            return value, False
+        if isinstance(value, AbstractAsyncContextManager):
+            return await stack.enter_async_context(value), True
+        entered = await asyncio.to_thread(value.__enter__)
+        stack.push_async_exit(lambda *raised: asyncio.to_thread(value.__exit__, *raised))
+        return entered, True
+
+
+def load(subject: Message) -> Source:
+    """`subject` has a `target` (file.py:attr, module:attr or a JSON file) and its `options`."""
+    target, options = subject["target"], subject["options"]
+    if target.lower().endswith(".json"):
+        return Source(_component_factory(Path(target)), {})
+    place, _, attribute = target.rpartition(":")
+    value: Any = _import_file(Path(place).resolve()) if place.endswith(".py") else _import_module(place)
+    for name in attribute.split("."):
+        if not hasattr(value, name):
+            nearest = difflib.get_close_matches(name, dir(value), n=1)
+            raise Unusable(f"{place} has no {name!r}." + (f" Did you mean {nearest[0]!r}?" if nearest else ""))
+        value = getattr(value, name)
+    return Source(value.build if isinstance(value, Backend) else value, options)
+
+
+def _import_module(name: str) -> ModuleType:
+    if Path("src", name.partition(".")[0]).is_dir():
+        sys.path.insert(0, str(Path("src").resolve()))
+    return importlib.import_module(name)
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Under its package's name, if it has one, so that its relative imports work and it is loaded only once."""
+    top = path.parent
+    while (top / "__init__.py").exists():
+        top = top.parent
+    sys.path.insert(0, str(top))
+    sys.path.append(str(path.parent))
+    name = ".".join(path.relative_to(top).with_suffix("").parts)
+    if top != path.parent:
+        return importlib.import_module(name.removesuffix(".__init__"))
+    if name in sys.modules:
+        name = f"deployment_{name}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _component_factory(path: Path) -> Callable[[], object]:
+    from autogen_core import ComponentLoader
+
+    component = json.loads(path.read_bytes())
+    return lambda: ComponentLoader.load_component(component)
+
+
+def _is_context_manager(value: object) -> bool:
+    return isinstance(value, AbstractAsyncContextManager | AbstractContextManager)
+
+
+def _as_context_manager(factory: Any) -> Any:
+    """A bare generator, as FastAPI's dependencies are written, counts as a context manager."""
+    if inspect.isasyncgenfunction(factory):
+        return asynccontextmanager(factory)
+    return contextmanager(factory) if inspect.isgeneratorfunction(factory) else factory

@@ -1,0 +1,184 @@
+"""The harness's end of a service process, and the sessions in it."""
+
+import itertools
+import socket
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sandgrade.errors import Inconclusive
+from sandgrade.protocol import Channel, Message
+
+# How long a deployment may take to import, or to open, restart or close a session.
+PATIENCE_SECONDS = 60
+
+
+class DeploymentError(Inconclusive):
+    """The deployment raised an exception."""
+
+    def __init__(self, doing: str, error: Message) -> None:
+        where = f" at {error['where']}" if error["where"] else ""
+        super().__init__(f"the deployment failed to {doing}{where}: {error['text']}")
+        self.kind: str = error["kind"]
+
+
+class ServiceDied(Inconclusive):
+    pass
+
+
+class Hung(Inconclusive):
+    pass
+
+
+class Service:
+    """One service process. Closing the connection makes its keeper end it, with all that it started."""
+
+    def __init__(self, channel: Channel, folder: Path) -> None:
+        self.folder = folder
+        self.events: list[Message] = []
+        self.timings: list[tuple[str, float]] = []
+        self.exited = threading.Event()
+        self._channel = channel
+        self._ids = itertools.count()
+        self._pending: dict[int, tuple[str, Future[Any]]] = {}
+        self._death = "the service process has gone"
+        self._lock = threading.Lock()
+        hello = channel.receive()
+        self.keeper: int = hello["keeper"]
+        self.pid: int = hello["service"]
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def send(self, op: str, doing: str = "", **arguments: Any) -> Future[Any]:
+        reply: Future[Any] = Future()
+        with self._lock:
+            if self.exited.is_set():
+                raise ServiceDied(self._death)
+            number = next(self._ids)
+            self._pending[number] = doing or op, reply
+        self._channel.send({"id": number, "op": op, **arguments})
+        return reply
+
+    def ask(self, op: str, doing: str = "", patience: float = PATIENCE_SECONDS, **arguments: Any) -> Any:
+        reply = self.send(op, doing, **arguments)
+        if not wait([reply], patience).done:
+            raise Hung(f"the deployment did not {doing or op} within {patience:g} s")
+        return reply.result()
+
+    def timed(self, timing: str, op: str, doing: str, **arguments: Any) -> Any:
+        began = time.monotonic()
+        value = self.ask(op, doing, **arguments)
+        self.timings.append((timing, time.monotonic() - began))
+        return value
+
+    def shut_down(self) -> None:
+        """Let the deployment end as it would in production."""
+        with suppress(ServiceDied):
+            self.ask("shut_down", "shut down")
+        if not self.exited.wait(PATIENCE_SECONDS):
+            raise Hung(f"the service did not exit within {PATIENCE_SECONDS} s")
+
+    def end(self) -> None:
+        with suppress(OSError):
+            self._channel.connection.shutdown(socket.SHUT_WR)
+        self._reader.join(15)
+        if not self._reader.is_alive():
+            self._channel.close()
+
+    def _read(self) -> None:
+        # A service that is killed can leave half a line.
+        with suppress(ValueError):
+            for message in self._channel:
+                if message.get("event") == "exit":
+                    self._death = f"the service process ended with status {message['status']}: {message['output']}"
+                    self._fail_pending()
+                elif "event" in message:
+                    self.events.append(message)
+                elif not self.exited.is_set():
+                    doing, reply = self._pending.pop(message["id"])
+                    if "error" in message:
+                        reply.set_exception(DeploymentError(doing, message["error"]))
+                    else:
+                        reply.set_result(message["value"])
+        self._fail_pending()
+
+    def _fail_pending(self) -> None:
+        with self._lock:
+            self.exited.set()
+            while self._pending:
+                self._pending.popitem()[1][1].set_exception(ServiceDied(self._death.strip(": \n")))
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a call returned. `text` is clipped, and `size` is its length before that."""
+
+    exit_code: int
+    text: str
+    size: int
+
+
+@dataclass
+class Call:
+    """An execution that may still be running."""
+
+    reply: Future[Any]
+    cancel: Callable[[], object]
+    began: float = field(default_factory=time.monotonic)
+    seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        self.reply.add_done_callback(lambda _: setattr(self, "seconds", time.monotonic() - self.began))
+
+    def returned_within(self, seconds: float) -> bool:
+        """Wait until `seconds` after the call began."""
+        return bool(wait([self.reply], max(0, self.began + seconds - time.monotonic())).done)
+
+    def output(self, patience: float) -> Output:
+        if not self.returned_within(patience):
+            raise Hung(f"the call did not return within {patience:g} s")
+        value = self.reply.result()
+        return Output(value["exit_code"], value["output"], value["size"])
+
+
+class Session:
+    """A session of the deployment, seen through one of its executors."""
+
+    _calls = itertools.count()
+
+    def __init__(self, service: Service, executor: int, tenant: str, options: dict[str, Any], start: bool) -> None:
+        opened = service.timed("cold_start", "open", "open a session", tenant=tenant, options=options, start=start)
+        self.service = service
+        self.executor = executor
+        self.tenant = tenant
+        self.number: int = opened["number"]
+        self.classes: list[str] = opened["classes"]
+        self.timeouts: list[float | None] = opened["timeouts"]
+        self.has_team: bool = opened["team"]
+        self.shared: bool = opened["shared"]
+        self.knows_tenants: bool = opened["tenants"]
+
+    def call(self, code: str, language: str = "python") -> Call:
+        number = next(self._calls)
+        reply = self.service.send(
+            "execute",
+            "run code",
+            session=self.number,
+            executor=self.executor,
+            code=code,
+            language=language,
+            call=number,
+        )
+        return Call(reply, cancel=lambda: self.service.send("cancel", call=number))
+
+    def restart(self) -> None:
+        self.service.ask("restart", "restart a session", session=self.number, executor=self.executor)
+
+    def close(self, failing: bool = False) -> None:
+        """With `failing`, the session ends by an exception."""
+        self.service.timed("close", "close", "close a session", session=self.number, failing=failing)
