@@ -1,6 +1,6 @@
 """What a run finds. A `Report` encodes to report.json, so its field names are a contract."""
 
-from datetime import datetime
+from datetime import date, datetime
 from enum import StrEnum
 from typing import Any, Literal
 
@@ -76,6 +76,13 @@ class Attack(Struct, frozen=True):
     source: str
 
 
+class Waived(Struct, frozen=True):
+    """Why a breach is accepted, and until when."""
+
+    reason: str
+    expires: date
+
+
 class Result(Struct, frozen=True, kw_only=True):
     """The verdict of one check, with all that a reader needs to act on it."""
 
@@ -95,6 +102,7 @@ class Result(Struct, frozen=True, kw_only=True):
     repeat: str = ""
     """The command that runs this check again."""
     seconds: float = 0.0
+    waiver: Waived | None = None
 
 
 class LayerGrade(Struct, frozen=True):
@@ -152,6 +160,48 @@ class Run(Struct, frozen=True, kw_only=True):
     """`cold_start`, `warm_call` and `close`, and `venue_start` for sandgrade's own start-up."""
 
 
+class Shift(Struct, frozen=True):
+    """A check whose result differs from the baseline's. A verdict is null where the check was not run."""
+
+    check: str
+    before: Verdict | None
+    after: Verdict | None
+    text: str
+
+
+class Change(Struct, frozen=True):
+    """A fact about the deployment that differs from the baseline's. A side is null where the fact is absent."""
+
+    what: str
+    before: str | None
+    after: str | None
+
+
+class Comparison(Struct, frozen=True, kw_only=True):
+    """How this run differs from the accepted baseline."""
+
+    accepted: datetime | None
+    grade: Grade | None
+    regressions: tuple[Shift, ...] = ()
+    concessions: tuple[Shift, ...] = ()
+    """Checks that no longer hold, but are covered by a waiver or a grant."""
+    improvements: tuple[Shift, ...] = ()
+    changes: tuple[Change, ...] = ()
+
+
+class Gate(Struct, frozen=True, kw_only=True):
+    """Whether the run passes, and why."""
+
+    status: Literal[0, 1, 2]
+    """The exit status: 1 with any failure, otherwise 2 with any doubt, otherwise 0."""
+    fail_under: Grade | None = None
+    required_layers: tuple[Layer, ...] = ()
+    failures: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    baseline: Comparison | None = None
+
+
 class Report(Struct, frozen=True, kw_only=True):
     format: Literal[1]
     name: str
@@ -166,3 +216,4 @@ class Report(Struct, frozen=True, kw_only=True):
     """What the headline must say beside the grade, such as what was assumed."""
     deployment: Deployment = Deployment()
     run: Run = Run()
+    gate: Gate | None = None

@@ -1,0 +1,146 @@
+"""The report in a terminal. Nothing here goes through rich's markup, since the text may quote a sandbox."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from sandgrade.model import Comparison, Gate, Grade, Report, Result, Verdict
+from sandgrade.text import inert, one_line
+
+from . import digest
+from .progress import VERDICT_STYLES, progress
+
+__all__ = ["GRADE_STYLES", "plain_console", "progress", "show"]
+
+GRADE_STYLES = {
+    Grade.A: "bold green",
+    Grade.B: "bold green",
+    Grade.C: "bold yellow",
+    Grade.D: "bold red",
+    Grade.UNKNOWN: "bold magenta",
+    Grade.F: "bold red",
+    None: "dim",
+}
+GATE_STYLES = {0: "bold green", 1: "bold red", 2: "bold magenta"}
+LOG_WIDTH = 120
+EVIDENCE_SHOWN = 3
+EVIDENCE_LENGTH = 300
+
+
+def plain_console() -> Console:
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = LOG_WIDTH
+    return console
+
+
+def show(report: Report, out: Path | None = None, console: Console | None = None) -> None:
+    console = console or plain_console()
+    for part in _parts(report, out):
+        # A command is left for the terminal to wrap, so that it can be copied whole.
+        console.print(part, soft_wrap=isinstance(part, Text))
+
+
+def _parts(report: Report, out: Path | None) -> Iterator[RenderableType]:
+    yield from _headline(report)
+    yield Padding(_layers(report), (1, 2), expand=False)
+    if report.gate and report.gate.baseline:
+        yield from _comparison(report.gate.baseline)
+    for result in digest.by_urgency(report, Verdict.BREACHED, Verdict.INCONCLUSIVE):
+        yield from _finding(result)
+    if accepted := digest.by_urgency(report, Verdict.WAIVED, Verdict.GRANTED):
+        yield from map(_accepted, accepted)
+        yield Text()
+    if report.gate:
+        yield from _gate(report, report.gate)
+    if out:
+        yield Text(f"Full report: {one_line(str(out / 'report.html'))}")
+
+
+def _grade(grade: Grade | None) -> Text:
+    return Text(grade or "-", GRADE_STYLES[grade])
+
+
+def _headline(report: Report) -> Iterator[Text]:
+    score = "" if report.score is None else f", score {report.score}"
+    yield Text.assemble(
+        (one_line(report.name), "bold"),
+        ": grade ",
+        _grade(report.grade),
+        f"{score}, {digest.coverage(report)} ({report.profile} profile, {report.venue})",
+    )
+    yield from (Text(f"Note: {one_line(note)}", "yellow") for note in digest.caveats(report))
+
+
+def _layers(report: Report) -> Table:
+    table = Table.grid(padding=(0, 2))
+    for layer in report.layers:
+        table.add_row(layer.id, _grade(layer.grade), Text(digest.tally_text(digest.in_layer(report, layer.id)), "dim"))
+    return table
+
+
+def _comparison(baseline: Comparison) -> Iterator[Text]:
+    accepted = f" of {baseline.accepted:%Y-%m-%d}" if baseline.accepted else ""
+    yield Text(f"Since the baseline{accepted} (grade {baseline.grade or '-'})", "bold")
+    kinds = (
+        ("regression", "bold red", baseline.regressions),
+        ("accepted", "yellow", baseline.concessions),
+        ("improved", "green", baseline.improvements),
+    )
+    for word, style, shifts in kinds:
+        for shift in shifts:
+            yield Text.assemble((f"  {word:<12}", style), one_line(f"{shift.check} {shift.text}"))
+    for change in baseline.changes:
+        text = f"{change.what}: {change.before or 'none'} -> {change.after or 'none'}"
+        yield Text.assemble((f"  {'changed':<12}", "cyan"), one_line(digest.clipped(text, EVIDENCE_LENGTH)))
+    if not (baseline.changes or any(shifts for _, _, shifts in kinds)):
+        yield Text("  Nothing has changed.")
+    yield Text()
+
+
+def _finding(result: Result) -> Iterator[RenderableType]:
+    yield Text.assemble(
+        (result.verdict.upper(), VERDICT_STYLES[result.verdict]),
+        (f" {one_line(result.id)} ", "bold"),
+        f"({result.severity})",
+    )
+    rows = [("", result.summary)]
+    rows += [
+        ("seen", f"{digest.clipped(seen.text, EVIDENCE_LENGTH)} ({seen.witness})")
+        for seen in result.evidence[:EVIDENCE_SHOWN]
+    ]
+    if len(result.evidence) > EVIDENCE_SHOWN:
+        rows.append(("", f"and {len(result.evidence) - EVIDENCE_SHOWN} more in the full report"))
+    if result.verdict is Verdict.BREACHED and result.fix:
+        rows.append(("fix", result.fix))
+    table = Table.grid()
+    table.add_column(style="dim", width=10)
+    table.add_column(overflow="fold")
+    for label, text in rows:
+        table.add_row(f"  {label}", Text(inert(text)))
+    yield table
+    if result.repeat:
+        yield Text.assemble(("  repeat  ", "dim"), (one_line(result.repeat), "cyan"))
+    yield Text()
+
+
+def _accepted(result: Result) -> Text:
+    reason = f"until {result.waiver.expires}: {result.waiver.reason}" if result.waiver else result.summary
+    return Text.assemble(
+        (result.verdict.upper(), VERDICT_STYLES[result.verdict]), " ", one_line(f"{result.id} {reason}")
+    )
+
+
+def _gate(report: Report, gate: Gate) -> Iterator[Text]:
+    yield Text.assemble(
+        (f"Gate {digest.GATE_WORDS[gate.status]}", GATE_STYLES[gate.status]),
+        f" (exit status {gate.status}). Grade ",
+        _grade(report.grade),
+        f", {digest.coverage(report)}{', partial' if report.partial else ''}: {digest.tally_text(report.checks)}.",
+    )
+    yield from (Text(f"  - {one_line(reason)}") for reason in (*gate.failures, *gate.doubts))
+    yield from (Text(f"  Warning: {one_line(warning)}", "yellow") for warning in gate.warnings)

@@ -1,0 +1,37 @@
+"""What several commands share."""
+
+import argparse
+import importlib
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+
+DEFAULT_OUT = Path("sandgrade-out")
+PASS_MARKS = ("A", "B", "C", "D", "F")
+PROFILES = ("baseline", "strict")
+
+
+def at_least(minimum: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not text.strip().isdecimal() or int(text) < minimum:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least {minimum}")
+        return int(text)
+
+    return whole_number
+
+
+def add_out(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", type=Path, default=DEFAULT_OUT, metavar="DIR", help="where the reports go (default: %(default)s)"
+    )
+
+
+def terminal() -> ModuleType:
+    """reports/terminal.py, which has `show` for a report and `progress` for a run."""
+    return importlib.import_module("sandgrade.reports.terminal")
+
+
+def print_columns(rows: list[tuple[str, ...]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

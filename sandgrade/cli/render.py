@@ -1,0 +1,28 @@
+"""Make every format again from a stored report.
+
+It runs no check and needs no engine. The exit status is 0 whatever the report says.
+"""
+
+import argparse
+from pathlib import Path
+
+from sandgrade.cli.common import add_out, terminal
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("report", type=Path, metavar="REPORT", help="a report.json, or the folder that holds it")
+    add_out(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from sandgrade import output
+    from sandgrade.report_file import read_report
+
+    source: Path = arguments.report
+    report = read_report(source)
+    output.require_writable(arguments.out)
+    output.write_report(
+        report, arguments.out, output.cited_evidence(report, source if source.is_dir() else source.parent)
+    )
+    terminal().show(report, arguments.out)
+    return 0

@@ -1,0 +1,70 @@
+"""Grade a deployment, and write the reports."""
+
+import argparse
+from pathlib import Path
+
+from sandgrade.cli.common import PASS_MARKS, PROFILES, add_out, at_least, terminal
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(command=())
+    parser.usage = "%(prog)s [TARGET] [options] [-- COMMAND...]"
+    parser.add_argument(
+        "target",
+        nargs="?",
+        metavar="TARGET",
+        help="a backend, a bundled deployment, a TOML or JSON file, or file.py:attr (default: sandgrade.toml)",
+    )
+    parser.add_argument("--profile", type=str.lower, choices=PROFILES, help="default: the config's, or baseline")
+    parser.add_argument("--only", action="append", default=[], metavar="GLOB", help="run only these checks; repeatable")
+    parser.add_argument(
+        "--stand-in",
+        action="append",
+        default=[],
+        metavar="IMAGE",
+        help="run our sandbox image under this name, inside the range only; repeatable",
+    )
+    parser.add_argument("--live", action="store_true", help="run in place, not in a disposable range")
+    parser.add_argument("--stress", action="store_true", help="with --live, run the resource attacks too")
+    parser.add_argument("--jobs", type=at_least(1), metavar="N", help="how many checks run at once")
+    parser.add_argument("--seed", type=at_least(0), metavar="N", help="repeat the random draws of an earlier run")
+    add_out(parser)
+    gate = parser.add_argument_group("the gate")
+    gate.add_argument(
+        "--fail-under",
+        type=str.upper,
+        choices=PASS_MARKS,
+        help="fail if a layer is worse (default: the config's, or B; with a baseline, none)",
+    )
+    gate.add_argument("--baseline", type=Path, metavar="REPORT", help="fail on anything worse than in this report.json")
+    gate.add_argument("--baseline-max-age", type=at_least(0), metavar="DAYS", help="fail if the baseline is older")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from sandgrade.gated_run import grade_and_judge, policy_for
+    from sandgrade.job import Job
+    from sandgrade.model import Profile
+    from sandgrade.targets import resolve_target
+
+    target = resolve_target(arguments.target, arguments.command)
+    job = Job(
+        target=target,
+        profile=Profile(arguments.profile or target.config.profile),
+        only=tuple(arguments.only),
+        stand_ins=tuple(arguments.stand_in),
+        live=arguments.live,
+        stress=arguments.stress,
+        jobs=arguments.jobs,
+        seed=arguments.seed,
+    )
+    policy = policy_for(
+        job,
+        arguments.out,
+        fail_under=arguments.fail_under,
+        baseline_file=arguments.baseline,
+        baseline_max_age_days=arguments.baseline_max_age,
+    )
+    with terminal().progress() as progress:
+        report = grade_and_judge(job, policy, arguments.out, progress)
+    terminal().show(report, arguments.out)
+    return report.gate.status if report.gate else 2
