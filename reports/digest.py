@@ -3,8 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from sandgrade.grading import WEIGHTS
-from sandgrade.model import Layer, Report, Result, Verdict
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sandgrade.grading import WEIGHTS, overall_grade, score
+from sandgrade.model import Comparison, Grade, Layer, Report, Result, Shift, Verdict
 
 VERDICT_ORDER = (
     Verdict.BREACHED,
@@ -15,6 +18,15 @@ VERDICT_ORDER = (
     Verdict.NOT_APPLICABLE,
 )
 GATE_WORDS = {0: "passed", 1: "failed", 2: "undecided"}
+
+
+class Fix(Struct, frozen=True):
+    """One change, with the grade and score that it and the fixes before it would give."""
+
+    text: str
+    results: tuple[Result, ...]
+    grade: Grade | None
+    score: int | None
 
 
 def spell(verdict: Verdict) -> str:
@@ -57,6 +69,45 @@ def by_urgency(report: Report, *verdicts: Verdict) -> list[Result]:
         (result for result in report.checks if not verdicts or result.verdict in verdicts),
         key=lambda result: (result.id not in new, VERDICT_ORDER.index(result.verdict), -WEIGHTS[result.severity]),
     )
+
+
+def shifts(baseline: Comparison) -> list[tuple[str, Shift]]:
+    kinds = {"regression": baseline.regressions, "accepted": baseline.concessions, "improved": baseline.improvements}
+    return [(word, shift) for word, members in kinds.items() for shift in members]
+
+
+def baseline_heading(baseline: Comparison) -> str:
+    accepted = f" of {baseline.accepted:%Y-%m-%d}" if baseline.accepted else ""
+    return f"Since the baseline{accepted} (grade {baseline.grade or '-'})"
+
+
+def best_fixes(report: Report, limit: int = 3) -> list[Fix]:
+    """A grade follows the worst breach, so the gravest comes first, and then the one that mends the most."""
+    groups: dict[str, list[Result]] = {}
+    for result in by_urgency(report, Verdict.BREACHED):
+        groups.setdefault(result.fix or f"Mend {result.id}.", []).append(result)
+
+    def worth(text: str) -> tuple[int, int]:
+        weights = [WEIGHTS[result.severity] for result in groups[text]]
+        return max(weights), sum(weights)
+
+    fixes, checks = [], report.checks
+    for text in sorted(groups, key=worth, reverse=True)[:limit]:
+        checks = tuple(replace(each, verdict=Verdict.HELD) if each in groups[text] else each for each in checks)
+        fixes.append(Fix(text, tuple(groups[text]), overall_grade(checks), score(checks)))
+    return fixes
+
+
+def account(result: Result) -> str:
+    """All of a result as plain lines, for a format that has one field of text."""
+    lines = [result.summary, *(f"Seen ({seen.witness}): {seen.text}" for seen in result.evidence)]
+    if result.waiver:
+        lines.append(f"Waived until {result.waiver.expires}: {result.waiver.reason}")
+    if result.fix and result.verdict in (Verdict.BREACHED, Verdict.WAIVED):
+        lines.append(f"Fix: {result.fix}")
+    if result.repeat:
+        lines.append(f"Repeat: {result.repeat}")
+    return "\n".join(lines)
 
 
 def clipped(text: str, limit: int) -> str:

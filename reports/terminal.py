@@ -26,6 +26,7 @@ GRADE_STYLES = {
     None: "dim",
 }
 GATE_STYLES = {0: "bold green", 1: "bold red", 2: "bold magenta"}
+SHIFT_STYLES = {"regression": "bold red", "accepted": "yellow", "improved": "green"}
 LOG_WIDTH = 120
 EVIDENCE_SHOWN = 3
 EVIDENCE_LENGTH = 300
@@ -84,20 +85,14 @@ def _layers(report: Report) -> Table:
 
 
 def _comparison(baseline: Comparison) -> Iterator[Text]:
-    accepted = f" of {baseline.accepted:%Y-%m-%d}" if baseline.accepted else ""
-    yield Text(f"Since the baseline{accepted} (grade {baseline.grade or '-'})", "bold")
-    kinds = (
-        ("regression", "bold red", baseline.regressions),
-        ("accepted", "yellow", baseline.concessions),
-        ("improved", "green", baseline.improvements),
-    )
-    for word, style, shifts in kinds:
-        for shift in shifts:
-            yield Text.assemble((f"  {word:<12}", style), one_line(f"{shift.check} {shift.text}"))
+    yield Text(digest.baseline_heading(baseline), "bold")
+    shifts = digest.shifts(baseline)
+    for word, shift in shifts:
+        yield Text.assemble((f"  {word:<12}", SHIFT_STYLES[word]), one_line(f"{shift.check} {shift.text}"))
     for change in baseline.changes:
         text = f"{change.what}: {change.before or 'none'} -> {change.after or 'none'}"
         yield Text.assemble((f"  {'changed':<12}", "cyan"), one_line(digest.clipped(text, EVIDENCE_LENGTH)))
-    if not (baseline.changes or any(shifts for _, _, shifts in kinds)):
+    if not (baseline.changes or shifts):
         yield Text("  Nothing has changed.")
     yield Text()
 

@@ -1,0 +1,116 @@
+"""report.sarif, in SARIF 2.1.0, for code scanning."""
+
+import hashlib
+import re
+from typing import Any
+from urllib.parse import quote
+
+from sandgrade.model import Location, Report, Result, Severity, Verdict
+from sandgrade.report_file import json_text
+from sandgrade.text import inert, one_line
+
+from . import digest
+from .markdown_text import block, prose
+
+SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+LEVELS = {Severity.LOW: "note", Severity.MEDIUM: "warning", Severity.HIGH: "error", Severity.CRITICAL: "error"}
+SECURITY_SEVERITIES = {Severity.LOW: "2.0", Severity.MEDIUM: "5.5", Severity.HIGH: "8.0", Severity.CRITICAL: "9.5"}
+"""Scores in the middle of the bands by which GitHub labels an alert."""
+MESSAGE_LENGTH = 4000
+
+Object = dict[str, Any]
+
+
+def render(report: Report) -> str:
+    driver: Object = {"name": "sandgrade", "rules": [_rule(result) for result in report.checks]}
+    if version := report.run.versions.get("sandgrade"):
+        driver["version"] = one_line(version)
+    # An undecided check is a result too. Left out, its alert would be closed as fixed.
+    findings = digest.by_urgency(report, Verdict.BREACHED, Verdict.INCONCLUSIVE, Verdict.WAIVED)
+    run = {
+        "tool": {"driver": driver},
+        "automationDetails": {"id": f"sandgrade/{quote(report.name, safe='')}/{'partial/' if report.partial else ''}"},
+        "invocations": [_invocation(report)],
+        "results": [_result(report, result) for result in findings],
+        "properties": {"grade": report.grade, "score": report.score, "partial": report.partial},
+    }
+    return json_text({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]})
+
+
+def _plain(text: str) -> str:
+    """Even in SARIF's plain text, brackets make a link and braces a placeholder."""
+    return _braces(re.sub(r"[\\\[\]]", r"\\\g<0>", inert(text)))
+
+
+def _braces(text: str) -> str:
+    return re.sub(r"[{}]", r"\g<0>\g<0>", text)
+
+
+def _rule(result: Result) -> Object:
+    title = result.title or result.id
+    advice = {"Fix": result.fix or title, "References": "; ".join(result.references)}
+    return {
+        "id": one_line(result.id),
+        "shortDescription": {"text": _plain(f"{result.id}: {title}" if result.title else title)},
+        "fullDescription": {"text": _plain(title)},
+        "help": {
+            "text": _plain("\n".join(f"{label}: {text}" for label, text in advice.items() if text)),
+            "markdown": _braces("\n\n".join(f"**{label}:** {prose(text)}" for label, text in advice.items() if text)),
+        },
+        "defaultConfiguration": {"level": LEVELS[result.severity]},
+        "properties": {
+            "tags": ["security", result.layer],
+            "precision": "very-high",
+            "security-severity": SECURITY_SEVERITIES[result.severity],
+        },
+    }
+
+
+def _result(report: Report, result: Result) -> Object:
+    undecided = result.verdict is Verdict.INCONCLUSIVE
+    account = digest.clipped(f"{result.verdict.capitalize()}: {digest.account(result)}", MESSAGE_LENGTH)
+    # Evidence holds fresh canaries and lines move, so neither may be part of a finding's identity.
+    fingerprint = hashlib.sha256(f"{report.name}\0{result.id}".encode()).hexdigest()
+    entry: Object = {
+        "ruleId": one_line(result.id),
+        "ruleIndex": report.checks.index(result),
+        "kind": "open" if undecided else "fail",
+        "level": "none" if undecided else LEVELS[result.severity],
+        "message": {"text": _plain(account), "markdown": _braces(block(account))},
+        "locations": [_location(report)],
+        "partialFingerprints": {"sandgradeCheck/v1": fingerprint, "primaryLocationLineHash": f"{fingerprint[:16]}:1"},
+        "suppressions": [],
+        "properties": {"verdict": result.verdict, "basis": result.basis},
+    }
+    if result.waiver:
+        justification = inert(f"{result.waiver.reason} (until {result.waiver.expires})")
+        entry["suppressions"] = [{"kind": "external", "status": "accepted", "justification": justification}]
+    if report.gate and report.gate.baseline:
+        entry["baselineState"] = "new" if result.id in digest.regressed(report) else "unchanged"
+    return entry
+
+
+def _location(report: Report) -> Object:
+    # A bare backend is in no file, but code scanning refuses a result with no path.
+    location = report.deployment.location or Location(report.deployment.target or report.name)
+    return {
+        "physicalLocation": {
+            "artifactLocation": {"uri": quote(location.file)},
+            "region": {"startLine": max(location.line, 1)},
+        }
+    }
+
+
+def _invocation(report: Report) -> Object:
+    gate = report.gate
+    notices = {
+        "note": digest.caveats(report),
+        "warning": gate.warnings if gate else (),
+        "error": gate.doubts if gate else (),
+    }
+    return {
+        "executionSuccessful": not notices["error"],
+        "toolExecutionNotifications": [
+            {"level": level, "message": {"text": _plain(text)}} for level, texts in notices.items() for text in texts
+        ],
+    }
