@@ -17,7 +17,8 @@ ITEMS_SHOWN = 20
 
 def render(report: Report) -> str:
     sections = [*_opening(report), *_findings(report)]
-    kept, room = [], LENGTH_LIMIT
+    kept: list[str] = []
+    room = LENGTH_LIMIT
     for section in sections:
         room -= len(section) + 2
         if room < 0:

@@ -26,7 +26,7 @@ def compare(baseline: Report, report: Report) -> Comparison:
     regressions, concessions, improvements = [], [], []
     for check in sorted(after | before, key=lambda check: _urgency(after.get(check) or before[check], check in after)):
         old, new = before.get(check), after.get(check)
-        was, now = old and old.verdict, new and new.verdict
+        was, now = old.verdict if old else None, new.verdict if new else None
         shift = Shift(check, was, now, f"was {_spell(was)}, is now {_spell(now)}")
         if old and new and was is now is Verdict.BREACHED and WEIGHTS[new.severity] > WEIGHTS[old.severity]:
             regressions.append(Shift(check, was, now, f"was a {old.severity} breach, is now a {new.severity} one"))

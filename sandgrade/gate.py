@@ -14,6 +14,7 @@ from sandgrade.text import count
 
 DEFAULT_PASS_MARK = Grade.B
 NOTICE_DAYS = 14
+IDS_NAMED = 6
 
 
 class Policy(Struct, frozen=True, kw_only=True):
@@ -31,9 +32,9 @@ def judge(report: Report, policy: Policy, today: date) -> Report:
     """The report with its waivers applied, its grades worked out again, and the gate's outcome."""
     report = _waive(report, policy.waivers, today)
     pass_mark = policy.fail_under or (None if policy.baseline else DEFAULT_PASS_MARK)
-    comparison = policy.baseline and baseline.compare(policy.baseline, report)
+    comparison = baseline.compare(policy.baseline, report) if policy.baseline else None
     failures = (
-        *(f"Regression: {shift.check} {shift.text}." for shift in (comparison.regressions if comparison else ())),
+        *_regressions(comparison),
         *_layer_failures(report, pass_mark, policy.required_layers),
         *_lapses(policy, comparison, today),
     )
@@ -76,6 +77,16 @@ def _waive(report: Report, waivers: tuple[Waiver, ...], today: date) -> Report:
     )
 
 
+def _regressions(comparison: Comparison | None) -> Iterator[str]:
+    if comparison and (worse := [shift.check for shift in comparison.regressions]):
+        yield f"{count(len(worse), 'check')} regressed since the baseline: {_some(worse)}."
+
+
+def _some(ids: list[str]) -> str:
+    more = f" and {len(ids) - IDS_NAMED} more" if len(ids) > IDS_NAMED else ""
+    return ", ".join(ids[:IDS_NAMED]) + more
+
+
 def _layer_failures(report: Report, pass_mark: Grade | None, required: tuple[Layer, ...]) -> Iterator[str]:
     # A breach must fail the gate even where an inconclusive check beside it makes the layer's grade "?".
     by_breaches = grading.layer_grades([result for result in report.checks if result.verdict is Verdict.BREACHED])
@@ -106,7 +117,7 @@ def _lapses(policy: Policy, comparison: Comparison | None, today: date) -> Itera
 
 def _doubts(report: Report, policy: Policy) -> Iterator[str]:
     if undecided := [result.id for result in report.checks if result.verdict is Verdict.INCONCLUSIVE]:
-        yield f"{count(len(undecided), 'check')} could not be decided: {', '.join(undecided)}."
+        yield f"{count(len(undecided), 'check')} could not be decided: {_some(undecided)}."
     if report.grade is None:
         yield "No check applied to this deployment."
     yield from unknown_waivers(policy.waivers, policy.known_checks | {result.id for result in report.checks})

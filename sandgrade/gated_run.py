@@ -32,7 +32,7 @@ def policy_for(
         required_layers=config.required_layers,
         waivers=config.waivers,
         known_checks=_waivable_checks(job) if config.waivers else frozenset(),
-        baseline=baseline_file and _read_baseline(baseline_file, job, out),
+        baseline=_read_baseline(baseline_file, job, out) if baseline_file else None,
         baseline_max_age_days=baseline_max_age_days,
     )
 

@@ -18,6 +18,7 @@ from sandgrade.text import inert
 
 COMMANDS = (
     "run",
+    "init",
     "render",
     "checks",
     "explain",
