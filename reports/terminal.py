@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rich.console import Console, RenderableType
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -14,7 +13,7 @@ from sandgrade.text import inert, one_line
 from . import digest
 from .progress import VERDICT_STYLES, progress
 
-__all__ = ["GRADE_STYLES", "plain_console", "progress", "show"]
+__all__ = ["GRADE_STYLES", "plain_console", "progress", "show", "summary"]
 
 GRADE_STYLES = {
     Grade.A: "bold green",
@@ -41,21 +40,40 @@ def plain_console() -> Console:
 
 def show(report: Report, out: Path | None = None, console: Console | None = None) -> None:
     console = console or plain_console()
-    for part in _parts(report, out):
+    for part in (*_opening(report), *_findings(report), *_closing(report, out)):
         # A command is left for the terminal to wrap, so that it can be copied whole.
         console.print(part, soft_wrap=isinstance(part, Text))
 
 
-def _parts(report: Report, out: Path | None) -> Iterator[RenderableType]:
+def summary(report: Report, out: Path) -> str:
+    """The report without its findings, for a tool that has shown those in its own way."""
+    console = plain_console()
+    with console.capture() as captured:
+        for part in (*_opening(report), *_closing(report, out)):
+            console.print(part, soft_wrap=True)
+    return captured.get()
+
+
+def _opening(report: Report) -> Iterator[Text]:
     yield from _headline(report)
-    yield Padding(_layers(report), (1, 2), expand=False)
+    yield Text()
+    for layer in report.layers:
+        tally = digest.tally_text(digest.in_layer(report, layer.id))
+        yield Text.assemble(f"  {layer.id:<15}", _grade(layer.grade), (f"  {tally}", "dim"))
+    yield Text()
     if report.gate and report.gate.baseline:
         yield from _comparison(report.gate.baseline)
+
+
+def _findings(report: Report) -> Iterator[RenderableType]:
     for result in digest.by_urgency(report, Verdict.BREACHED, Verdict.INCONCLUSIVE):
         yield from _finding(result)
     if accepted := digest.by_urgency(report, Verdict.WAIVED, Verdict.GRANTED):
         yield from map(_accepted, accepted)
         yield Text()
+
+
+def _closing(report: Report, out: Path | None) -> Iterator[Text]:
     if report.gate:
         yield from _gate(report, report.gate)
     if out:
@@ -75,13 +93,6 @@ def _headline(report: Report) -> Iterator[Text]:
         f"{score}, {digest.coverage(report)} ({report.profile} profile, {report.venue})",
     )
     yield from (Text(f"Note: {one_line(note)}", "yellow") for note in digest.caveats(report))
-
-
-def _layers(report: Report) -> Table:
-    table = Table.grid(padding=(0, 2))
-    for layer in report.layers:
-        table.add_row(layer.id, _grade(layer.grade), Text(digest.tally_text(digest.in_layer(report, layer.id)), "dim"))
-    return table
 
 
 def _comparison(baseline: Comparison) -> Iterator[Text]:

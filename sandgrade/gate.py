@@ -51,6 +51,16 @@ def judge(report: Report, policy: Policy, today: date) -> Report:
     return replace(report, gate=gate)
 
 
+def fails_on(gate: Gate, result: Result) -> bool:
+    """Whether this result is among the reasons that the gate did not pass."""
+    regressions = gate.baseline.regressions if gate.baseline else ()
+    return (
+        result.verdict is Verdict.INCONCLUSIVE
+        or any(shift.check == result.id for shift in regressions)
+        or _is_below(grading.grade_of(result), gate.fail_under)
+    )
+
+
 def unknown_waivers(waivers: tuple[Waiver, ...], known: frozenset[str]) -> list[str]:
     return [
         f"A waiver names {waiver.check}, and there is no such check. {suggestion(waiver.check, known)}".strip()
@@ -87,15 +97,14 @@ def _some(ids: list[str]) -> str:
     return ", ".join(ids[:IDS_NAMED]) + more
 
 
+def _is_below(grade: Grade | None, pass_mark: Grade | None) -> bool:
+    return bool(grade and pass_mark and grading.rank(grade) > grading.rank(pass_mark))
+
+
 def _layer_failures(report: Report, pass_mark: Grade | None, required: tuple[Layer, ...]) -> Iterator[str]:
     # A breach must fail the gate even where an inconclusive check beside it makes the layer's grade "?".
     by_breaches = grading.layer_grades([result for result in report.checks if result.verdict is Verdict.BREACHED])
-    below = [
-        f"{layer.id} ({layer.grade})"
-        for layer in by_breaches
-        if pass_mark and layer.grade and grading.rank(layer.grade) > grading.rank(pass_mark)
-    ]
-    if below:
+    if below := [f"{layer.id} ({layer.grade})" for layer in by_breaches if _is_below(layer.grade, pass_mark)]:
         yield f"Breaches put {count(len(below), 'layer')} below {pass_mark}: {', '.join(below)}."
     for layer in report.layers:
         if layer.id in required and layer.grade is None:

@@ -1,5 +1,6 @@
 """One run from start to end: settle the policy, grade, judge, and write the reports."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,7 +11,7 @@ from sandgrade.errors import SetupError
 from sandgrade.gate import Policy, judge, unknown_waivers
 from sandgrade.job import Job, Progress
 from sandgrade.model import Grade, Report
-from sandgrade.own_checks import declared_ids
+from sandgrade.own_checks import contents_of
 from sandgrade.report_file import read_report
 
 
@@ -37,21 +38,23 @@ def policy_for(
     )
 
 
-def grade_and_judge(job: Job, policy: Policy, out: Path, progress: Progress) -> Report:
+def grade_and_judge(
+    job: Job, policy: Policy, out: Path, progress: Progress, amend: Callable[[Report], Report] = lambda report: report
+) -> Report:
     output.require_writable(out)
     from sandgrade.runner import grade  # Slow to import, and bad input should be refused at once.
 
     with TemporaryDirectory(prefix="sandgrade-evidence-") as folder:
         evidence = Path(folder, output.EVIDENCE)
         evidence.mkdir()
-        report = judge(grade(job, evidence, progress), policy, datetime.now(UTC).date())
+        report = judge(amend(grade(job, evidence, progress)), policy, datetime.now(UTC).date())
         output.write_report(report, out, output.gathered_evidence(evidence))
     return report
 
 
 def _waivable_checks(job: Job) -> frozenset[str]:
     config, root = job.target.config, job.target.root or Path()
-    own = (check for file in config.checks for check in declared_ids(root / file))
+    own = (check for file in config.checks for check in contents_of(root / file).ids)
     known = frozenset((*(check.id for check in catalogue()), *own))
     # A team's own check may compute its id, and then only the run can tell.
     if not config.checks and (unknown := unknown_waivers(config.waivers, known)):

@@ -2,33 +2,54 @@
 
 import ast
 from pathlib import Path
+from typing import NamedTuple
+
+DECORATOR = "sandgrade.catalogue.check"
 
 
-def declared_ids(path: Path) -> list[str]:
-    """The ids that the file spells out."""
-    arguments = (
-        argument
-        for call in check_calls(path)
-        for argument in (*call.args[:1], *(keyword.value for keyword in call.keywords if keyword.arg == "id"))
-    )
-    return [each.value for each in arguments if isinstance(each, ast.Constant) and isinstance(each.value, str)]
+class Contents(NamedTuple):
+    has_checks: bool = False
+    ids: tuple[str, ...] = ()
+    """Those that the file spells out. A check may also compute its id."""
+    ordinary_tests: tuple[str, ...] = ()
 
 
-def check_calls(path: Path) -> list[ast.Call]:
-    """The calls of `sandgrade.catalogue.check`, under whatever name it was imported."""
+def contents_of(path: Path) -> Contents:
+    """A file that cannot be parsed has nothing. Whoever imports it will say why."""
     try:
         source = path.read_bytes()
-        nodes = list(ast.walk(ast.parse(source))) if b"sandgrade" in source else []
+        if b"sandgrade" not in source:
+            return Contents()
+        module = ast.parse(source)
     except (OSError, SyntaxError, ValueError):
-        return []
-    spellings = {"sandgrade.catalogue.check"}
-    for node in nodes:
+        return Contents()
+    spellings = _spellings(module)
+    calls, ordinary = [], []
+    for node in module.body:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            own = [
+                each
+                for each in node.decorator_list
+                if isinstance(each, ast.Call) and ast.unparse(each.func) in spellings
+            ]
+            calls += own
+            if not own and node.name.lower().startswith("test"):
+                ordinary.append(node.name)
+    given = (
+        each for call in calls for each in (*call.args[:1], *(word.value for word in call.keywords if word.arg == "id"))
+    )
+    ids = (each.value for each in given if isinstance(each, ast.Constant) and isinstance(each.value, str))
+    return Contents(bool(calls), tuple(ids), tuple(ordinary))
+
+
+def _spellings(module: ast.Module) -> set[str]:
+    """The names under which this file knows the decorator."""
+    spellings = {DECORATOR}
+    for node in ast.walk(module):
         if isinstance(node, ast.Import | ast.ImportFrom):
             package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             for alias in node.names:
                 name = "check" if alias.name == "*" else alias.name
-                if f"{package}{name}" == "sandgrade.catalogue.check":
-                    spellings.add(alias.asname or name)
-                elif f"{package}{name}" == "sandgrade.catalogue":
-                    spellings.add(f"{alias.asname or name}.check")
-    return [node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) in spellings]
+                if f"{DECORATOR}.".startswith(f"{package}{name}."):
+                    spellings.add((alias.asname or name) + DECORATOR.removeprefix(package + name))
+    return spellings
