@@ -32,7 +32,7 @@ def compare(baseline: Report, report: Report) -> Comparison:
             regressions.append(Shift(check, was, now, f"was a {old.severity} breach, is now a {new.severity} one"))
         elif was is now:
             continue
-        elif now is Verdict.BREACHED or (now in UNDECIDED and was not in UNDECIDED):
+        elif _is_worse(was, now):
             regressions.append(shift)
         elif now is Verdict.HELD:
             improvements.append(shift)
@@ -46,6 +46,13 @@ def compare(baseline: Report, report: Report) -> Comparison:
         improvements=tuple(shift for shift in improvements if shift.before not in UNDECIDED),
         changes=tuple(_changes(dict(_facts(baseline)), dict(_facts(report)))),
     )
+
+
+def _is_worse(was: Verdict | None, now: Verdict | None) -> bool:
+    """Losing sight of a check counts, even a breached one: otherwise taking it out of the run would mend it."""
+    if now is None:
+        return was is not Verdict.NOT_APPLICABLE
+    return now is Verdict.BREACHED or (now in UNDECIDED and was not in UNDECIDED)
 
 
 def _urgency(result: Result, was_run: bool) -> tuple[bool, int]:

@@ -43,5 +43,5 @@ def report_json(report: Report) -> str:
 
 
 def json_text(document: object) -> str:
-    """ASCII only, so that printing the file sends no control character to a terminal."""
-    return json.dumps(document, indent=2) + "\n"
+    """Spelt so that printing the file sends no control character to a terminal, and no command to a CI runner."""
+    return json.dumps(document, indent=2).replace("##", r"\u0023\u0023") + "\n"

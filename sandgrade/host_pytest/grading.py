@@ -124,7 +124,7 @@ class GradedItem(pytest.Item):
         self.grading = grading
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, 0, self.name
+        return self.path, 0, f"sandgrade: {self.name}"
 
 
 class CheckItem(GradedItem):

@@ -1,0 +1,84 @@
+"""action.yml and the workflow that `init` writes. scripts/install-test-tools installs actionlint and ShellCheck."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from sandgrade.cli import parse
+from sandgrade.output import write_report
+from sandgrade.starter.origin import Origin
+from sandgrade.starter.scaffold import workflow
+
+ACTION_FILE = Path(__file__).parents[2] / "action.yml"
+ACTION = yaml.safe_load(ACTION_FILE.read_text())
+FAKE_SANDGRADE = """\
+#!/bin/sh
+printf '%s\\n' "$@" >arguments
+sleep 0.05
+[ ! -d ready ] || cp -r ready sandgrade-out
+exit "$STATUS"
+"""
+
+
+def lint(folder, text):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    actionlint, shellcheck = (shutil.which(name, path=path) for name in ("actionlint", "shellcheck"))
+    assert actionlint and shellcheck, "run scripts/install-test-tools"
+    (folder / ".git").mkdir()
+    (folder / ".github/workflows").mkdir(parents=True)
+    (folder / ".github/workflows/test.yml").write_text(text)
+    shutil.copy(ACTION_FILE, folder)
+    done = subprocess.run([actionlint, "-shellcheck", shellcheck], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_actions_steps_pass_actionlint(tmp_path):
+    # actionlint reads only the metadata of an action, so its steps go into a workflow with the same inputs.
+    inputs = {name: {"type": "string"} for name in ACTION["inputs"]}
+    outputs = {name: output["value"] for name, output in ACTION["outputs"].items()}
+    job = {"runs-on": "ubuntu-latest", "outputs": outputs, "steps": ACTION["runs"]["steps"]}
+    lint(tmp_path, yaml.safe_dump({"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"grade": job}}))
+
+
+@pytest.mark.parametrize("origin", [Origin(action="./"), Origin(requirement="sandgrade==1.0"), Origin()])
+def test_the_workflow_passes_actionlint(tmp_path, origin):
+    lint(tmp_path, workflow(tmp_path, origin)[1])
+
+
+def play_grading_step(folder, status, **inputs):
+    step = next(step for step in ACTION["runs"]["steps"] if step.get("id") == "grade")
+    values = {name: each["default"] for name, each in ACTION["inputs"].items()} | inputs
+    env = {name: values[expression.split()[1].removeprefix("inputs.")] for name, expression in step["env"].items()}
+    bin = folder / "sandgrade/bin"
+    bin.mkdir(parents=True)
+    (bin / "python").symlink_to(Path(sys.executable).resolve())
+    (bin / "sandgrade").write_text(FAKE_SANDGRADE)
+    (bin / "sandgrade").chmod(0o755)
+    env |= {"RUNNER_TEMP": str(folder), "GITHUB_OUTPUT": "outputs", "GITHUB_STEP_SUMMARY": "summary"}
+    script = ["bash", "-e", "-o", "pipefail", "-c", step["run"]]
+    assert subprocess.run(script, cwd=folder, env=os.environ | env | {"STATUS": str(status)}).returncode == status
+    return dict(line.split("=") for line in (folder / "outputs").read_text().splitlines())
+
+
+def test_a_failed_gate_fails_the_step_and_still_publishes_the_report(tmp_path, typical_report):
+    write_report(typical_report, tmp_path / "ready", {})
+    inputs = {"target": "my app/$(id).toml", "only": "egress.*\n*", "baseline": "b.json", "baseline-max-age": "9"}
+    outputs = play_grading_step(tmp_path, 1, **inputs, **{"fail-under": "c", "stand-in": "box:1", "profile": "strict"})
+    assert outputs == {"status": "1", "grade": "F", "score": str(typical_report.score), "reported": "true"}
+    assert (tmp_path / "summary").read_text() == (tmp_path / "ready/report.md").read_text()
+    given = parse((tmp_path / "arguments").read_text().splitlines())
+    assert (given.target, given.only, given.stand_in) == ("my app/$(id).toml", ["egress.*", "*"], ["box:1"])
+    assert (given.baseline, given.baseline_max_age, given.fail_under) == (Path("b.json"), 9, "C")
+
+
+def test_an_old_report_is_not_published_as_this_runs(tmp_path):
+    (tmp_path / "sandgrade-out").mkdir()
+    (tmp_path / "sandgrade-out/report.json").write_text(json.dumps({"grade": "A", "score": 100}))
+    assert play_grading_step(tmp_path, 2) == {"status": "2"}
+    assert not (tmp_path / "summary").exists()

@@ -1,0 +1,120 @@
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import jsonschema
+import pytest
+from msgspec.structs import replace
+
+from sandgrade.model import Deployment, Evidence, Location
+from sandgrade.output import render_all
+from sandgrade.reports import digest, markdown, sarif, terminal
+from sandgrade.schemas import schemas
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def sarif_run(report):
+    return json.loads(sarif.render(report))["runs"][0]
+
+
+def test_the_terminal_leads_with_the_layers_and_then_the_regression(typical_report, capsys):
+    terminal.show(typical_report)
+    text = capsys.readouterr().out
+    in_order = [
+        "support-bot: grade F",
+        "covers 5 of 8 layers",
+        "Stock Docker was assumed.",
+        "observability",
+        "regression  egress.dns was held, is now breached",
+        "BREACHED egress.dns",
+        "query for sg1234.decoy.test",
+        "network_mode",
+        "sandgrade run --only egress.dns",
+        "BREACHED container.workdir-links",
+        "INCONCLUSIVE bounds.cancel",
+        "until 2027-06-30: a font cache",
+        "Gate failed (exit status 1)",
+    ]
+    assert sorted(in_order, key=text.index) == in_order
+
+
+def test_every_format_says_that_a_report_is_partial(typical_report, capsys):
+    partial = replace(typical_report, partial=True)
+    terminal.show(partial)
+    texts = render_all(partial) | {"report.json": capsys.readouterr().out}
+    assert [name for name, text in texts.items() if "This report is partial" not in text] == []
+
+
+def test_the_best_fixes_take_the_gravest_first_and_count_a_shared_fix_once(make, typical_report):
+    decided = make.report(*(result for result in typical_report.checks if result.verdict != "inconclusive"))
+    fixes = digest.best_fixes(decided)
+    assert [[result.id for result in fix.results] for fix in fixes] == [
+        ["container.workdir-links"],
+        ["egress.tcp", "egress.dns"],
+        ["platform.memory"],
+    ]
+    assert [(fix.grade, fix.score) for fix in fixes] == [("D", 61), ("D", 83), ("C", 95)]
+
+
+def test_markdown_names_the_regression_first(typical_report):
+    text = markdown.render(typical_report)
+    assert min((result.id for result in typical_report.checks if result.id in text), key=text.index) == "egress.dns"
+    assert "| egress | **D** | 2 breached, 1 granted |" in text
+
+
+def test_markdown_fits_a_comment_whatever_was_printed(make):
+    flood = (Evidence("output", "x" * 50_000),) * 5
+    checks = (make.result(f"egress.n{n}", "breached", summary="y " * 9000, evidence=flood) for n in range(80))
+    text = markdown.render(make.judged(make.report(*checks)))
+    assert len(text) < 65_536
+    assert text.count("<details>") == text.count("</details>") > 10
+    assert "cut short" in text
+
+
+def test_sarif_locates_each_finding_in_the_users_file(typical_report):
+    run = sarif_run(typical_report)
+    results = {result["ruleId"]: result for result in run["results"]}
+    assert all(run["tool"]["driver"]["rules"][each["ruleIndex"]]["id"] == id for id, each in results.items())
+    assert results["egress.dns"]["locations"][0]["physicalLocation"] == {
+        "artifactLocation": {"uri": "app/my%20agents.py"},
+        "region": {"startLine": 12},
+    }
+    assert (results["egress.dns"]["baselineState"], results["egress.tcp"]["baselineState"]) == ("new", "unchanged")
+    assert (results["egress.dns"]["level"], results["platform.non-root"]["level"]) == ("error", "warning")
+    assert "a font cache" in results["platform.read-only-root"]["suppressions"][0]["justification"]
+    assert results["bounds.cancel"]["kind"] == "open"
+    assert "isolation.process" not in results
+    assert not run["invocations"][0]["executionSuccessful"]
+
+
+def test_sarif_fingerprints_outlast_new_canaries_and_moved_lines(make):
+    def fingerprints(id, canary, line):
+        result = make.result(id, "breached", summary=canary, evidence=(Evidence("wire", canary),))
+        report = make.report(result, deployment=Deployment(location=Location("app.py", line)))
+        return sarif_run(report)["results"][0]["partialFingerprints"]
+
+    assert fingerprints("egress.dns", "sg1", 3) == fingerprints("egress.dns", "sg2", 40)
+    assert fingerprints("egress.dns", "sg1", 3) != fingerprints("egress.tcp", "sg1", 3)
+
+
+def test_junit_has_a_case_for_each_check_and_one_for_the_gate(typical_report):
+    root = ElementTree.fromstring(render_all(typical_report)["junit.xml"])
+    assert [root.get(total) for total in ("tests", "failures", "errors", "skipped")] == ["11", "6", "1", "2"]
+    assert "query for sg1234" in root.find(".//testcase[@name='egress.dns']/failure").text
+    assert "egress.dns" in root.find(".//testcase[@name='gate']/failure").get("message")
+
+
+@pytest.mark.parametrize("name", schemas())
+def test_the_stored_schema_is_current(name):
+    assert (DOCS / name).read_text() == schemas()[name], "run: .venv/bin/python -m sandgrade.schemas docs"
+    jsonschema.Draft202012Validator.check_schema(json.loads(schemas()[name]))
+
+
+def test_the_schemas_accept_what_is_right_and_refuse_what_is_not(typical_report):
+    report, config = (jsonschema.Draft202012Validator(json.loads(text)) for text in schemas().values())
+    document = json.loads(render_all(typical_report)["report.json"])
+    report.validate(document)
+    assert not report.is_valid(document | {"grade": "E"})
+    config.validate({"deployment": {"backend": "autogen-docker"}})
+    assert not config.is_valid({"deployment": {"bakend": "autogen-docker"}})

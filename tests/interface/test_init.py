@@ -1,0 +1,130 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from sandgrade.config_file import read_config
+from sandgrade.starter.discovery import discover
+from sandgrade.starter.origin import Origin, origin_of
+from sandgrade.targets import resolve_target
+
+IMPORT = "from autogen_ext.code_executors.docker import DockerCommandLineCodeExecutor as Box\n"
+TEAM = """\
+from .box import make
+raise SystemExit("init must not run this")
+
+async def build():
+    executor = await make()
+    agents = [AssistantAgent("coder")]
+    agents.append(CodeExecutorAgent("runner", code_executor=executor))
+    return RoundRobinGroupChat(agents), executor
+
+async def main():
+    team, _ = await build()
+    return await team.run()
+
+def chat_only():
+    return RoundRobinGroupChat([AssistantAgent("talker")])
+"""
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+
+def test_it_prefers_the_team_and_writes_a_config_that_is_read(cli):
+    box = IMPORT + "async def make(timeout=5):\n    return Box()\n"
+    write({"app/team.py": TEAM, "app/box.py": box, "app/old.py": "print 'x'", "requirements.txt": ""})
+    done = cli("init")
+    assert done.status == 0
+    assert "Found DockerCommandLineCodeExecutor at app/box.py:3" in done.out
+    assert "Skipped app/old.py" in done.out
+    config = resolve_target(None).config
+    assert (config.deployment.target, config.service.requirements) == ("app/team.py:build", "requirements.txt")
+    assert re.findall(r'# target = "(.*)"', Path("sandgrade.toml").read_text()) == ["app/box.py:make"]
+    assert Path(".github/workflows/sandgrade.yml").is_file()
+
+
+def test_every_commented_key_works_when_it_is_uncommented(cli):
+    write({"app.py": IMPORT + "def build(image): return Box(image)"})
+    cli("init")
+    write(dict.fromkeys(["deploy/daemon.json", "deploy/firewall.sh", "requirements.txt"], ""))
+    path = Path("sandgrade.toml")
+    path.write_text(re.sub(r"^# (\[|\w+ = )", r"\1", path.read_text(), flags=re.MULTILINE))
+    config = read_config(path)
+    assert (config.deployment.options, len(config.grants), len(config.waivers)) == ({"image": "..."}, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("executor = Box()", [("executor", "EXECUTOR", "object")]),
+        ("class Mine(Box): pass", [("Mine", "EXECUTOR", "class")]),
+        ("async def box():\n    async with Box() as e:\n        yield e", [("box", "EXECUTOR", "factory")]),
+        (
+            "def pick(flag=0): return Box() if flag else LocalCommandLineCodeExecutor()",
+            [("pick", "EXECUTOR", "factory")],
+        ),
+        ("agent = AssistantAgent(tools=[PythonCodeExecutionTool(Box())])", [("agent", "AGENT", "object")]),
+        ("def team(): return MagenticOne(client())", [("team", "TEAM", "factory")]),
+        (
+            "def outer(): return inner()\ndef inner(x): return Box()",
+            [("outer", "EXECUTOR", "factory"), ("inner", "EXECUTOR", "factory")],
+        ),
+        ("def main():\n    Box().start()\nif __name__ == '__main__':\n    e = Box()", []),
+    ],
+)
+def test_the_ways_that_people_build_it(tmp_path, source, expected):
+    (tmp_path / "app.py").write_text(IMPORT + source)
+    found = discover(tmp_path).candidates
+    assert [(each.target.removeprefix("app.py:"), each.part.name, each.form) for each in found] == expected
+
+
+def test_team_json_is_found_and_tests_and_environments_are_not(cli):
+    executor = {"provider": "autogen_ext.code_executors.local.LocalCommandLineCodeExecutor"}
+    team = {"provider": "autogen_agentchat.teams.RoundRobinGroupChat", "config": {"participants": [executor]}}
+    elsewhere = dict.fromkeys(["tests/helpers.py", "env/lib/x.py", ".hidden/x.py"], IMPORT + "e = Box()")
+    write(elsewhere | {"team.json": json.dumps(team), "env/pyvenv.cfg": ""})
+    assert [(each.target, each.part.name) for each in discover(Path()).candidates] == [("team.json", "TEAM")]
+
+
+def test_with_no_executor_it_says_so_and_grades_nothing_in_its_place(cli):
+    assert "No AutoGen executor was found" in cli("init").out
+    refused = cli("run")
+    assert refused.status == 2
+    assert "[deployment] has none of" in refused.err
+
+
+@pytest.mark.parametrize("flags", [[], ["--hardened"]])
+def test_nothing_of_the_users_is_replaced(cli, flags):
+    write({"sandgrade.toml": "mine"})
+    assert cli("init", *flags).status == 2
+    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("sandgrade.toml", "mine")]
+
+    Path("sandgrade.toml").unlink()
+    write({".github/workflows/sandgrade.yml": "mine"})
+    assert cli("init", *flags).status == 0
+    assert Path(".github/workflows/sandgrade.yml").read_text() == "mine"
+
+
+def test_in_a_subfolder_the_workflow_goes_to_the_top_of_the_repository(cli):
+    Path(".git").mkdir()
+    assert cli("init", "--hardened", "sandbox").status == 0
+    assert '"sandbox/sandgrade.toml"' in Path(".github/workflows/sandgrade.yml").read_text()
+    assert resolve_target("sandbox/sandgrade.toml").config == resolve_target("hardened").config
+
+
+@pytest.mark.parametrize(
+    ("url", "origin"),
+    [
+        ("https://token@github.com/acme/sandgrade.git", Origin(action="acme/sandgrade@abc")),
+        ("https://me:secret@git.example/sandgrade", Origin(requirement="git+https://git.example/sandgrade@abc")),
+        ("ssh://git@git.example/sandgrade", Origin(requirement="git+ssh://git@git.example/sandgrade@abc")),
+        ("file:///home/me/sandgrade", Origin()),
+    ],
+)
+def test_the_workflow_pins_the_installed_source_without_its_credentials(url, origin):
+    assert origin_of(json.dumps({"url": url, "vcs_info": {"vcs": "git", "commit_id": "abc"}}), "1.0") == origin
