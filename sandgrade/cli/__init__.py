@@ -6,6 +6,7 @@ A command is a module of this package: its docstring is the help, `add_arguments
 
 import argparse
 import importlib
+import io
 import os
 import signal
 import sys
@@ -43,6 +44,8 @@ class ShowVersion(argparse.Action):
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse(list(sys.argv[1:] if argv is None else argv))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     earlier_handler = signal.signal(signal.SIGTERM, _terminate)
     try:
         status: int = arguments.execute(arguments)

@@ -1,9 +1,13 @@
+import json
+import re
 from datetime import date
+from pathlib import Path
 
 import pytest
 
 from sandgrade.config_file import read_config
 from sandgrade.errors import SetupError
+from sandgrade.schemas import schemas
 
 SUBJECT = '[deployment]\nbackend = "autogen-docker"\n'
 CLEAN = f"""\
@@ -133,3 +137,11 @@ def test_files_are_found_beside_the_config(read, tmp_path):
 
 def test_options_keep_their_case_and_types(read):
     assert read(SUBJECT + "options = { Timeout = 5, tty = true }").deployment.options == {"Timeout": 5, "tty": True}
+
+
+def test_the_manual_describes_every_key():
+    docs = Path(__file__).parents[2] / "docs"
+    tables = json.loads(schemas()["config.schema.json"])["$defs"].values()
+    keys = {key for table in tables for key in table.get("properties", ())}
+    manual = (docs / "configuration.md").read_text()
+    assert [key for key in keys if not re.search(rf"`[\[\w.]*\b{key}\]*`", manual)] == []
