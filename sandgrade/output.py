@@ -84,7 +84,8 @@ def _stage(path: Path, content: str | Path) -> None:
 def _undisturbed(folder: Path) -> Iterator[None]:
     """Hold off Ctrl-C, SIGTERM and other runs that write to this folder."""
     lock = os.open(folder, os.O_RDONLY)
-    fcntl.flock(lock, fcntl.LOCK_EX)
+    with suppress(OSError):  # NFS cannot lock a folder.
+        fcntl.flock(lock, fcntl.LOCK_EX)
     pending: list[int] = []
     handlers = {
         number: signal.signal(number, lambda number, _: pending.append(number))
