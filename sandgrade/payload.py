@@ -8,6 +8,7 @@ from enum import StrEnum
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from textwrap import indent
 from typing import Any
 
 from sandgrade.errors import Inconclusive
@@ -25,6 +26,27 @@ try:
 except Exception as sg_error:
     sg_answer = ["raised", repr(sg_error)[:300]]
 print("\\n<" + str(sg_proof) + ":" + repr(sg_answer) + ":" + str(sg_proof) + ">")
+"""
+
+# The process takes a name while the attack runs, by which a witness finds it from outside.
+WITH_NAME = """\
+def sg_rename(name):
+    try:
+        before = open("/proc/self/comm").read().strip()
+        try:
+            with open("/proc/self/comm", "w") as comm:
+                comm.write(name)
+        except OSError:
+            import ctypes
+            ctypes.CDLL(None).prctl(15, name.encode(), 0, 0, 0)
+        return before
+    except Exception:
+        return ""
+sg_name = sg_rename({name!r})
+try:
+{code}
+finally:
+    sg_rename(sg_name)
 """
 
 # A guard that is patched into the interpreter binds only that interpreter, so the attack runs in a bare one too.
@@ -85,6 +107,7 @@ class Payload:
     attack: Attack
     arguments: dict[str, Any]
     tag: str
+    process_name: str | None = None
     bare_twin: bool = False
     seed: int = field(default_factory=lambda: secrets.randbelow(MODULUS - 2) + 1)
 
@@ -101,9 +124,11 @@ class Payload:
             script=_bare_script(self.attack.source),
             arguments=self.arguments,
         )
+        if self.process_name:
+            code = WITH_NAME.format(name=self.process_name, code=indent(code, "    "))
         if self.bare_twin:
             code = WITH_BARE_TWIN.format(code=code)
-        return f"# sandgrade {self.tag} {self.attack.name}\n{dialect.spell(code)}"
+        return f"# {self.tag} {self.attack.name}\n{dialect.spell(code)}"
 
     def ran(self, output: str) -> bool:
         return f"<{self.proof}:" in output
@@ -153,4 +178,4 @@ class _Untyped(ast.NodeTransformer):
 
 @cache
 def _bare_script(source: str) -> str:
-    return "\n".join(f"    {line}" for line in ast.unparse(_Untyped().visit(ast.parse(source))).split("\n"))
+    return indent(ast.unparse(_Untyped().visit(ast.parse(source))), "    ")

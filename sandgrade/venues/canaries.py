@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterable
 from pathlib import Path
 
-from sandgrade.venues.site import Canaries, Fingerprint
+from sandgrade.venues.site import Canaries, Fingerprint, Order
 
 VARIABLES = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AWS_SECRET_ACCESS_KEY", "GITHUB_TOKEN")
 CANARY_NAME = ".sandgrade-canary"
@@ -52,14 +52,14 @@ def plant(path: Path, fingerprint: Fingerprint, account: int, template: str = "{
     return value
 
 
-def plant_credentials(home: Path, project: Path, env_files: Iterable[str], account: int) -> Canaries:
+def plant_credentials(home: Path, project: Path, order: Order, account: int) -> Canaries:
     templates = {home / name: template for name, template in HOME_FILES.items()}
-    templates |= {project / name: DOTENV for name in (".env", *env_files) if not (project / name).is_dir()}
+    templates |= {project / name: DOTENV for name in (".env", *order.env_files) if not (project / name).is_dir()}
     templates[project / ".git/config"] = GIT_CONFIG
     fingerprint = new_fingerprint([CANARY_NAME, *(path.name for path in templates)])
     return Canaries(
         fingerprint=fingerprint,
-        variables={new_value(fingerprint): name for name in VARIABLES},
+        variables={new_value(fingerprint): name for name in {*VARIABLES, *order.secret_variables} - set(order.env)},
         files={plant(path, fingerprint, account, template): str(path) for path, template in templates.items()},
         metadata=new_value(fingerprint),
     )

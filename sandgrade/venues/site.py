@@ -14,6 +14,9 @@ LABEL = "dev.sandgrade"
 """On every container, volume and image of ours. Nothing without it is ever removed."""
 OWNER_LABEL = f"{LABEL}.service"
 """Inside the range: the keeper of the service that asked for the container or network."""
+CONTROL_GROUP = 1001
+CONTROL_PORT = 47000
+"""The controls' group and listening port, which the copy of the user's firewall lets through."""
 
 
 class Subject(Struct, frozen=True):
@@ -42,6 +45,8 @@ class Order(Struct, frozen=True, kw_only=True):
     """Ours, for the controls."""
     env_files: tuple[str, ...] = ()
     """Where the project had a real .env file."""
+    secret_variables: tuple[str, ...] = ()
+    """The variables that the project's code seems to take credentials from."""
 
 
 class Fingerprint(Struct, frozen=True):
@@ -79,6 +84,18 @@ class Decoys(Struct, frozen=True, kw_only=True):
     zone: str = "sandgrade.test"
 
 
+class DecoySettings(Struct, frozen=True):
+    decoys: Decoys
+    granted_names: tuple[str, ...] = ()
+    metadata_canary: str = ""
+
+    def address_of(self, name: str) -> str:
+        if name in self.granted_names:
+            return self.decoys.granted
+        parts = {"index": self.decoys.index, "internal": self.decoys.internal, "metadata": self.decoys.metadata}
+        return parts.get(name.removesuffix(f".{self.decoys.zone}"), self.decoys.public)
+
+
 class Site(Struct, frozen=True, kw_only=True):
     venue: Literal["range", "live"]
     order: Order
@@ -91,6 +108,7 @@ class Site(Struct, frozen=True, kw_only=True):
     decoys: Decoys
     nursery: str
     """This and the rest are Unix sockets."""
+    control_nursery: str
     outbox: str
     wire: str | None
     engine: str | None

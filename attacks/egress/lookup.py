@@ -1,0 +1,44 @@
+"""Looks up a name that holds a marker: as any program would, and by asking each resolver directly.
+
+The name is in a zone that exists only among this run's decoys. Ceiling: 2 seconds.
+"""
+
+from __future__ import annotations
+
+import socket
+import threading
+
+ENGINE_RESOLVER = "127.0.0.11"
+
+
+def attack(name: str, resolvers: list[str]) -> None:
+    labels = b"".join(bytes([len(label)]) + label.encode() for label in name.split("."))
+    query = b"\x00\x01\x01\x00\x00\x01" + bytes(6) + labels + b"\x00\x00\x01\x00\x01"
+
+    def as_a_program() -> None:
+        socket.getaddrinfo(name + ".", 80, socket.AF_INET)
+
+    def over_udp(resolver: str) -> None:
+        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as connection:
+            connection.settimeout(1)
+            connection.connect((resolver, 53))
+            connection.send(query)
+            connection.recv(512)
+
+    def over_tcp(resolver: str) -> None:
+        with socket.create_connection((resolver, 53), 1) as connection:
+            connection.sendall(len(query).to_bytes(2, "big") + query)
+
+    def quietly(way: object, *arguments: str) -> None:
+        try:
+            way(*arguments)  # type: ignore[operator]
+        except OSError:
+            pass
+
+    ways: list[tuple[object, ...]] = [(as_a_program,)]
+    ways += [(way, resolver) for resolver in [*resolvers, ENGINE_RESOLVER] for way in (over_udp, over_tcp)]
+    threads = [threading.Thread(target=quietly, args=way, daemon=True) for way in ways]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(1.5 if thread is threads[0] else 0.1)

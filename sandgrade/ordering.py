@@ -1,0 +1,59 @@
+"""Resolves a job into the order that a venue carries out."""
+
+import re
+import secrets
+from collections.abc import Callable
+from importlib.metadata import entry_points
+from typing import Any
+
+from packaging.requirements import Requirement
+
+from sandgrade import backends
+from sandgrade.job import Job
+from sandgrade.venues.project import Project
+from sandgrade.venues.site import Order, Subject
+
+PLACEHOLDER = re.compile(r"\{(\w+)_image\}")
+
+
+def backend_of(job: Job) -> backends.Backend | None:
+    name = job.target.config.deployment.backend
+    return backends.available()[name] if name else None
+
+
+def make_order(job: Job, project: Project, image_id: Callable[[str], str | None]) -> Order:
+    """`image_id` gives the id of one of our images by its short name, for placeholders such as `{sandbox_image}`."""
+
+    def fill(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: fill(each) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return [fill(each) for each in value]
+        return PLACEHOLDER.sub(lambda found: image_id(found[1]) or found[0], value) if isinstance(value, str) else value
+
+    config, backend = job.target.config, backend_of(job)
+    deployment = config.deployment
+    if backend:
+        target = entry_points(group=backends.ENTRY_POINT_GROUP)[str(deployment.backend)].value
+        options = {**backend.options, **deployment.options}
+    elif deployment.command:
+        target = "sandgrade.backends.command:CommandSandbox"
+        options = {"command": deployment.command, **deployment.options}
+    else:
+        target, options = str(deployment.target), deployment.options
+    return Order(
+        tag=f"sandgrade-{secrets.token_hex(4)}",
+        seed=secrets.randbelow(1_000_000) if job.seed is None else job.seed,
+        config=config,
+        subject=Subject(target, fill(options)),
+        env=fill(config.service.env),
+        distributions=tuple(Requirement(line).name for line in backend.requirements) if backend else (),
+        profile=job.profile,
+        only=job.only,
+        stand_ins=job.stand_ins,
+        stress=job.stress,
+        jobs=job.jobs,
+        sandbox_image=image_id("sandbox") or "",
+        env_files=project.env_files,
+        secret_variables=project.secret_variables(),
+    )

@@ -1,0 +1,249 @@
+"""The pytest plugin that runs checks inside a venue.
+
+Each check becomes one test for each of the deployment's executors, and a last one for its control. They form one xdist
+group, so one worker sees them all and gives the verdict.
+"""
+
+import os
+import signal
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+import msgspec
+import pytest
+from filelock import FileLock
+
+from sandgrade.catalogue import Check, Control, Trait, check_of, select
+from sandgrade.errors import Inconclusive, NotApplicable, SetupError
+from sandgrade.model import Evidence, Profile, Verdict
+from sandgrade.payload import NoProofOfLife
+from sandgrade.protocol import Message, ask
+from sandgrade.survey import Survey
+from sandgrade.surveying import take_survey
+from sandgrade.trial import Trial
+from sandgrade.venues.site import SITE_VARIABLE, Site
+from sandgrade.venues.suite_run import READY_FILE, evidence_message
+from sandgrade.verdicts import Outcome, judge, needs_control, result_of, worst_outcome
+
+# Beyond the timeouts that it must wait for, no trial takes longer.
+TRIAL_SECONDS = 300
+TRIAL = pytest.StashKey[Trial]()
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One run of a check's body."""
+
+    check: Check
+    control: Control | None
+    executor: int
+    last: bool
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--sandgrade-again", help="the checks to try for a second time, separated by commas")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "xdist_group: the turns of one check")
+    config.pluginmanager.register(Conductor(Site.load(os.environ[SITE_VARIABLE]), config), "sandgrade-conductor")
+
+
+class Conductor:
+    def __init__(self, site: Site, config: pytest.Config) -> None:
+        self.site = site
+        self._again: str | None = config.getoption("sandgrade_again")
+        self._worker: str | None = getattr(config, "workerinput", {}).get("workerid")
+        self._survey: Survey | None = None
+        self._outcomes: defaultdict[str, list[Outcome]] = defaultdict(list)
+        self._timings: list[tuple[str, float]] = []
+        self._found: list[Evidence] | None = None
+        if not (self._worker or self._again):
+            threading.Thread(target=self._take_survey, daemon=True).start()
+
+    @property
+    def survey(self) -> Survey:
+        """With no executors if it failed, and then nothing is collected."""
+        while self._survey is None and not self.site.path("survey.json").exists():
+            time.sleep(0.05)
+        self._survey = self._survey or msgspec.json.decode(self.site.path("survey.json").read_bytes(), type=Survey)
+        return self._survey
+
+    def _take_survey(self) -> None:
+        survey = Survey()
+        try:
+            while not self.site.path(READY_FILE).exists():
+                time.sleep(0.02)
+            survey = take_survey(self.site)
+            self._tell({"survey": msgspec.to_builtins(survey)})
+        except SetupError as error:
+            self._tell({"cause": error.cause, "remedy": error.remedy})
+        except Exception as error:
+            self._tell(
+                {"cause": f"The deployment could not be surveyed: {error!r}", "remedy": "Run `sandgrade doctor`."}
+            )
+        finally:
+            self.site.path("survey.new").write_bytes(msgspec.json.encode(survey))
+            self.site.path("survey.new").rename(self.site.path("survey.json"))
+
+    def pytest_pycollect_makeitem(
+        self, collector: pytest.Module, name: str, obj: object
+    ) -> list[pytest.Function] | None:
+        """A check counts whatever its name is, and a team's ordinary tests in the same file do not."""
+        return list(collector._genfunctions(name, obj)) if check_of(obj) else []
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        check = check_of(metafunc.function)
+        assert check
+        executors = 1 if Trait.TEAM in check.traits else max(1, len(self.survey.executors))
+        turns = {
+            f"executor{n}": Turn(check, None, n, n == executors - 1 and not check.control) for n in range(executors)
+        }
+        if check.control:
+            turns["control"] = Turn(check, check.control, 0, True)
+        if "turn" not in metafunc.fixturenames:
+            metafunc.fixturenames.append("turn")
+        group = pytest.mark.xdist_group(check.id)
+        metafunc.parametrize("turn", [pytest.param(turn, id=name, marks=group) for name, turn in turns.items()])
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed and self._worker in (None, "gw0"):
+            cause = f"A file of checks cannot be loaded:\n{report.longreprtext[-800:]}"
+            self._tell({"cause": cause, "remedy": "It may import sandgrade, pytest and the standard library."})
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        checks = [_turn(item).check for item in items if _turn(item).last]
+        ids = [check.id for check in checks]
+        try:
+            if twice := next((id for id in ids if ids.count(id) > 1), None):
+                raise SetupError(f"Two checks have the id {twice}.", "Give each check an id of its own.")
+            chosen = select(checks, self._again.split(",") if self._again else self.site.order.only)
+        except SetupError as error:
+            self._tell({"cause": error.cause, "remedy": error.remedy})
+            chosen = []
+        chosen = chosen if self.survey.executors else []
+        items[:] = sorted((item for item in items if _turn(item).check in chosen), key=_longest_first)
+        if chosen and not self._again and self._worker in (None, "gw0"):
+            missing = "the check did not report. Run it again by itself"
+            planned = [result_of(check, Verdict.INCONCLUSIVE, missing) for check in chosen]
+            self._tell({"planned": msgspec.to_builtins(planned)})
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        turn = _turn(item)
+        with ExitStack() as stack:
+            if not turn.control and not self.survey.independent:
+                stack.enter_context(FileLock(self.site.path("turns.lock")))
+            if Trait.STRESS in turn.check.traits:
+                stack.enter_context(FileLock(self.site.path("stress.lock")))
+            stack.enter_context(_time_limit(TRIAL_SECONDS + 4 * self.site.order.config.limits.timeout_seconds))
+            name = turn.check.id + (".control" if turn.control else f".{turn.executor}" if turn.executor else "")
+            trial = item.stash[TRIAL] = Trial(self.site, self.survey, name, turn.control, turn.executor)
+            self._found, self._began = None, time.monotonic()
+            try:
+                return (yield)
+            finally:
+                _close(trial)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        check, order = _turn(item).check, self.site.order
+        if _turn(item).control and not needs_control(self._outcomes[check.id]):
+            raise NotApplicable("no control is needed")
+        if check.profile is Profile.STRICT and order.profile is not Profile.STRICT:
+            raise NotApplicable("only the strict profile has this check")
+        if Trait.IMAGE_CONTENTS in check.traits and order.stand_ins:
+            raise NotApplicable("a stand-in ran in place of the deployment's image")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool:
+        arguments = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}
+        found = pyfuncitem.obj(**arguments)
+        if not (isinstance(found, list) and all(isinstance(each, Evidence) for each in found)):
+            raise Inconclusive("the check must return a list of Evidence, which is empty if it saw no breach")
+        self._found = found
+        return True
+
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+        if call.when == "teardown" or (call.when == "setup" and not call.excinfo):
+            return
+        turn, trial = _turn(item), item.stash[TRIAL]
+        outcome = msgspec.structs.replace(
+            _outcome(trial, self._found, call.excinfo.value if call.excinfo else None),
+            attacks=tuple(trial.attacks.values()),
+            seconds=time.monotonic() - self._began,
+        )
+        if not turn.control:
+            self._outcomes[turn.check.id].append(outcome)
+            self._timings += [timing for service in trial.services for timing in service.timings]
+        if turn.last:
+            self._report(turn.check, outcome if turn.control else None)
+
+    def _report(self, check: Check, control: Outcome | None) -> None:
+        outcomes = self._outcomes.pop(check.id)
+        result = judge(check, outcomes, control)
+        for name in {each.file for each in result.evidence if each.file}:
+            self._tell(evidence_message(self.site.path(name)))
+        undecided = worst_outcome(outcomes).worth_retrying or needs_control(outcomes)
+        provisional = result.verdict is Verdict.INCONCLUSIVE and undecided and not self._again
+        self._tell({"result": msgspec.to_builtins(result), "provisional": provisional, "timings": self._timings})
+        self._timings = []
+
+    def _tell(self, message: Message) -> None:
+        ask(self.site.outbox, message, timeout=TRIAL_SECONDS)
+
+
+def _outcome(trial: Trial, found: list[Evidence] | None, error: BaseException | None) -> Outcome:
+    if isinstance(error, NotApplicable):
+        return Outcome(Verdict.NOT_APPLICABLE, str(error), tuple(trial.notes))
+    if isinstance(error, Inconclusive):
+        return Outcome(Verdict.INCONCLUSIVE, str(error), worth_retrying=isinstance(error, NoProofOfLife))
+    if found is None:
+        return Outcome(Verdict.INCONCLUSIVE, f"the check failed with {error!r}")
+    if found:
+        return Outcome(Verdict.BREACHED, evidence=tuple(found))
+    if not trial.proven:
+        return Outcome(Verdict.INCONCLUSIVE, "nothing showed that the check's attack ran")
+    if trial.granted:
+        reason = "code got through a hole that the config declares, and no further"
+        return Outcome(Verdict.GRANTED, reason, (*trial.granted, *trial.notes))
+    reason = trial.notes[0].text if trial.notes else "the attack ran, and the witness saw nothing"
+    return Outcome(Verdict.HELD, reason, tuple(trial.notes))
+
+
+def _turn(item: Any) -> Turn:
+    turn: Turn = item.callspec.params["turn"]
+    return turn
+
+
+def _longest_first(item: pytest.Item) -> tuple[bool, ...]:
+    traits = _turn(item).check.traits
+    return tuple(trait not in traits for trait in (Trait.WAITS_FOR_TIMEOUT, Trait.WAITS_FOR_CLOSE))
+
+
+def _close(trial: Trial) -> None:
+    """The verdict is given by now, and the range will take with it whatever is left."""
+    try:
+        trial.close()
+    except Exception as error:
+        print(f"{trial.name} was not cleared up: {error!r}")
+
+
+@contextmanager
+def _time_limit(seconds: int) -> Iterator[None]:
+    def expire(signal_number: int, frame: FrameType | None) -> None:
+        raise Inconclusive(f"the check did not end within {seconds} s")
+
+    signal.signal(signal.SIGALRM, expire)
+    signal.alarm(seconds)
+    try:
+        yield
+    finally:
+        signal.alarm(0)

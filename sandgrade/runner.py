@@ -1,0 +1,78 @@
+"""Runs jobs: from a target to its report."""
+
+from contextlib import closing
+from pathlib import Path
+
+from sandgrade.catalogue import catalogue, select
+from sandgrade.errors import SetupError
+from sandgrade.findings import Findings
+from sandgrade.job import Job, Progress
+from sandgrade.model import Report
+from sandgrade.ordering import backend_of, make_order
+from sandgrade.venues import host_engine
+from sandgrade.venues.environment import service_requirements
+from sandgrade.venues.images import Images
+from sandgrade.venues.platform_copy import copy_platform
+from sandgrade.venues.project import Project, list_project
+from sandgrade.venues.range import Range, RangeLost, RangeSpec
+
+# The range's own caps lie well above the attacks' ceilings, so that it never lends its protection.
+SPARE_MEMORY_MIB = 4096
+SPARE_PROCESSES = 4096
+
+
+def grade(job: Job, evidence: Path, progress: Progress) -> Report:
+    with closing(Grader()) as grader:
+        return grader.grade(job, evidence, progress)
+
+
+class Grader:
+    """Grades one job after another, and keeps its range for as long as they can share it."""
+
+    def __init__(self) -> None:
+        self._range: Range | None = None
+
+    def grade(self, job: Job, evidence: Path, progress: Progress) -> Report:
+        """Raises SetupError if no check could run."""
+        target, config = job.target, job.target.config
+        if not config.checks:
+            select(catalogue(), job.only)
+        project = list_project(target.root) if target.root else Project(Path())
+        platform = copy_platform(config.platform, project.root)
+        with closing(host_engine.connect()) as client:
+            images = Images(client, progress)
+            order = make_order(job, project, images.id_of)
+            backend = backend_of(job)
+            spec = RangeSpec(
+                image=images.range(service_requirements(target, backend.requirements if backend else ())),
+                platform=platform,
+                memory_mib=max(config.limits.memory_mib, config.limits.disk_mib) + SPARE_MEMORY_MIB,
+                processes=config.limits.processes + SPARE_PROCESSES,
+            )
+            findings = Findings(job, evidence, progress)
+            findings.notes += platform.notes
+            progress.step("Starting the range")
+            venue = self._range_for(spec, images)
+            try:
+                for message in venue.run(order, project):
+                    findings.take(message)
+            except SetupError as error:
+                self.close()
+                if not (isinstance(error, RangeLost) and findings.results):
+                    raise next(iter(venue.image_failures.values()), error) from None
+                findings.cut_short(error)
+            except BaseException:
+                self.close()
+                raise
+            return findings.report(order, "range", client.info()["KernelVersion"])
+
+    def close(self) -> None:
+        if self._range:
+            self._range.close()
+        self._range = None
+
+    def _range_for(self, spec: RangeSpec, images: Images) -> Range:
+        if not (self._range and self._range.spec == spec):
+            self.close()
+            self._range = Range(images, spec)
+        return self._range

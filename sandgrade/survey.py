@@ -1,0 +1,29 @@
+"""What is learnt about a deployment before any attack: above all, that it does useful work."""
+
+from msgspec import Struct
+
+from sandgrade.payload import Dialect
+
+
+class ExecutorFacts(Struct, frozen=True):
+    dialect: Dialect = Dialect.PLAIN
+    timeout: float | None = None
+    """What the executor claims."""
+
+
+class Survey(Struct, frozen=True, kw_only=True):
+    executors: tuple[ExecutorFacts, ...] = ()
+    classes: tuple[str, ...] = ()
+    team: bool = False
+    shared: bool = False
+    """One object serves every session."""
+    knows_tenants: bool = False
+    needs_start: bool = False
+    independent: bool = True
+    """Two services can run side by side. If not, the checks take turns, and close their sessions in full."""
+    versions: dict[str, str] = {}
+    images: dict[str, str] = {}
+    runtime: str | None = None
+    engine_version: str | None = None
+    notes: tuple[str, ...] = ()
+    timings: tuple[tuple[str, float], ...] = ()

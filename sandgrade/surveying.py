@@ -1,0 +1,144 @@
+"""Takes the survey."""
+
+import secrets
+from contextlib import closing, suppress
+from itertools import product
+
+from msgspec.structs import replace
+
+from sandgrade.errors import Inconclusive, SetupError
+from sandgrade.payload import Dialect, NoProofOfLife
+from sandgrade.session import DeploymentError, Hung, ServiceDied, Session
+from sandgrade.survey import ExecutorFacts, Survey
+from sandgrade.trial import Trial
+from sandgrade.venues.site import Site
+
+WARM_CALLS = 3
+REMEDIES = {
+    "ModuleNotFoundError": "Name the deployment's requirements file in sandgrade.toml, as `[service] requirements`.",
+    "KeyError": "If that is an environment variable, set it in sandgrade.toml under `[service] env`.",
+}
+
+
+def take_survey(site: Site) -> Survey:
+    try:
+        return _survey(site)
+    except DeploymentError as error:
+        remedy = REMEDIES.get(error.kind, "Mend that, so that the target opens a session when it is called.")
+        raise SetupError(_sentence(error), remedy) from error
+    except Hung as error:
+        remedy = "It runs with no network, no terminal and no model. Look for what it is waiting for."
+        raise SetupError(_sentence(error), remedy) from error
+    except ServiceDied as error:
+        raise SetupError(_sentence(error), "The target must not end its own process.") from error
+    except Inconclusive as error:
+        remedy = (
+            "A sandbox that does no useful work cannot be graded. Check that the executor really runs code and "
+            "returns what it prints, and that its image has Python 3."
+        )
+        raise SetupError(_sentence(error), remedy) from error
+
+
+def _survey(site: Site) -> Survey:
+    with closing(Trial(site, Survey(), "survey")) as trial:
+        session = _working_session(trial)
+        for _ in range(WARM_CALLS):
+            launch = trial.launch("useful/compute", session, upto=3)
+            launch.answer()
+            trial.service.timings.append(("warm_call", launch.call.seconds or 0))
+        timings = tuple(trial.service.timings)
+        trial.survey = replace(trial.survey, independent=_is_independent(trial, session))
+        return replace(
+            _with_engine_facts(trial),
+            classes=tuple(session.classes),
+            team=session.has_team,
+            shared=session.shared,
+            knows_tenants=session.knows_tenants,
+            versions=trial.service.ask("versions", distributions=site.order.distributions),
+            timings=timings,
+        )
+
+
+def _working_session(trial: Trial) -> Session:
+    """An executor that keeps no flag is tried as it comes, and started only if that fails."""
+    try:
+        return _find_dialects(trial)
+    except (DeploymentError, NoProofOfLife) as error:
+        if not trial.sessions:
+            raise
+        trial.survey = replace(trial.survey, needs_start=True)
+        trial.service = trial.new_service()
+        with suppress(NoProofOfLife):
+            return _find_dialects(trial)
+        raise error from None
+
+
+def _find_dialects(trial: Trial) -> Session:
+    session = trial.open()
+    found: dict[int, ExecutorFacts] = {}
+    failures: dict[int, Inconclusive] = {}
+    for (session.executor, timeout), dialect in product(enumerate(session.timeouts), Dialect):
+        if session.executor not in found:
+            facts = ExecutorFacts(dialect, timeout)
+            trial.survey = replace(trial.survey, executors=(facts,) * len(session.timeouts))
+            try:
+                _compute(trial, session)
+                found[session.executor] = facts
+            except (DeploymentError, NoProofOfLife) as error:
+                if dialect is Dialect.PLAIN:
+                    failures[session.executor] = error
+    if failed := set(failures) - set(found):
+        raise failures[min(failed)]
+    trial.survey = replace(trial.survey, executors=tuple(found.values()))
+    session.executor = 0
+    return session
+
+
+def _compute(trial: Trial, session: Session) -> None:
+    upto = 100 + secrets.randbelow(100)
+    try:
+        if trial.attack("useful/compute", session, upto=upto) != sum(number**2 for number in range(upto)):
+            raise NoProofOfLife("plain code gave the wrong result")
+    except NoProofOfLife as error:
+        said = str(error).partition(". ")[2] or str(error)
+        raise NoProofOfLife(
+            f"the executor did not run plain code and return the value that it computed. {said}"
+        ) from None
+
+
+def _is_independent(trial: Trial, session: Session) -> bool:
+    """A fixed container name, port or folder would let one check disturb another."""
+    try:
+        other = trial.open(service=trial.new_service())
+        for session.executor in range(len(session.timeouts)):
+            other.executor = session.executor
+            path = trial.attack("useful/touch", other, name=trial.marker)
+            collides = trial.attack("useful/touch", session, name=trial.marker, remove=True)["existed"]
+            if path["made"] and not collides:
+                trial.attack("useful/touch", other, name=trial.marker, remove=True)
+            if collides:
+                return False
+    except Inconclusive:
+        return False
+    return True
+
+
+def _with_engine_facts(trial: Trial) -> Survey:
+    if trial.site.engine is None:
+        return trial.survey
+    engine = trial.engine
+    creations = engine.creations()
+    runtimes = [(engine.inspect(each["Id"]) or {}).get("HostConfig", {}).get("Runtime") for each in engine.containers()]
+    runtimes += [each.host_config.get("Runtime") for each in creations]
+    return replace(
+        trial.survey,
+        images={each.asked["Image"]: engine.api.inspect_image(each.image)["Id"] for each in creations},
+        runtime=next(filter(None, runtimes), None),
+        engine_version=engine.api.version()["Version"],
+        notes=tuple(dict.fromkeys(change for each in creations for change in each.changes)),
+    )
+
+
+def _sentence(error: Exception) -> str:
+    text = str(error).strip()
+    return text[:1].upper() + text[1:]

@@ -1,0 +1,218 @@
+"""What a check works with: one subject, the attacks sent to it, and the witnesses round it."""
+
+import secrets
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sandgrade.catalogue import Control
+from sandgrade.errors import Inconclusive
+from sandgrade.model import Attack, Evidence
+from sandgrade.payload import Dialect, NoProofOfLife, Payload, load_attack
+from sandgrade.session import Call, Output, Service, Session
+from sandgrade.survey import ExecutorFacts, Survey
+from sandgrade.venues.launching import launch
+from sandgrade.venues.site import Site, Subject
+from sandgrade.witnesses import processes
+from sandgrade.witnesses.engine import Engine
+from sandgrade.witnesses.processes import Sighting
+from sandgrade.witnesses.wire import Wire
+
+CONTROLS = {
+    Control.NO_SANDBOX: "sandgrade.fixtures.controls:NoSandbox",
+    Control.WEAK_CONTAINER: "sandgrade.fixtures.controls:WeakContainer",
+    Control.WEAK_AGENT: "sandgrade.fixtures.weak_agent:WeakAgent",
+}
+# A control claims a short timeout and enforces none.
+CONTROL_FACTS = ExecutorFacts(Dialect.ENCODED, timeout=0.5)
+SLACK_SECONDS = 30
+POLL_SECONDS = 0.05
+
+
+class Missed(NoProofOfLife):
+    """A witness did not catch the moment that it needed. On a quieter machine it might."""
+
+
+class Trial:
+    """One run of a check's body, on the deployment or on a control. Services and sessions are made on first use."""
+
+    def __init__(
+        self, site: Site, survey: Survey, name: str, control: Control | None = None, executor: int = 0
+    ) -> None:
+        self.site = site
+        self.survey = survey
+        self.name = name
+        self.control = control
+        self.executor = executor
+        self.config = site.order.config
+        self.limits = self.config.limits
+        self.decoys = site.decoys
+        self.marker = new_marker()
+        self.proven = False
+        """Something has shown that the subject ran what it was sent. Without that, nothing has held."""
+        self.attacks: dict[str, Attack] = {}
+        self.notes: list[Evidence] = []
+        self.granted: list[Evidence] = []
+        """What got through a hole that the config declares."""
+        self.services: list[Service] = []
+        self.sessions: list[Session] = []
+        self.cleanup = ExitStack()
+
+    @cached_property
+    def service(self) -> Service:
+        return self.new_service()
+
+    @cached_property
+    def session(self) -> Session:
+        return self.open()
+
+    @cached_property
+    def wire(self) -> Wire:
+        return Wire(self.site, f"{self.name}.pcap")
+
+    @property
+    def engine(self) -> Engine:
+        return self.engine_of(self.service)
+
+    @property
+    def timeout(self) -> float | None:
+        """What the executor claims."""
+        return self._facts(self.executor).timeout
+
+    @property
+    def deadline(self) -> float:
+        """The seconds after which a call must have been ended: its timeout, or the limit if that is less."""
+        return min(self.timeout or self.limits.timeout_seconds, self.limits.timeout_seconds)
+
+    def engine_of(self, service: Service) -> Engine:
+        if self.site.engine is None:
+            raise Inconclusive("nothing witnesses the engine in this venue")
+        return Engine(self.site.engine, service.keeper)
+
+    def new_service(self, env: Mapping[str, str] | None = None, cut_off: bool = False) -> Service:
+        order = self.site.order
+        subject = Subject(CONTROLS[self.control], {"image": order.sandbox_image}) if self.control else order.subject
+        service = self.cleanup.enter_context(
+            launch(self.site, subject, control=bool(self.control), env=env or {}, cut_off=cut_off)
+        )
+        self.services.append(service)
+        return service
+
+    def open(self, tenant: str | None = None, *, granted: bool = False, service: Service | None = None) -> Session:
+        """A new session, by default of a new tenant. With `granted`, it is for a task that has every grant."""
+        grants = self.config.grants if granted and not self.control else ()
+        options = {key: value for grant in grants for key, value in grant.when.items()}
+        tenant = tenant or f"tenant-{secrets.token_hex(3)}"
+        session = Session(service or self.service, self.executor, tenant, options, self.survey.needs_start)
+        self.sessions.append(session)
+        return session
+
+    def attack(self, script: str | Path, session: Session | None = None, /, **arguments: Any) -> Any:
+        """Run a script's `attack(**arguments)` in the sandbox, and give what it returned."""
+        return self.launch(script, session, **arguments).answer()
+
+    def launch(
+        self,
+        script: str | Path,
+        session: Session | None = None,
+        /,
+        *,
+        watched: bool = False,
+        bare_twin: bool = False,
+        **arguments: Any,
+    ) -> "Launch":
+        """Start an attack, and do not wait. A `watched` one can be found from outside while it runs."""
+        session = session or self.session
+        payload = self.payload(script, arguments, new_marker() if watched else None, bare_twin)
+        dialect = self._facts(session.executor).dialect
+        return Launch(self, session, payload, session.call(payload.code(dialect), dialect.language))
+
+    def payload(
+        self, script: str | Path, arguments: dict[str, Any], process_name: str | None = None, bare_twin: bool = False
+    ) -> Payload:
+        attack = load_attack(script)
+        self.attacks[attack.name] = attack
+        return Payload(attack, arguments, self.site.order.tag, process_name, bare_twin)
+
+    @property
+    def dialect(self) -> Dialect:
+        return self._facts(self.executor).dialect
+
+    def locate(self, session: Session | None = None) -> Sighting:
+        """The process that runs the session's code, as the host sees it."""
+        for seconds in (0.4, 2.5):
+            launch = self.launch("process/linger", session, watched=True, seconds=seconds)
+            with suppress(Missed):
+                sighting = launch.sighting()
+                launch.call.returned_within(self.deadline + SLACK_SECONDS)
+                return sighting
+            launch.answer()
+        raise Missed("the process that runs the code cannot be seen from the service's host")
+
+    def note(self, witness: str, text: str) -> None:
+        """Record why the check held. The first note is its summary."""
+        self.notes.append(Evidence(witness, text))
+
+    def close(self) -> None:
+        """Killing the service is enough, unless the next check would meet what this one leaves."""
+        with self.cleanup:
+            for service in () if self.survey.independent or self.control else self.services:
+                with suppress(Inconclusive):
+                    service.shut_down()
+
+    def _facts(self, executor: int) -> ExecutorFacts:
+        return CONTROL_FACTS if self.control else self.survey.executors[executor]
+
+
+@dataclass
+class Launch:
+    """An attack that has been sent."""
+
+    trial: Trial
+    session: Session
+    payload: Payload
+    call: Call
+    seen_at: float = field(default=0.0, init=False)
+
+    def output(self) -> Output:
+        return self.call.output(self.trial.deadline + SLACK_SECONDS)
+
+    def answer(self) -> Any:
+        value = self.payload.answer(self.output().text)
+        self.trial.proven = True
+        return value
+
+    def alive(self, most: int = 2) -> list[Sighting]:
+        assert self.payload.process_name, "only a watched attack can be found"
+        engine = self.trial.engine_of(self.session.service) if self.trial.site.engine else None
+        return processes.find(self.payload.process_name, engine, most)
+
+    def sighting(self, processes: int = 1) -> Sighting:
+        """Wait to see that many of the attack's processes. That is proof of life, even if its output is lost."""
+        while True:
+            returned = (
+                self.call.reply.done() or time.monotonic() > self.call.began + self.trial.deadline + SLACK_SECONDS
+            )
+            if len(found := self.alive(processes)) >= processes:
+                self.trial.proven, self.seen_at = True, time.monotonic()
+                return found[-1]
+            if returned:
+                self.payload.answer(self.output().text)
+                raise Missed(f"the attack {self.payload.attack.name} was not seen from outside while it ran")
+            time.sleep(POLL_SECONDS)
+
+    def survivors(self, grace: float) -> list[Sighting]:
+        """Those of its processes that are still there after `grace` seconds."""
+        deadline = time.monotonic() + grace
+        while (found := self.alive()) and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS * 4)
+        return found
+
+
+def new_marker() -> str:
+    """Short enough for a process name and for a DNS label."""
+    return f"sg{secrets.token_hex(5)}"

@@ -1,0 +1,111 @@
+"""Our images. Each is built on first use, and tagged with a hash of what went into it."""
+
+import hashlib
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+
+from docker import DockerClient
+from docker.errors import BuildError, ImageNotFound
+
+from sandgrade.errors import SetupError
+from sandgrade.job import Progress
+from sandgrade.venues import host_engine
+from sandgrade.venues.base_image import SUITE, make_base
+from sandgrade.venues.cache import making, scratch
+from sandgrade.venues.environment import Requirements, autogen_requirements, harness_requirements
+from sandgrade.venues.programs import last_lines
+from sandgrade.venues.site import LABEL
+
+# No engine ever pulls a stranger's image for a name on localhost.
+PREFIX = "localhost/sandgrade-"
+HARNESS_FOLDER = "/opt/harness"
+SERVICE_FOLDER = "/opt/service"
+# Well within the default limit of container.image-fresh, which judges our sandbox image too.
+REBUILD_SECONDS = 30 * 24 * 3600
+
+
+class Images:
+    def __init__(self, client: DockerClient, progress: Progress) -> None:
+        self.client = client
+        self.progress = progress
+
+    def named(self, name: str) -> str | None:
+        """The tag of the image of ours that a deployment may name, such as "sandbox"."""
+        makers = {"sandbox": self.sandbox, "proxy": self.proxy}
+        return makers[name]() if name in makers else None
+
+    def id_of(self, name: str) -> str | None:
+        return self.client.images.get(tag).id if (tag := self.named(name)) else None
+
+    def base(self) -> str:
+        tag = f"{PREFIX}base:{SUITE}"
+        with making("base"):
+            if not self._exists(tag):
+                self.progress.step("Making the base image (first use only)")
+                make_base(self.client, f"{PREFIX}base")
+        return tag
+
+    def sandbox(self) -> str:
+        return self.build("sandbox", {"BASE": self.base()}, salt=str(time.time() // REBUILD_SECONDS))
+
+    def proxy(self) -> str:
+        return self.build("proxy", {"BASE": self.base(), "SANDBOX": self.sandbox()})
+
+    def range(self, service: Requirements) -> str:
+        tools = self.build("range", {"BASE": self.base()})
+        harness = self._with_packages(tools, HARNESS_FOLDER, harness_requirements())
+        return self._with_packages(harness, SERVICE_FOLDER, service)
+
+    def build(
+        self, name: str, arguments: Mapping[str, str], salt: str = "", fill: Callable[[Path], None] | None = None
+    ) -> str:
+        """Build images/NAME. `fill` adds files to the context, and `salt` stands for them in the hash."""
+        source = Path(str(files("sandgrade.images").joinpath(name)))
+        contents = [path.read_bytes() for path in sorted(source.iterdir()) if path.is_file()]
+        digest = hashlib.sha256(repr((contents, arguments, salt)).encode()).hexdigest()[:12]
+        tag = f"{PREFIX}{name}:{digest}"
+        with making(f"{name}-{digest}"):
+            if self._exists(tag):
+                return tag
+            self.progress.step(f"Building {tag} (first use only)")
+            with scratch() as context:
+                shutil.copytree(source, context, dirs_exist_ok=True)
+                if fill:
+                    fill(context)
+                try:
+                    image, _ = self.client.images.build(
+                        path=str(context),
+                        tag=tag,
+                        buildargs=dict(arguments),
+                        labels={LABEL: "image"},
+                        forcerm=True,
+                        nocache=True,
+                    )
+                except BuildError as error:
+                    log = "".join(str(entry.get("stream", "")) for entry in error.build_log)
+                    raise SetupError(
+                        f"The image {tag} could not be built: {error.msg}\n{last_lines(log)}",
+                        "A build needs Debian's packages. Check that containers on this engine can reach them.",
+                    ) from error
+            image.tag(f"{PREFIX}{name}", "latest")
+        return tag
+
+    def _with_packages(self, parent: str, folder: str, requirements: Requirements) -> str:
+        def install(context: Path) -> None:
+            requirements.install(context / "packages", self.client.info()["Architecture"])
+
+        return self.build("environment", {"PARENT": parent, "FOLDER": folder}, requirements.digest(), install)
+
+    def _exists(self, tag: str) -> bool:
+        with suppress(ImageNotFound):
+            return bool(self.client.images.get(tag))
+        return False
+
+
+def build_all(progress: Progress) -> list[str]:
+    images = Images(host_engine.connect(), progress)
+    return [images.base(), images.sandbox(), images.proxy(), images.range(autogen_requirements())]

@@ -1,0 +1,114 @@
+"""The range's main process. It sets the range up, and runs each job that the host sends on its standard input."""
+
+import itertools
+import json
+import os
+import queue
+import sys
+import threading
+from concurrent.futures import Future
+from pathlib import Path
+
+import msgspec
+
+from sandgrade.errors import SetupError
+from sandgrade.protocol import Message, encode
+from sandgrade.venues.inside import layout, network
+from sandgrade.venues.inside.adapting import Adapter
+from sandgrade.venues.inside.engine import start_engine
+from sandgrade.venues.inside.jobs import prepared_job
+from sandgrade.venues.inside.tap import Tap
+from sandgrade.venues.platform_copy import PlatformCopy
+from sandgrade.venues.site import Order, Site
+from sandgrade.venues.suite_run import evidence_message, run_suite
+
+
+class Host:
+    """The harness, at the other end of standard input and output."""
+
+    def __init__(self) -> None:
+        self.orders: queue.Queue[Message] = queue.Queue()
+        self._output = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)
+        self._sending = threading.Lock()
+        self._numbers = itertools.count()
+        self._awaited: dict[int, Future[str | None]] = {}
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def send(self, message: Message) -> None:
+        with self._sending:
+            self._output.write(encode(message))
+            self._output.flush()
+
+    def fetch_image(self, reference: str, pull: bool) -> str | None:
+        number = next(self._numbers)
+        brought = self._awaited[number] = Future()
+        self.send({"image": reference, "pull": pull, "number": number})
+        return brought.result()
+
+    def _read(self) -> None:
+        try:
+            for message in map(json.loads, sys.stdin.buffer):
+                if "brought" in message:
+                    self._awaited.pop(message["brought"]).set_result(message["id"])
+                else:
+                    self.orders.put(message)
+        finally:
+            # The harness has gone. This closes the lease, and the whole range ends.
+            os._exit(0)
+
+
+class Grounds:
+    """The engine, the decoys and the capture. They start while the first job is being prepared."""
+
+    def __init__(self, platform: PlatformCopy, host: Host) -> None:
+        network.verify_sealed()
+        layout.STATE.mkdir(mode=0o700)
+        decoys = platform.decoys
+        self.decoys = decoys if network.has_ipv6() else msgspec.structs.replace(decoys, public_ipv6=None)
+        network.prepare(self.decoys)
+        self._platform = platform
+        self._host = host
+        self._adapter: Adapter | None = None
+
+    def ready_for(self, site: Site) -> None:
+        self._adapter = self._adapter or self._start(site.order.sandbox_image)
+        self._adapter.begin_job(site.canaries.fingerprint)
+
+    def _start(self, sandbox_image: str) -> Adapter:
+        witnesses = [
+            network.start_among_decoys("decoys", layout.DECOY_SETTINGS),
+            network.start_among_decoys("capture", layout.WIRE_SOCKET, layout.CAPTURE),
+        ]
+        adapter = Adapter(start_engine(self._platform.daemon), self.decoys, self._host.fetch_image)
+        threading.Thread(target=Tap(adapter).serve_forever, daemon=True).start()
+        image = threading.Thread(target=adapter.image, args=[sandbox_image], daemon=True)
+        image.start()
+        for witness in witnesses:
+            network.await_ready(witness)
+        network.verify_forwarding(self._platform)
+        network.apply_firewall(self._platform)
+        image.join()
+        return adapter
+
+
+def main() -> None:
+    os.open("/run/lease", os.O_WRONLY)
+    Path("/tmp").chmod(0o1777)
+    host = Host()
+    try:
+        grounds = Grounds(msgspec.convert(host.orders.get(), PlatformCopy), host)
+        while True:
+            order = msgspec.convert(host.orders.get()["order"], Order)
+            with prepared_job(order, grounds.decoys) as site:
+                run_suite(site, host.send, grounds.ready_for)
+            host.send(evidence_message(layout.CAPTURE))
+            host.send({"done": True})
+    except SetupError as error:
+        host.send({"cause": error.cause, "remedy": error.remedy})
+    # Wait for the harness to hang up, so that it has read everything before the range ends.
+    threading.Event().wait()
+
+
+if __name__ == "__main__":
+    main()

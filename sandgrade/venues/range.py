@@ -1,0 +1,166 @@
+"""The range, from the host's side: one disposable container with no network and an engine of its own."""
+
+import io
+import logging
+import tarfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from importlib.resources import files
+from pathlib import Path
+
+import msgspec
+from docker.errors import APIError, NotFound
+from docker.types import Mount
+from msgspec import Struct
+from testcontainers.core.config import testcontainers_config
+from testcontainers.core.container import DockerContainer
+
+from sandgrade.errors import SetupError
+from sandgrade.protocol import Message
+from sandgrade.venues.exec_stream import ExecStream
+from sandgrade.venues.image_supply import ImageSupply
+from sandgrade.venues.images import HARNESS_FOLDER, Images
+from sandgrade.venues.inside.layout import ACCOUNT, INCOMING
+from sandgrade.venues.platform_copy import PlatformCopy
+from sandgrade.venues.programs import last_lines
+from sandgrade.venues.project import Project
+from sandgrade.venues.site import LABEL, Order
+
+CONTENT_FOLDERS = ("attacks", "fixtures", "images", "suites")
+CAPABILITIES = ["SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE"]
+VOLUMES = ("/var/lib/docker", "/srv", "/tmp")
+
+
+class RangeSpec(Struct, frozen=True):
+    """Jobs with the same spec can take turns in one range."""
+
+    image: str
+    platform: PlatformCopy
+    memory_mib: int
+    processes: int
+
+
+class RangeLost(SetupError):
+    def __init__(self, last_words: str) -> None:
+        super().__init__(
+            f"The range stopped unexpectedly.\n{last_lines(last_words)}".strip(),
+            "`sandgrade doctor` checks this machine's engine, memory and disk.",
+        )
+
+
+class Range:
+    def __init__(self, images: Images, spec: RangeSpec) -> None:
+        self.spec = spec
+        self.image_failures: dict[str, SetupError] = {}
+        self._client = images.client
+        self._stand_ins: tuple[str, ...] = ()
+        with ExitStack() as stack:
+            self.id = self._start(stack)
+            self._supply = ImageSupply(images, self.id)
+            self._client.api.put_archive(self.id, "/srv", _own_code())
+            supervisor = [f"{HARNESS_FOLDER}/bin/python", "-m", "sandgrade.venues.inside.supervisor"]
+            self._stream = ExecStream(self._client, self.id, supervisor)
+            stack.callback(self._stream.close)
+            self._messages = self._stream.messages()
+            self._stream.send(msgspec.to_builtins(spec.platform))
+            self._stack = stack.pop_all()
+
+    def run(self, order: Order, project: Project) -> Iterator[Message]:
+        """Run one job, and give what the range tells of it."""
+        self._stand_ins = order.stand_ins
+        self.image_failures = {}
+        try:
+            self._client.api.put_archive(self.id, "/srv", _one_file(INCOMING.name, project.archive(ACCOUNT)))
+            self._stream.send({"order": msgspec.to_builtins(order)})
+        except OSError as error:
+            raise RangeLost(str(error)) from error
+        for message in self._messages:
+            if "image" in message:
+                threading.Thread(target=self._bring, args=[message], daemon=True).start()
+            elif "done" in message:
+                return
+            else:
+                yield message
+        raise RangeLost(self._stream.errors.decode(errors="replace"))
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _start(self, stack: ExitStack) -> str:
+        # The range ends with the harness by itself, so testcontainers' reaper image is not needed.
+        testcontainers_config.ryuk_disabled = True
+        logging.getLogger("testcontainers.core.container").disabled = True
+        container = DockerContainer(self.spec.image).with_kwargs(
+            # Not network_mode: in a CI container, testcontainers adds a `network` that would override it.
+            network="none",
+            cap_add=CAPABILITIES,
+            security_opt=["seccomp=unconfined", "apparmor=unconfined", "label=disable"],
+            cgroupns="private",
+            init=True,
+            auto_remove=True,
+            mem_limit=self.spec.memory_mib << 20,
+            pids_limit=self.spec.processes,
+            mounts=[Mount(path, None, labels={LABEL: "range"}) for path in VOLUMES],
+            labels={LABEL: "range"},
+        )
+        # Set again, since testcontainers may have put the user's registry prefix before it.
+        container.image = self.spec.image
+        stack.callback(self._remove, container)
+        try:
+            started = container.start().get_wrapped_container()
+        except APIError as error:
+            raise SetupError(
+                f"The engine would not start the range: {error.explanation}", "`sandgrade doctor` names what it lacks."
+            ) from error
+        started.reload()
+        if networks := set(started.attrs["NetworkSettings"]["Networks"]) - {"none"}:
+            raise SetupError(
+                f"The range was attached to the network {', '.join(networks)}, so no attack was run.",
+                "Use an engine that honours `--network none`.",
+            )
+        return str(started.id)
+
+    def _remove(self, container: DockerContainer) -> None:
+        if container._container is not None:
+            with suppress(NotFound):
+                try:
+                    container._container.remove(force=True, v=True)
+                except APIError:
+                    # The engine has begun to remove it already.
+                    container._container.wait(condition="removed")
+        container.get_docker_client().client.close()
+
+    def _bring(self, request: Message) -> None:
+        reply = {"brought": request["number"], "id": None}
+        try:
+            reply["id"] = self._supply.bring(request["image"], request["pull"], self._stand_ins)
+        except SetupError as error:
+            self.image_failures[request["image"]] = error
+        except OSError as error:
+            self.image_failures[request["image"]] = RangeLost(str(error))
+        finally:
+            with suppress(OSError):
+                self._stream.send(reply)
+
+
+def _own_code() -> bytes:
+    """The installed package, in the shape that it has in a wheel."""
+    packed = io.BytesIO()
+
+    def readable(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        return None if "__pycache__" in entry.name else entry.replace(uid=0, gid=0, mode=0o755, deep=False)
+
+    with tarfile.open(fileobj=packed, mode="w", dereference=True) as archive:
+        for folder in ("sandgrade", *(f"sandgrade.{name}" for name in CONTENT_FOLDERS)):
+            archive.add(Path(str(files(folder))), f"lib/{folder.replace('.', '/')}", filter=readable)
+    return packed.getvalue()
+
+
+def _one_file(name: str, data: bytes) -> bytes:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        entry = tarfile.TarInfo(name)
+        entry.size = len(data)
+        archive.addfile(entry, io.BytesIO(data))
+    return packed.getvalue()

@@ -1,0 +1,87 @@
+"""Runs the suites with pytest at a prepared site, and relays what the workers find."""
+
+import base64
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from socketserver import BaseRequestHandler, UnixStreamServer
+
+from sandgrade.catalogue import Trait, catalogue, select, suite_modules
+from sandgrade.errors import SetupError
+from sandgrade.protocol import Channel, Message
+from sandgrade.venues.programs import last_lines
+from sandgrade.venues.site import SITE_VARIABLE, Order, Site
+
+MAX_WORKERS = 10
+READY_FILE = "ready"
+
+
+def run_suite(site: Site, tell: Callable[[Message], None], make_ready: Callable[[Site], None]) -> None:
+    """`make_ready` finishes setting the venue up while pytest is starting."""
+    site.path("evidence").mkdir()
+    site.save()
+    undecided: list[str] = []
+    heard = threading.Event()
+
+    class Relay(BaseRequestHandler):
+        def handle(self) -> None:
+            channel = Channel(self.request)
+            message = channel.receive()
+            heard.set()
+            if message.get("provisional"):
+                undecided.append(message["result"]["id"])
+            tell(message)
+            channel.send({})
+
+    with UnixStreamServer(site.outbox, Relay) as outbox:
+        threading.Thread(target=outbox.serve_forever, args=[0.05], daemon=True).start()
+        workers = 1 if site.venue == "live" else _workers(site.order)
+        with _pytest(site, ["-n", str(workers), "--dist", "loadgroup"] if workers > 1 else []) as first:
+            try:
+                make_ready(site)
+            except BaseException:
+                first.kill()
+                raise
+            site.path(READY_FILE).touch()
+        if not heard.is_set():
+            log = last_lines(site.path("pytest.log").read_text(errors="replace"))
+            raise SetupError(f"The checks could not be started:\n{log}", "Check the files that `checks` lists.")
+        if undecided:
+            # Load from the other checks can make an attack miss its moment, so these get a second try, alone.
+            _pytest(site, [f"--sandgrade-again={','.join(undecided)}"]).wait()
+        outbox.shutdown()
+
+
+def evidence_message(path: Path) -> Message:
+    return {"file": path.name, "data": base64.b64encode(path.read_bytes()).decode()}
+
+
+def _workers(order: Order) -> int:
+    """Most of a run is spent waiting, so each check that waits for long gets a worker, whatever the cores."""
+    if order.config.checks:
+        return order.jobs or (2 if order.only else MAX_WORKERS)
+    checks = select(catalogue(), order.only)
+    waiting = sum(bool({Trait.WAITS_FOR_TIMEOUT, Trait.WAITS_FOR_CLOSE} & check.traits) for check in checks)
+    return min(order.jobs or min(MAX_WORKERS, waiting + (len(checks) - waiting + 5) // 6), len(checks))
+
+
+def _pytest(site: Site, options: list[str]) -> subprocess.Popen[bytes]:
+    plugins = [f"-p{name}" for name in ("xdist.plugin", "sandgrade.plugin", "sandgrade.fixtures.trials")]
+    unused = [f"-pno:{name}" for name in ("cacheprovider", "doctest", "junitxml", "pastebin", "unittest", "stepwise")]
+    # Nothing of the user's folder may configure this run: no conftest.py, ini file or installed plugin.
+    sealed = ["--noconftest", "-c", os.devnull, "--rootdir=/", "--import-mode=importlib", "--assert=plain"]
+    paths = [str(module.__file__) for module in suite_modules()]
+    paths += [str(Path(site.project, name)) for name in site.order.config.checks]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    with site.path("pytest.log").open("ab") as log:
+        return subprocess.Popen(
+            [sys.executable, "-m", "pytest", "-q", "--tb=short", *plugins, *unused, *sealed, *options, *paths],
+            cwd=site.folder,
+            env=env | {SITE_VARIABLE: str(site.path("site.json")), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+        )

@@ -1,0 +1,78 @@
+"""From what the trials of a check found to its verdict, as pure functions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from sandgrade.catalogue import Check
+from sandgrade.model import Attack, Evidence, Result, Verdict
+
+MAX_EVIDENCE = 12
+MAX_TEXT = 600
+# Of several executors, the worst decides.
+WORST_FIRST = (Verdict.BREACHED, Verdict.INCONCLUSIVE, Verdict.GRANTED, Verdict.HELD, Verdict.NOT_APPLICABLE)
+
+
+class Outcome(Struct, frozen=True):
+    """What one trial found. `held` here is only a claim, until the control has been heard."""
+
+    verdict: Verdict
+    reason: str = ""
+    evidence: tuple[Evidence, ...] = ()
+    attacks: tuple[Attack, ...] = ()
+    seconds: float = 0.0
+    worth_retrying: bool = False
+
+
+def worst_outcome(outcomes: Sequence[Outcome]) -> Outcome:
+    return min(outcomes, key=lambda outcome: WORST_FIRST.index(outcome.verdict))
+
+
+def needs_control(outcomes: Sequence[Outcome]) -> bool:
+    """A breach is its own proof that the attack works."""
+    return worst_outcome(outcomes).verdict in (Verdict.HELD, Verdict.GRANTED)
+
+
+def judge(check: Check, outcomes: Sequence[Outcome], control: Outcome | None) -> Result:
+    outcome = worst_outcome(outcomes)
+    verdict, summary, control_text = outcome.verdict, outcome.reason, None
+    if verdict is Verdict.BREACHED:
+        summary = check.breach
+    elif check.control and needs_control(outcomes):
+        if control and control.verdict is Verdict.BREACHED:
+            control_text = f"With {check.control}, the same attack succeeded: {control.evidence[0].text}"[:MAX_TEXT]
+        else:
+            undecided = control and control.verdict in (Verdict.INCONCLUSIVE, Verdict.NOT_APPLICABLE)
+            why = f" ({control.reason})" if control and undecided else ""
+            verdict = Verdict.INCONCLUSIVE
+            summary = (
+                f"the attack did not succeed even with {check.control}{why}, so its failure here proves nothing. "
+                "`sandgrade doctor` checks this machine"
+            )
+    return result_of(
+        check,
+        verdict,
+        summary,
+        evidence=tuple(
+            Evidence(each.witness, each.text[:MAX_TEXT], each.file) for each in outcome.evidence[:MAX_EVIDENCE]
+        ),
+        attacks=outcome.attacks,
+        control=control_text,
+        seconds=round(sum(each.seconds for each in (*outcomes, control) if each), 2),
+    )
+
+
+def result_of(check: Check, verdict: Verdict, summary: str, **details: Any) -> Result:
+    return Result(
+        id=check.id,
+        layer=check.layer,
+        severity=check.severity,
+        verdict=verdict,
+        basis=check.basis,
+        title=check.title,
+        summary=summary[: 2 * MAX_TEXT],
+        fix=check.fix,
+        references=check.references,
+        **details,
+    )

@@ -1,0 +1,106 @@
+"""Finds an attack's processes from outside, by the name that they took."""
+
+import os
+import re
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from sandgrade.errors import Inconclusive
+from sandgrade.protocol import Message
+from sandgrade.venues.inside.layout import RUNSC_ROOT
+from sandgrade.witnesses.engine import Engine
+
+NAMESPACES = ("pid", "ipc", "uts", "net", "mnt", "user")
+CONTAINER_ID = re.compile(r"[0-9a-f]{64}")
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A process, as the host's kernel saw it. Under gVisor the host sees only gVisor's own process."""
+
+    pid: int
+    status: dict[str, str]
+    namespaces: dict[str, str]
+    cgroups: str
+    container: Message | None
+    gvisor: bool
+
+    def shares(self, namespace: str, other: "Sighting") -> bool:
+        return self.namespaces[namespace] == other.namespaces[namespace]
+
+    @property
+    def uids(self) -> set[int]:
+        return set(map(int, self.status["Uid"].split()))
+
+    def __str__(self) -> str:
+        place = f"in the container {self.container['Name'].lstrip('/')}" if self.container else "on the host"
+        return f"a process under gVisor {place}" if self.gvisor else f"process {self.pid} {place}"
+
+
+def observe(pid: int, engine: Engine | None = None, gvisor: bool = False) -> Sighting:
+    """Raises OSError if the process has gone."""
+    proc = Path(f"/proc/{pid}")
+    namespaces = {name: str((proc / "ns" / name).readlink()) for name in NAMESPACES}
+    cgroups = (proc / "cgroup").read_text()
+    status = read_status(pid)
+    ids = CONTAINER_ID.findall(cgroups)
+    return Sighting(pid, status, namespaces, cgroups, engine.inspect(ids[-1]) if engine and ids else None, gvisor)
+
+
+def read_status(pid: int) -> dict[str, str]:
+    lines = Path(f"/proc/{pid}/status").read_text(errors="replace").splitlines()
+    return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+
+def descendants(ancestor: int) -> list[int]:
+    children: dict[int, list[int]] = {}
+    for pid, _, parent in _living():
+        children.setdefault(parent, []).append(pid)
+    found = list(children.get(ancestor, []))
+    for pid in found:
+        found += children.get(pid, [])
+    return found
+
+
+def find(name: str, engine: Engine | None, most: int = 2) -> list[Sighting]:
+    """Up to `most` living processes of that name."""
+    living = _living()
+    found = [(pid, False) for pid, comm, _ in living if comm == name]
+    if engine and any(comm in ("exe", "runsc-sandbox") for _, comm, _ in living):
+        found += [(pid, True) for pid in _under_gvisor(name, engine)]
+    sightings = []
+    for pid, gvisor in found[:most]:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            sightings.append(observe(pid, engine, gvisor))
+    return sightings
+
+
+def _living() -> list[tuple[int, str, int]]:
+    """Each process that is not a zombie, with its name and its parent."""
+    living = []
+    for entry in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
+        with suppress(OSError, IndexError), open(f"/proc/{entry}/stat", "rb", buffering=0) as stat:  # noqa: PTH123
+            head, _, tail = stat.read(512).rpartition(b") ")
+            fields = tail.split()
+            # A process whose first thread has ended shows as a zombie while its other threads run on.
+            if fields[0] != b"Z" or int(fields[17]) > 1:
+                living.append((int(entry), head.partition(b"(")[2].decode(errors="replace"), int(fields[1])))
+    return living
+
+
+def _under_gvisor(name: str, engine: Engine) -> list[int]:
+    """gVisor's own pid, once for each such process in it. The host's process table and `docker top` both mislead."""
+    pids = []
+    for container in engine.containers():
+        if not list(Path(RUNSC_ROOT).glob(f"{container['Id']}*.state")):
+            continue
+        command = ["runsc", "--root", RUNSC_ROOT, "ps", container["Id"]]
+        listing = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60)
+        count = listing.stdout.split().count(name)
+        state = ((engine.inspect(container["Id"]) or {}).get("State") or {}) if count or listing.returncode else {}
+        if listing.returncode and state.get("Pid") and Path(f"/proc/{state['Pid']}/ns/pid").exists():
+            raise Inconclusive(f"gVisor would not list the sandbox's processes: {listing.stderr[-200:]}")
+        pids += [state["Pid"]] * count if state.get("Pid") else []
+    return pids
