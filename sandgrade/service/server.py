@@ -5,6 +5,7 @@ import os
 import random
 import sys
 import threading
+from pathlib import Path
 
 from sandgrade.protocol import Channel, Message
 from sandgrade.service.failures import describe
@@ -17,7 +18,7 @@ def serve(channel: Channel) -> None:
     request = channel.receive()
     os.chdir(request["folder"])
     os.environ.update(request["env"], PWD=request["folder"])
-    sys.path.insert(0, request["folder"])
+    sys.path[:0] = [str(Path(request["folder"], path)) for path in (".", *request["subject"].get("paths", ()))]
     sys.argv[1:] = []
     random.seed()
     try:
