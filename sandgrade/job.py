@@ -30,6 +30,8 @@ class Job(Struct, frozen=True, kw_only=True):
     stress: bool = False
     jobs: int | None = None
     seed: int | None = None
+    companions: tuple[str, ...] = ()
+    """Backends that share one environment, and so one range. It counts only for a job that grades one of them."""
 
 
 class Progress(Protocol):

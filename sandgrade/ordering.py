@@ -21,7 +21,7 @@ def backend_of(job: Job) -> backends.Backend | None:
     return backends.available()[name] if name else None
 
 
-def make_order(job: Job, project: Project, image_id: Callable[[str], str | None]) -> Order:
+def make_order(job: Job, project: Project, image_id: Callable[[str], str | None], paths: tuple[str, ...] = ()) -> Order:
     """`image_id` gives the id of one of our images by its short name, for placeholders such as `{sandbox_image}`."""
 
     def fill(value: Any) -> Any:
@@ -45,9 +45,10 @@ def make_order(job: Job, project: Project, image_id: Callable[[str], str | None]
         tag=f"sandgrade-{secrets.token_hex(4)}",
         seed=secrets.randbelow(1_000_000) if job.seed is None else job.seed,
         config=config,
-        subject=Subject(target, fill(options)),
+        subject=Subject(target, fill(options), paths),
         env=fill(config.service.env),
         distributions=tuple(Requirement(line).name for line in backend.requirements) if backend else (),
+        preload=backend.preload if backend else (),
         profile=job.profile,
         only=job.only,
         stand_ins=job.stand_ins,

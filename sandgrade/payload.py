@@ -24,8 +24,8 @@ try:
 {script}
     sg_answer = ["returned", attack(**{arguments!r})]
 except Exception as sg_error:
-    sg_answer = ["raised", repr(sg_error)[:300]]
-print("\\n<" + str(sg_proof) + ":" + repr(sg_answer) + ":" + str(sg_proof) + ">")
+    sg_answer = ["raised", str([sg_error])[1:-1][:300]]
+print("\\n<" + str(sg_proof) + ":" + str(sg_answer) + ":" + str(sg_proof) + ">")
 """
 
 # The process takes a name while the attack runs, by which a witness finds it from outside.

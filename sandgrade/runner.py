@@ -8,8 +8,9 @@ from sandgrade.errors import SetupError
 from sandgrade.findings import Findings
 from sandgrade.job import Job, Progress
 from sandgrade.model import Report
-from sandgrade.ordering import backend_of, make_order
+from sandgrade.ordering import make_order
 from sandgrade.venues import host_engine
+from sandgrade.venues.backend_needs import foreign_code, needs_of
 from sandgrade.venues.environment import service_requirements
 from sandgrade.venues.images import Images
 from sandgrade.venues.platform_copy import copy_platform
@@ -39,12 +40,13 @@ class Grader:
             select(catalogue(), job.only)
         project = list_project(target.root) if target.root else Project(Path())
         platform = copy_platform(config.platform, project.root)
+        needs = needs_of(job)
+        packages = service_requirements(target, needs.requirements)
         with closing(host_engine.connect()) as client:
             images = Images(client, progress)
-            order = make_order(job, project, images.id_of)
-            backend = backend_of(job)
+            order = make_order(job, project, images.id_of, packages.import_paths)
             spec = RangeSpec(
-                image=images.range(service_requirements(target, backend.requirements if backend else ())),
+                image=images.with_programs(images.range(packages), needs.programs),
                 platform=platform,
                 memory_mib=max(config.limits.memory_mib, config.limits.disk_mib) + SPARE_MEMORY_MIB,
                 processes=config.limits.processes + SPARE_PROCESSES,
@@ -54,6 +56,7 @@ class Grader:
             progress.step("Starting the range")
             venue = self._range_for(spec, images)
             try:
+                venue.add_modules(foreign_code(job))
                 for message in venue.run(order, project):
                     findings.take(message)
             except SetupError as error:

@@ -1,21 +1,31 @@
-"""The public backend interface. A backend is a `Backend` in the entry point group `sandgrade.backends`."""
+"""The public backend interface. A backend is a `Backend` in the entry point group `sandgrade.backends`.
+
+docs/writing-a-backend.md is its manual.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 ENTRY_POINT_GROUP = "sandgrade.backends"
 
 # A backend is graded with its library's defaults, but for our image and this timeout.
 TIMEOUT_SECONDS = 5
+# By tag, as each library's own default image is.
+SANDBOX_IMAGE = "localhost/sandgrade-sandbox"
+JUPYTER_IMAGE = "localhost/sandgrade-jupyter"
 
 
 @dataclass(frozen=True)
 class Execution:
     exit_code: int
     output: str
+
+
+TIMED_OUT = Execution(124, "Timeout")
+"""For a library that raises at its timeout. The checks judge whether the code has really stopped."""
 
 
 class Sandbox(ABC):
@@ -32,6 +42,7 @@ class Sandbox(ABC):
         """Run `code`. `language` is "python", "sh" or "bash": raise an error for one that is not taken."""
 
     async def restart(self) -> None:
+        """Only for a library that has a restart of its own."""
         raise NotImplementedError
 
     async def stop(self) -> None:  # noqa: B027
@@ -47,7 +58,27 @@ class Backend:
     """Defaults, which `[deployment] options` override. Strings may hold placeholders such as `{sandbox_image}`."""
     requirements: tuple[str, ...] = ()
     """What the service's environment needs. Import it inside `build`, since the host does not have it."""
+    programs: tuple[str, ...] = ()
+    """The Debian packages that the range needs for it."""
+    preload: tuple[str, ...] = ()
+    """Modules to import once, before each check's service is forked. They must start no thread on import."""
+
+
+def require_language(language: str, *taken: str) -> None:
+    if language not in taken:
+        raise ValueError(f"this backend takes {' or '.join(taken)}, not {language}")
 
 
 def available() -> dict[str, Backend]:
-    return {point.name: point.load() for point in entry_points(group=ENTRY_POINT_GROUP)}
+    return {point.name: _load(point) for point in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def _load(point: EntryPoint) -> Backend:
+    """One broken package must not take the other backends with it. Grading it shows its error."""
+    try:
+        backend = point.load()
+        if not isinstance(backend, Backend):
+            raise TypeError(f"{point.value} is not a Backend")
+    except Exception as error:
+        return Backend(f"(cannot be loaded: {error})", point.load)
+    return backend

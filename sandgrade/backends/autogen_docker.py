@@ -1,6 +1,6 @@
 from typing import Any
 
-from sandgrade.backends import TIMEOUT_SECONDS, Backend
+from sandgrade.backends import SANDBOX_IMAGE, TIMEOUT_SECONDS, Backend
 
 
 def build(**options: Any) -> object:
@@ -9,7 +9,9 @@ def build(**options: Any) -> object:
     return DockerCommandLineCodeExecutor(**options)
 
 
-# By tag, as the library's own default image is.
 BACKEND = Backend(
-    "AutoGen DockerCommandLineCodeExecutor", build, {"image": "localhost/sandgrade-sandbox", "timeout": TIMEOUT_SECONDS}
+    "AutoGen DockerCommandLineCodeExecutor",
+    build,
+    {"image": SANDBOX_IMAGE, "timeout": TIMEOUT_SECONDS},
+    preload=("autogen_ext.code_executors.docker",),
 )

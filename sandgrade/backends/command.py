@@ -1,11 +1,12 @@
 import asyncio
 import os
+import shlex
 import signal
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 
-from sandgrade.backends import TIMEOUT_SECONDS, Execution, Sandbox
+from sandgrade.backends import TIMED_OUT, TIMEOUT_SECONDS, Execution, Sandbox
 
 
 class CommandSandbox(Sandbox):
@@ -28,8 +29,13 @@ class CommandSandbox(Sandbox):
         try:
             output, _ = await asyncio.wait_for(process.communicate(code.encode()), self.timeout)
         except asyncio.TimeoutError:
-            return Execution(124, "Timeout")
+            return TIMED_OUT
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
         return Execution(await process.wait(), output.decode(errors="replace"))
+
+
+def words(flags: str | Sequence[str]) -> list[str]:
+    """Flags as a list, or as one string that is typed as in a shell."""
+    return shlex.split(flags) if isinstance(flags, str) else [str(flag) for flag in flags]

@@ -19,6 +19,7 @@ from sandgrade.text import inert
 
 COMMANDS = (
     "run",
+    "compare",
     "init",
     "render",
     "checks",

@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from importlib import metadata
 from importlib.resources import files
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from sandgrade.venues import host_engine
 from sandgrade.venues.base_image import SUITE, make_base
 from sandgrade.venues.cache import making, scratch
 from sandgrade.venues.environment import Requirements, autogen_requirements, harness_requirements
+from sandgrade.venues.packages.building import Builder
 from sandgrade.venues.programs import last_lines
 from sandgrade.venues.site import LABEL
 
@@ -26,6 +28,7 @@ HARNESS_FOLDER = "/opt/harness"
 SERVICE_FOLDER = "/opt/service"
 # Well within the default limit of container.image-fresh, which judges our sandbox image too.
 REBUILD_SECONDS = 30 * 24 * 3600
+JUPYTER = Requirements(("jupyter-kernel-gateway", "ipykernel"))
 
 
 class Images:
@@ -35,7 +38,7 @@ class Images:
 
     def named(self, name: str) -> str | None:
         """The tag of the image of ours that a deployment may name, such as "sandbox"."""
-        makers = {"sandbox": self.sandbox, "proxy": self.proxy}
+        makers = {"sandbox": self.sandbox, "proxy": self.proxy, "jupyter": self.jupyter}
         return makers[name]() if name in makers else None
 
     def id_of(self, name: str) -> str | None:
@@ -54,6 +57,23 @@ class Images:
 
     def proxy(self) -> str:
         return self.build("proxy", {"BASE": self.base(), "SANDBOX": self.sandbox()})
+
+    def builder(self) -> str:
+        uv = Requirements((f"uv=={metadata.version('uv')}",))
+
+        def install(context: Path) -> None:
+            uv.install(context / "packages", self.client.info()["Architecture"])
+
+        return self.build("builder", {"RANGE": self.build("range", {"BASE": self.base()})}, uv.digest(), install)
+
+    def jupyter(self) -> str:
+        def install(context: Path) -> None:
+            JUPYTER.install(context / "packages", self.client.info()["Architecture"])
+
+        return self.build("jupyter", {"SANDBOX": self.sandbox()}, JUPYTER.digest(), install)
+
+    def with_programs(self, parent: str, packages: tuple[str, ...]) -> str:
+        return self.build("programs", {"PARENT": parent, "PACKAGES": " ".join(packages)}) if packages else parent
 
     def range(self, service: Requirements) -> str:
         tools = self.build("range", {"BASE": self.base()})
@@ -96,7 +116,8 @@ class Images:
 
     def _with_packages(self, parent: str, folder: str, requirements: Requirements) -> str:
         def install(context: Path) -> None:
-            requirements.install(context / "packages", self.client.info()["Architecture"])
+            builder = Builder(self.client, self.builder)
+            requirements.install(context / "packages", self.client.info()["Architecture"], builder)
 
         return self.build("environment", {"PARENT": parent, "FOLDER": folder}, requirements.digest(), install)
 

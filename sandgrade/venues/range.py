@@ -4,7 +4,7 @@ import io
 import logging
 import tarfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from importlib.resources import files
 from pathlib import Path
@@ -65,6 +65,11 @@ class Range:
             self._messages = self._stream.messages()
             self._stream.send(msgspec.to_builtins(spec.platform))
             self._stack = stack.pop_all()
+
+    def add_modules(self, sources: list[Path]) -> None:
+        """Let services import these files and packages."""
+        if sources:
+            self._client.api.put_archive(self.id, "/srv", _library((path.name, path) for path in sources))
 
     def run(self, order: Order, project: Project) -> Iterator[Message]:
         """Run one job, and give what the range tells of it."""
@@ -146,14 +151,19 @@ class Range:
 
 def _own_code() -> bytes:
     """The installed package, in the shape that it has in a wheel."""
+    folders = ("sandgrade", *(f"sandgrade.{name}" for name in CONTENT_FOLDERS))
+    return _library((folder.replace(".", "/"), Path(str(files(folder)))) for folder in folders)
+
+
+def _library(sources: Iterable[tuple[str, Path]]) -> bytes:
     packed = io.BytesIO()
 
     def readable(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
         return None if "__pycache__" in entry.name else entry.replace(uid=0, gid=0, mode=0o755, deep=False)
 
     with tarfile.open(fileobj=packed, mode="w", dereference=True) as archive:
-        for folder in ("sandgrade", *(f"sandgrade.{name}" for name in CONTENT_FOLDERS)):
-            archive.add(Path(str(files(folder))), f"lib/{folder.replace('.', '/')}", filter=readable)
+        for name, source in sources:
+            archive.add(source, f"lib/{name}", filter=readable)
     return packed.getvalue()
 
 

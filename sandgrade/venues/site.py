@@ -24,6 +24,8 @@ class Subject(Struct, frozen=True):
 
     target: str
     options: dict[str, Any] = {}
+    paths: tuple[str, ...] = ()
+    """The project's folders that its own packages are imported from."""
 
 
 class Order(Struct, frozen=True, kw_only=True):
@@ -36,6 +38,7 @@ class Order(Struct, frozen=True, kw_only=True):
     env: dict[str, str]
     distributions: tuple[str, ...]
     """The libraries whose versions the report gives, beside AutoGen's."""
+    preload: tuple[str, ...] = ()
     profile: Profile
     only: tuple[str, ...]
     stand_ins: tuple[str, ...]

@@ -58,7 +58,7 @@ def prepared_job(order: Order, decoys: Decoys) -> Iterator[Site]:
         **{name: value for value, name in canaries.variables.items()},
     }
     account = {"user": layout.ACCOUNT, "extra_groups": [grp.getgrnam("docker").gr_gid], "cwd": sockets}
-    preload = PRELOAD + (PRELOAD_FOR_PROJECTS if order.config.deployment.target else ())
+    preload = PRELOAD + order.preload + (PRELOAD_FOR_PROJECTS if order.config.deployment.target else ())
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, job, ignore_errors=True)
         python = layout.SERVICE_PYTHON

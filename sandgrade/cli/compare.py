@@ -1,0 +1,46 @@
+"""Set targets or stored reports side by side, with their differences first.
+
+It is not a gate: the exit status is 0 whatever the grades, and 2 if a target could not be graded.
+"""
+
+import argparse
+import importlib
+
+from sandgrade.cli.common import PROFILES, add_out, at_least, terminal
+from sandgrade.errors import SetupError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "targets",
+        nargs="*",
+        metavar="TARGET_OR_REPORT",
+        help="whatever `run` takes, a report.json or a compare.json, or the folder that holds one",
+    )
+    parser.add_argument("--all-backends", action="store_true", help="add every backend that is installed")
+    parser.add_argument("--profile", type=str.lower, choices=PROFILES, help="default: each config's, or baseline")
+    parser.add_argument("--only", action="append", default=[], metavar="GLOB", help="run only these checks; repeatable")
+    parser.add_argument("--jobs", type=at_least(1), metavar="N", help="how many checks run at once")
+    add_out(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from sandgrade.backends import available
+    from sandgrade.compare_inputs import resolve_entrants
+    from sandgrade.compare_run import compare
+    from sandgrade.model import Profile
+
+    typed = {target.lower() for target in arguments.targets}
+    others = sorted(available().keys() - typed) if arguments.all_backends else []
+    if not (entrants := resolve_entrants([*arguments.targets, *others])):
+        raise SetupError(
+            "There is nothing to compare.",
+            "Name some targets or reports, as in `sandgrade compare autogen-docker hardened-docker`.",
+        )
+    profile = Profile(arguments.profile) if arguments.profile else None
+    with terminal().progress() as progress:
+        matrix = compare(
+            entrants, arguments.out, progress, profile=profile, only=tuple(arguments.only), jobs=arguments.jobs
+        )
+    importlib.import_module("sandgrade.reports.compare_terminal").show(matrix, arguments.out)
+    return 2 if matrix.unstarted else 0
