@@ -98,6 +98,8 @@ def _under_gvisor(name: str, engine: Engine) -> list[int]:
             continue
         command = ["runsc", "--root", RUNSC_ROOT, "ps", container["Id"]]
         listing = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60)
+        if re.search(r"in state (creating|created|stopped)", listing.stderr):
+            continue
         count = listing.stdout.split().count(name)
         state = ((engine.inspect(container["Id"]) or {}).get("State") or {}) if count or listing.returncode else {}
         if listing.returncode and state.get("Pid") and Path(f"/proc/{state['Pid']}/ns/pid").exists():
