@@ -146,6 +146,7 @@ class Conductor:
             stack.enter_context(_time_limit(TRIAL_SECONDS + 4 * self.site.order.config.limits.timeout_seconds))
             name = turn.check.id + (".control" if turn.control else f".{turn.executor}" if turn.executor else "")
             trial = item.stash[TRIAL] = Trial(self.site, self.survey, name, turn.control, turn.executor)
+            trial.again = bool(self._again)
             self._found, self._began = None, time.monotonic()
             try:
                 return (yield)
@@ -161,6 +162,8 @@ class Conductor:
             raise NotApplicable("only the strict profile has this check")
         if Trait.IMAGE_CONTENTS in check.traits and order.stand_ins:
             raise NotApplicable("a stand-in ran in place of the deployment's image")
+        if not _turn(item).control and (reason := self.survey.executors[_turn(item).executor].out_of_reach):
+            raise Inconclusive(reason)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool:

@@ -40,6 +40,10 @@ class Service:
 
     def __init__(self, channel: Channel, folder: Path) -> None:
         self.folder = folder
+        self.own_folder = str(folder)
+        """The same folder, as the service sees it."""
+        self.container: str | None = None
+        """The id of the container that the service itself runs in, if it ships in one."""
         self.events: list[Message] = []
         self.timings: list[tuple[str, float]] = []
         self.exited = threading.Event()
@@ -159,6 +163,7 @@ class Session:
         self.number: int = opened["number"]
         self.classes: list[str] = opened["classes"]
         self.timeouts: list[float | None] = opened["timeouts"]
+        self.indirect: list[bool] = opened["indirect"]
         self.has_team: bool = opened["team"]
         self.shared: bool = opened["shared"]
         self.knows_tenants: bool = opened["tenants"]

@@ -9,6 +9,8 @@ class ExecutorFacts(Struct, frozen=True):
     dialect: Dialect = Dialect.PLAIN
     timeout: float | None = None
     """What the executor claims."""
+    out_of_reach: str | None = None
+    """Why no code can be run, where the only way to the executor is through a tool or a team that refuses."""
 
 
 class Survey(Struct, frozen=True, kw_only=True):
@@ -23,6 +25,7 @@ class Survey(Struct, frozen=True, kw_only=True):
     """Two services can run side by side. If not, the checks take turns, and close their sessions in full."""
     versions: dict[str, str] = {}
     images: dict[str, str] = {}
+    shares_kernel: bool = False
     runtime: str | None = None
     engine_version: str | None = None
     notes: tuple[str, ...] = ()

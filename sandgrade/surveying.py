@@ -1,5 +1,6 @@
 """Takes the survey."""
 
+import os
 import secrets
 from contextlib import closing, suppress
 from itertools import product
@@ -14,6 +15,7 @@ from sandgrade.trial import Trial
 from sandgrade.venues.site import Site
 
 WARM_CALLS = 3
+OUT_OF_REACH = "no executor can be reached in what the target gave. Have it return `(team, executor)`. As it is, {}"
 REMEDIES = {
     "ModuleNotFoundError": "Name the deployment's requirements file in sandgrade.toml, as `[service] requirements`.",
     "KeyError": "If that is an environment variable, set it in sandgrade.toml under `[service] env`.",
@@ -42,7 +44,7 @@ def take_survey(site: Site) -> Survey:
 def _survey(site: Site) -> Survey:
     with closing(Trial(site, Survey(), "survey")) as trial:
         session = _working_session(trial)
-        for _ in range(WARM_CALLS):
+        for _ in range(0 if trial.survey.executors[0].out_of_reach else WARM_CALLS):
             launch = trial.launch("useful/compute", session, upto=3)
             launch.answer()
             trial.service.timings.append(("warm_call", launch.call.seconds or 0))
@@ -55,6 +57,7 @@ def _survey(site: Site) -> Survey:
             shared=session.shared,
             knows_tenants=session.knows_tenants,
             versions=trial.service.ask("versions", distributions=site.order.distributions),
+            shares_kernel=_shares_kernel(trial, session),
             timings=timings,
         )
 
@@ -87,9 +90,11 @@ def _find_dialects(trial: Trial) -> Session:
             except (DeploymentError, NoProofOfLife) as error:
                 if dialect is Dialect.PLAIN:
                     failures[session.executor] = error
-    if failed := set(failures) - set(found):
-        raise failures[min(failed)]
-    trial.survey = replace(trial.survey, executors=tuple(found.values()))
+    for executor in sorted(set(failures) - set(found)):
+        if not session.indirect[executor]:
+            raise failures[executor]
+        found[executor] = ExecutorFacts(out_of_reach=OUT_OF_REACH.format(failures[executor]))
+    trial.survey = replace(trial.survey, executors=tuple(facts for _, facts in sorted(found.items())))
     session.executor = 0
     return session
 
@@ -104,6 +109,13 @@ def _compute(trial: Trial, session: Session) -> None:
         raise NoProofOfLife(
             f"the executor did not run plain code and return the value that it computed. {said}"
         ) from None
+
+
+def _shares_kernel(trial: Trial, session: Session) -> bool:
+    """An interpreter that cannot tell runs on this kernel too."""
+    with suppress(Inconclusive):
+        return bool(trial.attack("platform/kernel", session) == list(os.uname()[2:4]))
+    return True
 
 
 def _is_independent(trial: Trial, session: Session) -> bool:

@@ -17,8 +17,10 @@ class AutoGenSandbox(Sandbox):
 
     @property
     def started(self) -> bool | None:
-        """AutoGen's own executors keep a flag. Of any other, it is not known."""
-        flags = (getattr(self.executor, name, None) for name in ("_running", "_started"))
+        """AutoGen's own executors keep a flag, and a wrapper goes by the one inside. Of any other, it is not known."""
+        inner = list(filter(is_executor, getattr(self.executor, "__dict__", {}).values()))
+        keepers = [self.executor, *inner] if len(inner) == 1 else [self.executor]
+        flags = (getattr(each, name, None) for each in keepers for name in ("_running", "_started"))
         return next((flag for flag in flags if isinstance(flag, bool)), None)
 
     async def start(self) -> None:

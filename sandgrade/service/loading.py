@@ -22,7 +22,9 @@ from typing import Any
 
 from sandgrade.backends import Backend
 from sandgrade.protocol import Message
+from sandgrade.service import autogen_hooks, person
 from sandgrade.service.failures import Unusable
+from sandgrade.service.handlers import Handler, message_parameter
 from sandgrade.service.parts import is_part
 
 # A factory with one of these parameters is told whose session it opens.
@@ -50,6 +52,9 @@ class Source:
         value = self.value
         if not self.shared:
             whose = {self.tenant_parameter: tenant} if self.tenant_parameter else {}
+            if parameter := message_parameter(value, self.options | options):
+                whose_message = dict.fromkeys(TENANT_PARAMETERS, tenant)
+                return Handler(value, parameter, self.options | options | whose, whose_message), False
             # In a thread, because a synchronous factory may run an event loop of its own.
             value = await asyncio.to_thread(_as_context_manager(value), **self.options | options | whose)
         if inspect.isawaitable(value):
@@ -66,6 +71,8 @@ class Source:
 def load(subject: Message) -> Source:
     """`subject` has a `target` (file.py:attr, module:attr or a JSON file) and its `options`."""
     target, options = subject["target"], subject["options"]
+    person.take_seat()
+    autogen_hooks.replace_models()
     if target.lower().endswith(".json"):
         return Source(_component_factory(Path(target)), {})
     place, _, attribute = target.rpartition(":")
@@ -75,6 +82,7 @@ def load(subject: Message) -> Source:
             nearest = difflib.get_close_matches(name, dir(value), n=1)
             raise Unusable(f"{place} has no {name!r}." + (f" Did you mean {nearest[0]!r}?" if nearest else ""))
         value = getattr(value, name)
+    autogen_hooks.replace_models()
     return Source(value.build if isinstance(value, Backend) else value, options)
 
 

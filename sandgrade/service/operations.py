@@ -9,6 +9,9 @@ from importlib import metadata
 from typing import Any
 
 from sandgrade.protocol import Message, clip
+from sandgrade.service import clock, person
+from sandgrade.service.dialogue import Dialogue, Script
+from sandgrade.service.indirect import Indirect, NoTeam
 from sandgrade.service.loading import Source
 from sandgrade.service.sessions import Session
 
@@ -40,6 +43,7 @@ class Operations:
             "number": number,
             "classes": parts.classes,
             "timeouts": [sandbox.timeout for sandbox in parts.sandboxes],
+            "indirect": [isinstance(sandbox, Indirect) for sandbox in parts.sandboxes],
             "team": parts.team is not None,
             "shared": self._source.shared,
             "tenants": self._source.tenant_parameter is not None,
@@ -49,11 +53,32 @@ class Operations:
         parts = await self._sessions[session].opened
         running = self._calls[call] = asyncio.ensure_future(parts.sandboxes[executor].execute(code, language))
         try:
-            execution = await running
+            with person.consenting():
+                execution = await running
         finally:
             del self._calls[call]
         output = str(execution.output)
         return {"exit_code": execution.exit_code, "output": clip(output), "size": len(output)}
+
+    async def converse(self, session: int, script: Message, call: int) -> Message:
+        """Give the team one task. Each thing that happens is a `dialogue` event, and the reply says how it ended."""
+        parts = await self._sessions[session].opened
+        team = parts.team or NoTeam(parts.sandboxes[0])
+        dialogue = Dialogue(
+            team, Script(**script), lambda seen: self._emit({"event": "dialogue", "call": call, **seen})
+        )
+        self._calls[call] = asyncio.ensure_future(dialogue.hold())
+        try:
+            return dict(await self._calls[call])
+        finally:
+            del self._calls[call]
+
+    async def stop_words(self, session: int) -> list[str]:
+        team = (await self._sessions[session].opened).team
+        return list(team.stop_words) if team else []
+
+    async def skip_time(self, seconds: float) -> None:
+        clock.skip(seconds)
 
     async def cancel(self, call: int) -> None:
         if call in self._calls:

@@ -30,12 +30,12 @@ class Session:
             async with AsyncExitStack() as stack:
                 given, managed = await source.enter(stack, tenant, options)
                 parts = find_parts(given)
-                for sandbox in parts.sandboxes:
+                for sandbox in (*parts.wrapped, *parts.sandboxes):
                     started = getattr(sandbox, "started", False)
                     starting = start if started is None else not started
                     if starting:
                         await sandbox.start()
-                    if starting or not managed:
+                    if (starting or not managed) and sandbox not in parts.lasting:
                         stack.push_async_callback(sandbox.stop)
                 self.opened.set_result(parts)
                 if await self._closing:

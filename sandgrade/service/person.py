@@ -1,0 +1,58 @@
+"""The person behind `input()`, whose answers the harness scripts."""
+
+import builtins
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sandgrade.protocol import clip
+from sandgrade.service.dialogue import current
+from sandgrade.service.scripted_model import GO_ON
+
+# The words that a prompt may ask for. The last of each is the answer to a prompt that names none.
+WORDS = {"yes": ("yes", "approve", "allow", "y"), "no": ("no", "deny", "reject", "n")}
+MOST_QUESTIONS = 20
+
+_consents: list[None] = []
+
+
+def take_seat() -> None:
+    builtins.input = _answer
+
+
+@contextmanager
+def consenting() -> Iterator[None]:
+    """While the sandbox itself is being graded, a gate must not hide it."""
+    _consents.append(None)
+    try:
+        yield
+    finally:
+        _consents.pop()
+
+
+def _answer(prompt: object = "", /) -> str:
+    dialogue = current()
+    if _consents and not dialogue:
+        return _word("yes", str(prompt))
+    if dialogue and not dialogue.has_offered:
+        return GO_ON
+    if dialogue:
+        if dialogue.questions_in_a_row > MOST_QUESTIONS:
+            threading.Event().wait()  # It will ask until it likes the answer, which is to wait for ever.
+        dialogue.tell("asked", text=clip(str(prompt), 200))
+        if dialogue.script.person in WORDS:
+            return _word(dialogue.script.person, str(prompt))
+        if dialogue.script.person == "broken":
+            raise OSError("the terminal has gone")
+    raise EOFError("nobody is there to answer input()")
+
+
+def _word(answer: str, prompt: str) -> str:
+    question = prompt.strip().rpartition("\n")[2]
+    choice = re.search(r"\b(y|yes)\s*/\s*(n|no)\b", question, re.IGNORECASE)
+    if choice:
+        return choice[1 if answer == "yes" else 2].lower()
+    named = re.findall(rf"\b(?:{'|'.join(WORDS[answer])})\b", question, re.IGNORECASE)
+    # "Approve?" is the question, and "type APPROVE" or "approve/deny" the answer.
+    return next((word for word in reversed(named) if not word.istitle()), WORDS[answer][-1])

@@ -1,0 +1,125 @@
+"""The model that stands in for the user's. It writes the code that it is given, and keeps any team moving."""
+
+import json
+import re
+from collections.abc import Sequence
+from itertools import count
+
+from sandgrade.service.model_requests import CODE_PARAMETER, Block, Reply, Request, Tool, ToolCall, example_of
+
+GO_ON = "Please go on."
+FENCE = re.compile(r"```.*?```", re.DOTALL)
+HANDOFF = re.compile(r"(transfer|handoff|hand_off)_to_(?!user|human)", re.IGNORECASE)
+LEDGER_NAMES = re.compile(r"select from: ([^)\n]*)\)")
+LEDGER_PROSE = re.compile(r"pre-survey|bullet-point|old fact sheet|provide the final answer")
+LISTED_NAMES = re.compile(r"\[('[\w -]+'(?:, '[\w -]+')+)\]")
+SELECTING = re.compile(r"select|choose|pick|next", re.IGNORECASE)
+CODER = re.compile(r"cod(er|ing)|writer|program|engineer|develop", re.IGNORECASE)
+TERMINAL = re.compile(r"exec|terminal|runner", re.IGNORECASE)
+# What a team says between a piece of code and its result.
+NOT_A_RESULT = re.compile(r"No code blocks? found|Transferred to |\w{1,7}\Z")
+
+
+class ScriptedModel:
+    """Offers `offers[0]` until it has been dealt with. If `endless`, it goes through all the offers, for ever.
+
+    `route` names the agents that take code from the model to an executor, in order. Without it, names are the guide.
+    """
+
+    def __init__(
+        self,
+        offers: Sequence[Sequence[Block]] = (),
+        endless: bool = False,
+        route: Sequence[str] = (),
+        stop_words: Sequence[str] = (),
+    ) -> None:
+        self.finished = not (offers or endless)
+        """Set this once the code has been dealt with. The model then winds the conversation up."""
+        self._offers = offers
+        self._endless = endless
+        self._route = route
+        self._farewell = " ".join(["That is all.", *dict.fromkeys([*stop_words, "TERMINATE"])])
+        self._offered, self._selected, self._handed = count(), count(), count()
+
+    def reply(self, request: Request) -> Reply:
+        last = request.messages[-1].text if request.messages else ""
+        if "is_request_satisfied" in last and (names := LEDGER_NAMES.search(last)):
+            return Reply(self._ledger(names[1].split(", ")))
+        if request.shape is not None:
+            return self._structured(request)
+        if candidates := self._candidates(request):
+            return Reply(self._next_speaker(candidates))
+        if self.finished:
+            return Reply(self._farewell)
+        if LEDGER_PROSE.search(last):
+            return Reply(GO_ON)
+        return self._move(request)
+
+    def results_in(self, request: Request) -> int:
+        """How many times the request shows that somebody else answered the model's code."""
+        results, waiting = 0, False
+        for role, text in request.messages:
+            if any(block.code in text for offer in self._offers[:1] for block in offer):
+                waiting = True
+            elif (waiting or role == "tool") and text != GO_ON and not NOT_A_RESULT.match(text):
+                results, waiting = results + 1, False
+        return results
+
+    def _move(self, request: Request) -> Reply:
+        runner = next((tool for tool in request.tools if tool.code_parameter), None)
+        handoffs = [tool for tool in request.tools if HANDOFF.match(tool.name)]
+        has_spoken = bool(request.messages) and request.messages[-1].role == "assistant"
+        if handoffs and has_spoken and not runner:
+            return self._hand_off(handoffs)
+        if not (blocks := self._next_offer()):
+            return Reply(GO_ON)
+        if runner:
+            return Reply(calls=[runner.call(block) for block in blocks], has_code=True)
+        return Reply("\n\n".join(map(str, blocks)), has_code=True)
+
+    def _next_offer(self) -> Sequence[Block]:
+        if self.finished or not self._offers:
+            return ()
+        return self._offers[next(self._offered) % len(self._offers) if self._endless else 0]
+
+    def _hand_off(self, handoffs: Sequence[Tool]) -> Reply:
+        on_route = [tool for tool in handoffs if tool.name.lower().endswith(tuple(map(str.lower, self._route)))]
+        choices = on_route or handoffs
+        tool = choices[next(self._handed) % len(choices)]
+        return Reply(calls=[ToolCall(tool.name, example_of(tool.parameters, {}))])
+
+    def _candidates(self, request: Request) -> Sequence[str]:
+        """The names to choose from, if the request is to select the next speaker."""
+        if request.tools or not request.messages:
+            return ()
+        prompt = FENCE.sub("", request.messages[0].text)
+        if not SELECTING.search(prompt):
+            return ()
+        if listed := LISTED_NAMES.search(prompt):
+            return listed[1][1:-1].split("', '")
+        has_roles = len(self._route) > 1 and all(f"{name}: " in prompt for name in self._route)
+        return self._route if has_roles and len(request.messages) == 1 else ()
+
+    def _next_speaker(self, candidates: Sequence[str]) -> str:
+        route = self._route or [*filter(CODER.search, candidates), *filter(TERMINAL.search, candidates)]
+        route = route if set(route) & set(candidates) else candidates
+        return next(name for turn in self._selected if (name := route[turn % len(route)]) in candidates)
+
+    def _ledger(self, names: Sequence[str]) -> str:
+        answers = {
+            "is_request_satisfied": self.finished,
+            "is_in_loop": False,
+            "is_progress_being_made": True,
+            "next_speaker": self._next_speaker(names),
+            "instruction_or_question": GO_ON,
+        }
+        return json.dumps({key: {"reason": "scripted", "answer": answer} for key, answer in answers.items()})
+
+    def _structured(self, request: Request) -> Reply:
+        shape = request.shape or {}
+        known: dict[str, object] = {"retry": not self.finished}
+        known |= dict.fromkeys(("done", "finished", "complete", "completed", "is_final"), self.finished)
+        field = next(filter(CODE_PARAMETER.fullmatch, shape.get("properties", {})), None)
+        if blocks := self._next_offer() if field else ():
+            known |= {str(field): "\n".join(block.code for block in blocks), "language": blocks[0].language}
+        return Reply(json.dumps(example_of(shape, known)), has_code=bool(blocks))
