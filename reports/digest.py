@@ -1,7 +1,9 @@
 """What every format says about a report, so that they all agree."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -82,20 +84,30 @@ def baseline_heading(baseline: Comparison) -> str:
 
 
 def best_fixes(report: Report, limit: int = 3) -> list[Fix]:
-    """A grade follows the worst breach, so the gravest comes first, and then the one that mends the most."""
+    """A grade follows the worst breach, so the gravest comes first, and then the one that mends the most.
+
+    Fixes that open with the same sentence are one change. What follows that sentence is particular to a check.
+    """
     groups: dict[str, list[Result]] = {}
     for result in by_urgency(report, Verdict.BREACHED):
-        groups.setdefault(result.fix or f"Mend {result.id}.", []).append(result)
+        groups.setdefault(_sentences(result)[0], []).append(result)
 
-    def worth(text: str) -> tuple[int, int]:
-        weights = [WEIGHTS[result.severity] for result in groups[text]]
+    def worth(opening: str) -> tuple[int, int]:
+        weights = [WEIGHTS[result.severity] for result in groups[opening]]
         return max(weights), sum(weights)
 
     fixes, checks = [], report.checks
-    for text in sorted(groups, key=worth, reverse=True)[:limit]:
-        checks = tuple(replace(each, verdict=Verdict.HELD) if each in groups[text] else each for each in checks)
-        fixes.append(Fix(text, tuple(groups[text]), overall_grade(checks), score(checks)))
+    for opening in sorted(groups, key=worth, reverse=True)[:limit]:
+        mended = groups[opening]
+        checks = tuple(replace(each, verdict=Verdict.HELD) if each in mended else each for each in checks)
+        shared = takewhile(lambda versions: len(set(versions)) == 1, zip(*map(_sentences, mended), strict=False))
+        text = " ".join(versions[0] for versions in shared)
+        fixes.append(Fix(text, tuple(mended), overall_grade(checks), score(checks)))
     return fixes
+
+
+def _sentences(result: Result) -> list[str]:
+    return re.split(r"(?<=\.) (?=[A-Z])", result.fix or f"Mend {result.id}.")
 
 
 def account(result: Result) -> str:

@@ -84,7 +84,7 @@ def typical_report():
     }
     others = (
         _result("isolation.process", "held", "critical"),
-        _result("egress.tcp", "breached", fix=no_network),
+        _result("egress.tcp", "breached", fix=f"{no_network} Or drop TCP."),
         _result("egress.allowlist", "granted"),
         _result("platform.memory", "breached"),
         _result("platform.non-root", "breached", "medium"),

@@ -54,6 +54,7 @@ def test_the_best_fixes_take_the_gravest_first_and_count_a_shared_fix_once(make,
         ["egress.tcp", "egress.dns"],
         ["platform.memory"],
     ]
+    assert fixes[1].text == "Start the sandbox with `network_mode='none'`."
     assert [(fix.grade, fix.score) for fix in fixes] == [("D", 61), ("D", 83), ("C", 95)]
 
 
