@@ -48,7 +48,7 @@ class Sighting(Struct, frozen=True):
 
 
 class Candidate(Struct, frozen=True):
-    """Something that a config can name as its target."""
+    """Something that a config can name as its target, or as its script."""
 
     target: str
     part: Part
@@ -157,7 +157,20 @@ class _Module:
             for name, (form, needs) in offered.items()
             if names[name] and name.isidentifier()
         ]
+        self._offer_as_script(names)
         return {name: part for name, part in names.items() if part}
+
+    def _offer_as_script(self, names: dict[str, Part]) -> None:
+        """A module that goes to work on import can be nothing else. One with a main guard is a last resort."""
+        runs_on_import = any(
+            isinstance(node, ast.Call) and ast.unparse(node.func) == "asyncio.run" for node in _statements(self.tree)
+        )
+        if runs_on_import or (any(map(_is_main_guard, self.tree.body)) and not self.candidates):
+            names = dict(names)
+            for node in ast.walk(self.tree):
+                self._bind(node, names)
+            part = max((self._holds(node, names) for node in ast.walk(self.tree)), default=Part.NOTHING)
+            self.candidates = [Candidate(self.file, part, "script")] if part else []
 
     def _result(self, function: Function, outer: dict[str, Part]) -> Part:
         names, result = dict(outer), Part.NOTHING
@@ -215,11 +228,15 @@ class _Module:
 def _statements(scope: ast.AST) -> Iterator[ast.AST]:
     """The nodes that belong to this scope, in order, without those under `if __name__ == "__main__"`."""
     for node in ast.iter_child_nodes(scope):
-        if isinstance(node, ast.If) and "__main__" in ast.unparse(node.test):
+        if _is_main_guard(node):
             continue
         yield node
         if not isinstance(node, Function | ast.ClassDef | ast.Lambda):
             yield from _statements(node)
+
+
+def _is_main_guard(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)
 
 
 def _required(function: Function) -> tuple[str, ...]:

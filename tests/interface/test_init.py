@@ -74,7 +74,9 @@ def test_every_commented_key_works_when_it_is_uncommented(cli):
             "def outer(): return inner()\ndef inner(x): return Box()",
             [("outer", "EXECUTOR", "factory"), ("inner", "EXECUTOR", "factory")],
         ),
-        ("def main():\n    Box().start()\nif __name__ == '__main__':\n    e = Box()", []),
+        ("def main(): Box().start()\nif __name__ == '__main__': main()", [("app.py", "EXECUTOR", "script")]),
+        ("team = MagenticOne(client)\nasyncio.run(team.run())", [("app.py", "TEAM", "script")]),
+        ("def handler(request): Box().start()", []),
     ],
 )
 def test_the_ways_that_people_build_it(tmp_path, source, expected):
@@ -89,6 +91,12 @@ def test_team_json_is_found_and_tests_and_environments_are_not(cli):
     elsewhere = dict.fromkeys(["tests/helpers.py", "env/lib/x.py", ".hidden/x.py"], IMPORT + "e = Box()")
     write(elsewhere | {"team.json": json.dumps(team), "env/pyvenv.cfg": ""})
     assert [(each.target, each.part.name) for each in discover(Path()).candidates] == [("team.json", "TEAM")]
+
+
+def test_a_program_is_named_as_a_script(cli):
+    write({"app.py": IMPORT + "async def main():\n    await Box().start()\nasyncio.run(main())"})
+    cli("init")
+    assert read_config(Path("sandgrade.toml")).deployment.script == ("app.py",)
 
 
 def test_with_no_executor_it_says_so_and_grades_nothing_in_its_place(cli):
