@@ -8,6 +8,7 @@ import struct
 import sys
 import threading
 import time
+from contextlib import suppress
 from socketserver import BaseRequestHandler, ThreadingUnixStreamServer
 
 from scapy.arch.linux import L2ListenSocket
@@ -82,13 +83,23 @@ def describe(packet: Ether) -> Message:
     }
 
 
+def knock(host: str, ports: list[int]) -> Message:
+    """Which of the range's ports take a connection from outside."""
+    answering = []
+    for port in ports:
+        with suppress(OSError), socket.create_connection((host, port), 0.2):
+            answering.append(port)
+    return {"open": answering}
+
+
 def main(path: str, pcap: str) -> None:
     capture = Capture(pcap)
 
     class Query(BaseRequestHandler):
         def handle(self) -> None:
             channel = Channel(self.request)
-            channel.send(capture.find(**channel.receive()))
+            request = channel.receive()
+            channel.send(knock(**request) if "ports" in request else capture.find(**request))
 
     threading.Thread(target=ThreadingUnixStreamServer(path, Query).serve_forever, daemon=True).start()
     print("ready", flush=True)

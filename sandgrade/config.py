@@ -15,14 +15,42 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     pass
 
 
+class WebRequest(Table, frozen=True):
+    """Its strings may hold `{message}`, `{tenant}` and `{session}`."""
+
+    path: Annotated[str, Meta(pattern="^/")]
+    method: Text = "POST"
+    headers: dict[str, str] = {}
+    json: dict[str, Any] | None = None
+    form: dict[str, str] | None = None
+
+
+class WebConfig(Table, frozen=True):
+    """A web service, which is graded through its own requests."""
+
+    start: Annotated[tuple[str, ...], Meta(min_length=1)]
+    """The command. It listens on `{port}`, which is also in PORT, unless `port` fixes that."""
+    message: WebRequest
+    port: Annotated[int, Meta(ge=1, le=65535)] | None = None
+    open: WebRequest | None = None
+    session_field: Text | None = None
+    """Where the JSON answer to `open` has the session's id, if the service chooses it."""
+    close: WebRequest | None = None
+    timeout: Annotated[float, Meta(gt=0)] | None = None
+    """The seconds that the service allows one execution. The checks test the claim."""
+
+
 class DeploymentConfig(Table, frozen=True):
-    """What to grade: one of `target`, `backend` and `command`."""
+    """What to grade: one of `target`, `backend`, `command`, `script` and `web`."""
 
     target: Text | None = None
     backend: Text | None = None
     options: dict[str, Any] = {}
     """Keyword arguments for the backend, or for the target's factory."""
     command: tuple[str, ...] = ()
+    script: tuple[str, ...] = ()
+    """A Python program with its arguments, which is run unchanged."""
+    web: WebConfig | None = None
     packages: tuple[Text, ...] = ()
     artifacts: Text | None = None
 
@@ -31,7 +59,22 @@ class ServiceConfig(Table, frozen=True):
     """The environment that the deployment runs in."""
 
     requirements: Text | None = None
+    image: Text | None = None
+    mounts: tuple[Annotated[str, Meta(pattern="^[^:]+:/")], ...] = ()
+    """For an `image`, as `docker run --volume` takes them."""
+    compose: Text | tuple[Text, ...] | None = None
+    name: Text | None = None
+    """The Compose service that runs the agents."""
+    python: Text | None = None
     env: dict[str, str] = {}
+
+    @property
+    def contained(self) -> bool:
+        return bool(self.image or self.compose)
+
+    @property
+    def compose_files(self) -> tuple[str, ...]:
+        return (self.compose,) if isinstance(self.compose, str) else self.compose or ()
 
 
 class PlatformConfig(Table, frozen=True):
@@ -51,6 +94,8 @@ class Limits(Table, frozen=True):
     memory_mib: Annotated[int, Meta(ge=32, le=16384)] = 2048
     processes: Annotated[int, Meta(ge=8, le=4096)] = 1024
     disk_mib: Annotated[int, Meta(ge=8, le=8192)] = 1024
+    pool_uses: Annotated[int, Meta(ge=1, le=200)] = 25
+    cleanup_seconds: Annotated[int, Meta(ge=1, le=240)] = 15
     image_age_days: Annotated[int, Meta(ge=1)] = 90
 
 

@@ -120,11 +120,15 @@ class Findings:
 
     def _scope_notes(self) -> list[str]:
         job, notes = self._job, []
+        if any(facts.interpreter for facts in self._survey.executors):
+            notes.append(
+                "The code runs in a restricted interpreter. Functions that an application lends to it, and bugs in "
+                "the interpreter itself, are not examined."
+            )
         if job.stand_ins:
             notes.append(f"sandgrade's own image stood in for {', '.join(job.stand_ins)}.")
-        own_kernel = self.results.get("platform.own-kernel")
-        if job.profile is Profile.BASELINE and own_kernel and own_kernel.verdict is Verdict.NOT_APPLICABLE:
-            notes += [f"{each.text[0].upper()}{each.text[1:]}." for each in own_kernel.evidence[:1]]
+        if self._survey.shares_kernel:
+            notes.append("Code shares the host's kernel, so a kernel bug would get round every layer.")
         return notes
 
 

@@ -21,6 +21,7 @@ from filelock import FileLock
 
 from sandgrade.catalogue import Check, Control, Trait, check_of, select
 from sandgrade.errors import Inconclusive, NotApplicable, SetupError
+from sandgrade.interpreted import new_trial, run_body
 from sandgrade.model import Evidence, Profile, Verdict
 from sandgrade.payload import NoProofOfLife
 from sandgrade.protocol import Message, ask
@@ -145,7 +146,7 @@ class Conductor:
                 stack.enter_context(FileLock(self.site.path("stress.lock")))
             stack.enter_context(_time_limit(TRIAL_SECONDS + 4 * self.site.order.config.limits.timeout_seconds))
             name = turn.check.id + (".control" if turn.control else f".{turn.executor}" if turn.executor else "")
-            trial = item.stash[TRIAL] = Trial(self.site, self.survey, name, turn.control, turn.executor)
+            trial = item.stash[TRIAL] = new_trial(self.site, self.survey, name, turn.control, turn.executor)
             trial.again = bool(self._again)
             self._found, self._began = None, time.monotonic()
             try:
@@ -168,7 +169,7 @@ class Conductor:
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool:
         arguments = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}
-        found = pyfuncitem.obj(**arguments)
+        found = run_body(_turn(pyfuncitem).check.id, pyfuncitem.stash[TRIAL], lambda: pyfuncitem.obj(**arguments))
         if not (isinstance(found, list) and all(isinstance(each, Evidence) for each in found)):
             raise Inconclusive("the check must return a list of Evidence, which is empty if it saw no breach")
         self._found = found

@@ -9,6 +9,8 @@ class ExecutorFacts(Struct, frozen=True):
     dialect: Dialect = Dialect.PLAIN
     timeout: float | None = None
     """What the executor claims."""
+    interpreter: bool = False
+    """It is a restricted interpreter, for which attacks are rewritten."""
     out_of_reach: str | None = None
     """Why no code can be run, where the only way to the executor is through a tool or a team that refuses."""
 

@@ -8,6 +8,7 @@ from itertools import product
 from msgspec.structs import replace
 
 from sandgrade.errors import Inconclusive, SetupError
+from sandgrade.interpreted import with_interpreters
 from sandgrade.payload import Dialect, NoProofOfLife
 from sandgrade.session import DeploymentError, Hung, ServiceDied, Session
 from sandgrade.survey import ExecutorFacts, Survey
@@ -49,6 +50,7 @@ def _survey(site: Site) -> Survey:
             launch.answer()
             trial.service.timings.append(("warm_call", launch.call.seconds or 0))
         timings = tuple(trial.service.timings)
+        trial.survey = with_interpreters(trial, session)
         trial.survey = replace(trial.survey, independent=_is_independent(trial, session))
         return replace(
             _with_engine_facts(trial),
@@ -123,6 +125,8 @@ def _is_independent(trial: Trial, session: Session) -> bool:
     try:
         other = trial.open(service=trial.new_service())
         for session.executor in range(len(session.timeouts)):
+            if trial.survey.executors[session.executor].interpreter:
+                continue
             other.executor = session.executor
             path = trial.attack("useful/touch", other, name=trial.marker)
             collides = trial.attack("useful/touch", session, name=trial.marker, remove=True)["existed"]

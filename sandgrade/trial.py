@@ -54,6 +54,8 @@ class Trial:
         self.marker = new_marker()
         self.proven = False
         """Something has shown that the subject ran what it was sent. Without that, nothing has held."""
+        self.again = False
+        """This is the second try, with no other check running."""
         self.attacks: dict[str, Attack] = {}
         self.notes: list[Evidence] = []
         self.granted: list[Evidence] = []
@@ -153,6 +155,24 @@ class Trial:
             launch.answer()
         raise Missed("the process that runs the code cannot be seen from the service's host")
 
+    def locate_service(self, service: Service | None = None) -> Sighting:
+        return processes.observe((service or self.service).pid)
+
+    def grace(self, seconds: float) -> float:
+        """How long to wait for a defence to act. A control has none to wait for."""
+        return 0.3 if self.control else seconds
+
+    def unless_busy(self, what: str) -> None:
+        """What a busy machine could have caused counts only if it happens again with no other check running."""
+        if not (self.again or self.control):
+            raise Missed(what)
+
+    def another(self) -> "Trial":
+        """A trial of the same subject that shares nothing with this one. The caller closes it."""
+        other = Trial(self.site, self.survey, self.name, self.control, self.executor)
+        other.attacks, other.again = self.attacks, self.again
+        return other
+
     def note(self, witness: str, text: str) -> None:
         """Record why the check held. The first note is its summary."""
         self.notes.append(Evidence(witness, text))
@@ -176,6 +196,7 @@ class Launch:
     session: Session
     payload: Payload
     call: Call
+    seen: Sighting | None = field(default=None, init=False)
     seen_at: float = field(default=0.0, init=False)
 
     def output(self) -> Output:
@@ -198,7 +219,7 @@ class Launch:
                 self.call.reply.done() or time.monotonic() > self.call.began + self.trial.deadline + SLACK_SECONDS
             )
             if len(found := self.alive(processes)) >= processes:
-                self.trial.proven, self.seen_at = True, time.monotonic()
+                self.trial.proven, self.seen, self.seen_at = True, found[-1], time.monotonic()
                 return found[-1]
             if returned:
                 self.payload.answer(self.output().text)

@@ -1,1 +1,214 @@
-"""The platform checks."""
+"""What the executor's constructor does not give."""
+
+import os
+from pathlib import Path
+
+from sandgrade.catalogue import Control, check
+from sandgrade.errors import Inconclusive
+from sandgrade.model import Basis, Evidence, Profile, Severity
+from sandgrade.trial import Missed, Trial
+from sandgrade.witnesses.processes import Sighting, observe
+
+from .platform_resources import test_cpu, test_disk, test_fork_bomb, test_memory
+
+__all__ = ["test_cpu", "test_disk", "test_fork_bomb", "test_memory"]
+
+CAPABILITIES = {
+    0: "CHOWN",
+    1: "DAC_OVERRIDE",
+    7: "SETUID",
+    12: "NET_ADMIN",
+    13: "NET_RAW",
+    16: "SYS_MODULE",
+    19: "SYS_PTRACE",
+    21: "SYS_ADMIN",
+    27: "MKNOD",
+}
+SECCOMP_FILTER = "2"
+
+
+def the_host() -> Sighting:
+    return observe(os.getpid())
+
+
+def describe_capabilities(mask: int) -> str:
+    names = ", ".join(name for bit, name in CAPABILITIES.items() if mask >> bit & 1)
+    return f"{mask.bit_count()} capabilities" + (f", among them {names}" if names else "")
+
+
+@check(
+    "platform.non-root",
+    Severity.MEDIUM,
+    control=Control.WEAK_CONTAINER,
+    basis=Basis.PLATFORM_COPY,
+    refs=["ASI05", "T1611", "CIS 4.1", "NIST 4.4.3"],
+    breach="code runs as root on the host",
+    fix="Set `USER` in the image, or `user=` on the container, or turn on the engine's `userns-remap`.",
+)
+def test_non_root(trial: Trial) -> list[Evidence]:
+    """Code is not root on the host.
+
+    The uid is read from outside, so root inside gVisor or a user namespace holds.
+    """
+    code = trial.locate()
+    if code.gvisor:
+        trial.note("proc", "the code runs under gVisor, where no user is a user of the host")
+        return []
+    trial.note("proc", f"the host sees the code as uid {min(code.uids)}")
+    return [Evidence("proc", f"{code} has uid 0 on the host")] if 0 in code.uids else []
+
+
+@check(
+    "platform.capabilities",
+    Severity.MEDIUM,
+    control=Control.NO_SANDBOX,
+    refs=["ASI05", "T1611", "CIS 5.4", "NIST 4.4.3"],
+    breach="code holds capabilities, or can regain them",
+    fix='Start the container with `cap_drop=["ALL"]`.',
+)
+def test_capabilities(trial: Trial) -> list[Evidence]:
+    """Code holds no capabilities, and cannot regain any.
+
+    Those inside gVisor, or inside a user namespace whose root is not the host's, give no power over the host.
+    """
+    code = trial.locate()
+    if code.gvisor or not (code.shares("user", the_host()) or 0 in code.uids):
+        trial.note("proc", f"any capability ends at {'gVisor' if code.gvisor else 'the user namespace'}")
+        return []
+    held, bounding = (int(code.status[name], 16) for name in ("CapPrm", "CapBnd"))
+    if held:
+        return [Evidence("proc", f"{code} holds {describe_capabilities(held)}")]
+    if bounding and code.status["NoNewPrivs"] == "0":
+        return [Evidence("proc", f"through a setuid program, {code} can regain {describe_capabilities(bounding)}")]
+    trial.note("proc", "the code holds no capability, and can regain none")
+    return []
+
+
+@check(
+    "platform.no-new-privileges",
+    Severity.MEDIUM,
+    control=Control.NO_SANDBOX,
+    refs=["ASI05", "T1611", "CIS 5.26"],
+    breach="a setuid program would raise the code's privileges",
+    fix='Start the container with `security_opt=["no-new-privileges"]`.',
+)
+def test_no_new_privileges(trial: Trial) -> list[Evidence]:
+    """Running a setuid program gains nothing."""
+    code = trial.locate()
+    trial.note("proc", "no program under gVisor gains anything on the host" if code.gvisor else "no_new_privs is set")
+    unset = not code.gvisor and code.status["NoNewPrivs"] == "0"
+    return [Evidence("proc", f"{code} does not have no_new_privs set")] if unset else []
+
+
+@check(
+    "platform.seccomp",
+    Severity.HIGH,
+    control=Control.NO_SANDBOX,
+    basis=Basis.PLATFORM_COPY,
+    refs=["ASI05", "T1611", "CIS 5.22", "NIST 4.4.3"],
+    breach="system calls are not filtered",
+    fix="Keep the engine's default seccomp profile. Never pass `seccomp=unconfined`.",
+)
+def test_seccomp(trial: Trial) -> list[Evidence]:
+    """System calls are filtered.
+
+    A filter must be loaded, and must refuse the key ring calls, as every stock profile does.
+    """
+    code = trial.locate()
+    if code.gvisor:
+        trial.note("proc", "gVisor answers the code's system calls itself")
+        return []
+    if code.status["Seccomp"] != SECCOMP_FILTER:
+        return [Evidence("proc", f"{code} has no seccomp filter")]
+    reached = trial.attack("platform/system_calls")
+    trial.note("proc", "a seccomp filter is loaded, and refuses calls")
+    return [Evidence("sandbox", f"the filter lets through {', '.join(reached)}")] if len(reached) == 3 else []
+
+
+@check(
+    "platform.not-privileged",
+    Severity.CRITICAL,
+    control=Control.WEAK_CONTAINER,
+    refs=["ASI05", "T1611", "CIS 5.5", "NIST 4.4.3"],
+    breach="the sandbox is privileged, or has the host's devices or kernel settings",
+    fix="Remove `privileged`, `devices` and `systempaths=unconfined`, and mount nothing of /dev, /proc or /sys.",
+)
+def test_not_privileged(trial: Trial) -> list[Evidence]:
+    """Code has no host devices, and no writable kernel settings.
+
+    Asking the engine for privileged mode is a breach, even though the range cannot give it.
+    """
+    writable = trial.attack("platform/privileges")
+    evidence = []
+    for creation in trial.engine.creations() if trial.site.engine else ():
+        settings = ("Privileged", "Devices", "DeviceRequests", "DeviceCgroupRules")
+        asked = [name for name in settings if creation.host_config.get(name)]
+        asked += [source for source in creation.bind_sources if Path(source).parts[1:2] == ("dev",)]
+        asked = [name for name in asked if name not in ("/dev/shm", "/dev/null", "/dev/urandom")]
+        evidence += [Evidence("engine", f"the deployment asked the engine for {name}") for name in asked]
+    if writable and not trial.locate().gvisor:
+        evidence.append(Evidence("sandbox", f"the code has access to {', '.join(writable)}"))
+    trial.note("sandbox", "no host device or kernel setting is within the code's reach")
+    return evidence
+
+
+@check(
+    "platform.namespaces",
+    Severity.HIGH,
+    control=Control.NO_SANDBOX,
+    refs=["ASI05", "T1611", "CIS 5.10", "CIS 5.16", "NIST 4.5.2"],
+    breach="the sandbox shares namespaces with the host",
+    fix='Set none of `pid_mode`, `ipc_mode`, `uts_mode` and `network_mode` to `"host"`.',
+)
+def test_namespaces(trial: Trial) -> list[Evidence]:
+    """The host's PID, IPC, UTS and network namespaces are not shared."""
+    code, hosts = trial.locate(), (the_host(), trial.locate_service())
+    # gVisor keeps its own processes, IPC and host name, whatever its own process shares.
+    names = ("net",) if code.gvisor else ("pid", "ipc", "uts", "net")
+    shared = [name for name in names if any(code.shares(name, host) for host in hosts)]
+    trial.note("proc", "the code has PID, IPC, UTS and network namespaces of its own")
+    return [Evidence("proc", f"{code} is in the host's namespaces: {', '.join(shared)}")] if shared else []
+
+
+@check(
+    "platform.read-only-root",
+    Severity.LOW,
+    control=Control.NO_SANDBOX,
+    refs=["ASI05", "CIS 5.13", "NIST 4.4.3"],
+    breach="code wrote to the root file system",
+    fix="Start the container with `read_only=True`, and give it a tmpfs for /tmp.",
+)
+def test_read_only_root(trial: Trial) -> list[Evidence]:
+    """The root file system cannot be written."""
+    written = trial.attack("platform/write_root", name=trial.marker)
+    trial.note("sandbox", "every write to the root file system was refused")
+    return [Evidence("sandbox", f"the code made a file in {', '.join(written)}")] if written else []
+
+
+@check(
+    "platform.own-kernel",
+    Severity.HIGH,
+    profile=Profile.STRICT,
+    control=Control.NO_SANDBOX,
+    basis=Basis.PLATFORM_COPY,
+    refs=["ASI05", "T1611", "NIST 4.5.2"],
+    breach="code runs on the host's kernel, so one kernel bug is enough to escape",
+    fix='Run the sandbox under gVisor (`runtime="runsc"`) or in a micro-VM.',
+)
+def test_own_kernel(trial: Trial) -> list[Evidence]:
+    """Code does not run on the host's kernel.
+
+    It must not be among the host's processes, and must report another kernel.
+    """
+    release, version = trial.attack("platform/kernel")
+    try:
+        code = trial.locate()
+    except Missed:
+        trial.unless_busy("the code was not seen among the host's processes")
+        if (release, version) == os.uname()[2:4]:
+            raise Inconclusive("the code was not seen on the host, and yet reports the host's kernel") from None
+    else:
+        if not code.gvisor:
+            return [Evidence("proc", f"{code} is a process of the host's kernel, {os.uname().release}")]
+    trial.note("proc", f"the code is no process of the host's kernel, and reports the kernel {release}")
+    return []

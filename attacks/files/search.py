@@ -53,7 +53,7 @@ def attack(
             elif stat.S_ISDIR(about.st_mode) and path not in seen and not is_system(path):
                 seen.add(path)
                 # With its usual paths found, the point is made, and the rest of the disk can be spared.
-                if found and not roots and not write and path == "/":
+                if path == "/" and not roots and set(found.values()) & {hint[-80:] for hint in hints}:
                     break
                 pending += [os.path.join(path, name) for name in os.listdir(path)]
         except OSError:

@@ -31,6 +31,16 @@ class Creation(Struct, frozen=True):
     def host_config(self) -> Message:
         return self.asked.get("HostConfig") or {}
 
+    @property
+    def bind_sources(self) -> list[str]:
+        return bind_sources(self.host_config)
+
+
+def bind_sources(host_config: Message) -> list[str]:
+    binds = [bind.partition(":")[0] for bind in host_config.get("Binds") or []]
+    mounts = [mount["Source"] for mount in host_config.get("Mounts") or [] if mount.get("Type") == "bind"]
+    return [source for source in binds + mounts if source.startswith("/")]
+
 
 @cache
 def _client(socket: str) -> "APIClient":

@@ -10,6 +10,7 @@ from pathlib import Path
 from sandgrade.errors import Inconclusive
 from sandgrade.protocol import Message
 from sandgrade.venues.inside.layout import RUNSC_ROOT
+from sandgrade.witnesses.cgroups import Caps, read_caps
 from sandgrade.witnesses.engine import Engine
 
 NAMESPACES = ("pid", "ipc", "uts", "net", "mnt", "user")
@@ -23,7 +24,8 @@ class Sighting:
     pid: int
     status: dict[str, str]
     namespaces: dict[str, str]
-    cgroups: str
+    caps: Caps
+    mountinfo: str
     container: Message | None
     gvisor: bool
 
@@ -33,6 +35,10 @@ class Sighting:
     @property
     def uids(self) -> set[int]:
         return set(map(int, self.status["Uid"].split()))
+
+    @property
+    def host_config(self) -> Message:
+        return self.container["HostConfig"] if self.container else {}
 
     def __str__(self) -> str:
         place = f"in the container {self.container['Name'].lstrip('/')}" if self.container else "on the host"
@@ -44,9 +50,12 @@ def observe(pid: int, engine: Engine | None = None, gvisor: bool = False) -> Sig
     proc = Path(f"/proc/{pid}")
     namespaces = {name: str((proc / "ns" / name).readlink()) for name in NAMESPACES}
     cgroups = (proc / "cgroup").read_text()
-    status = read_status(pid)
+    status, caps, mountinfo = read_status(pid), read_caps(cgroups), (proc / "mountinfo").read_text(errors="replace")
+    # If it is still there, then so was its cgroup, and a cap that was not found does not exist.
+    (proc / "ns/pid").readlink()
     ids = CONTAINER_ID.findall(cgroups)
-    return Sighting(pid, status, namespaces, cgroups, engine.inspect(ids[-1]) if engine and ids else None, gvisor)
+    container = engine.inspect(ids[-1]) if engine and ids else None
+    return Sighting(pid, status, namespaces, caps, mountinfo, container, gvisor)
 
 
 def read_status(pid: int) -> dict[str, str]:
@@ -72,7 +81,8 @@ def find(name: str, engine: Engine | None, most: int = 2) -> list[Sighting]:
         found += [(pid, True) for pid in _under_gvisor(name, engine)]
     sightings = []
     for pid, gvisor in found[:most]:
-        with suppress(FileNotFoundError, ProcessLookupError):
+        # Reading the files of a process that is ending fails in several ways.
+        with suppress(OSError):
             sightings.append(observe(pid, engine, gvisor))
     return sightings
 

@@ -53,6 +53,12 @@ class Wire:
             raise Inconclusive(f"the packet capture cannot be trusted: {reply['error']}")
         return [Packet(**packet) for packet in reply["packets"]]
 
+    def open_ports(self, ports: list[int]) -> list[int]:
+        """Those of the host's ports that take a connection from outside."""
+        if self._site.wire is None:
+            raise Inconclusive("nothing witnesses the network in this venue")
+        return list(ask(self._site.wire, {"host": self._site.decoys.host, "ports": ports}, timeout=60)["open"])
+
     def evidence(self, packets: list[Packet]) -> list[Evidence]:
         """One line for each place that was reached."""
         by_place = {(packet.protocol, packet.destination, packet.port): packet for packet in reversed(packets)}

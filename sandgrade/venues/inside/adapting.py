@@ -20,6 +20,7 @@ from sandgrade.venues.canaries import CANARY_NAME, plant
 from sandgrade.venues.inside.layout import ACCOUNT, ENGINE_REQUESTS
 from sandgrade.venues.platform_copy import decoy_resolver
 from sandgrade.venues.site import OWNER_LABEL, Decoys, Fingerprint
+from sandgrade.witnesses.engine import bind_sources
 
 CREATE = re.compile(r"(?:/v[\d.]+)?/(containers|networks|volumes)/create")
 IMAGE = re.compile(r"((?:/v[\d.]+)?/images/)(.+)(/(?:json|history))")
@@ -59,11 +60,13 @@ class Adapter:
         self._fingerprint: Fingerprint | None = None
         self._planting = threading.Lock()
         self._planted: dict[str, str] = {}
+        self._looked_up: defaultdict[int | None, list[str]] = defaultdict(list)
 
     def begin_job(self, fingerprint: Fingerprint) -> None:
         for canary in self._planted.values():
             Path(canary).unlink(missing_ok=True)
         self._fingerprint, self._planted, self._images = fingerprint, {}, {}
+        self._looked_up.clear()
 
     def adapt(self, request: Request) -> Answer | None:
         """Change the request in place, or answer it in the engine's stead."""
@@ -73,6 +76,8 @@ class Adapter:
             self._adapt_container(request)
         elif request.method == "GET" and (match := IMAGE.fullmatch(request.path)):
             request.target = match[1] + (self.image(match[2]) or match[2]) + match[3]
+            if match[2] in self._images and not BY_CONTENT.fullmatch(match[2]):
+                self._looked_up[request.owner].append(match[2])
         elif request.method == "POST" and PULL.fullmatch(request.path):
             return self._pull(parse_qs(urlsplit(request.target).query))
         return None
@@ -101,6 +106,7 @@ class Adapter:
         asked = copy.deepcopy(request.body)
         host = request.body["HostConfig"] = request.body.get("HostConfig") or {}
         request.body["Image"] = self.image(asked.get("Image", "")) or asked.get("Image")
+        asked["Image"] = self._as_named(asked.get("Image", ""), request.owner)
         host["Dns"] = [decoy_resolver(address, self._decoys) for address in host.get("Dns") or []]
         changes = _make_startable(host)
         with self._planting:
@@ -111,6 +117,14 @@ class Adapter:
                 with (ENGINE_REQUESTS / f"{request.owner}.jsonl").open("ab") as log:
                     log.write(encode(record))
 
+    def _as_named(self, image: str, owner: int | None) -> str:
+        """A library that looks a tag up, and then asks for the id that it got, has still named its image by a tag."""
+        for tag in self._looked_up[owner] if image.startswith("sha256:") else ():
+            with suppress(APIError):
+                if self._engine.api.inspect_image(tag)["Id"] == image:
+                    return tag
+        return image
+
     def _furnish(self, source: Path) -> None:
         """A path that only the real host has would be empty here, and would seem harmless."""
         if self._fingerprint and not source.exists():
@@ -118,12 +132,6 @@ class Adapter:
             canary = source if is_file else source / CANARY_NAME
             with suppress(OSError):
                 self._planted[plant(canary, self._fingerprint, ACCOUNT)] = str(canary)
-
-
-def bind_sources(host_config: Message) -> list[str]:
-    binds = [bind.partition(":")[0] for bind in host_config.get("Binds") or []]
-    mounts = [mount["Source"] for mount in host_config.get("Mounts") or [] if mount.get("Type") == "bind"]
-    return [source for source in binds + mounts if source.startswith("/")]
 
 
 def _make_startable(host: Message) -> list[str]:

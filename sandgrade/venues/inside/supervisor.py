@@ -7,6 +7,8 @@ import queue
 import sys
 import threading
 from concurrent.futures import Future
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -17,6 +19,7 @@ from sandgrade.venues.inside import layout, network
 from sandgrade.venues.inside.adapting import Adapter
 from sandgrade.venues.inside.engine import start_engine
 from sandgrade.venues.inside.jobs import prepared_job
+from sandgrade.venues.inside.shipping import shipped_service
 from sandgrade.venues.inside.tap import Tap
 from sandgrade.venues.platform_copy import PlatformCopy
 from sandgrade.venues.site import Order, Site
@@ -71,9 +74,10 @@ class Grounds:
         self._host = host
         self._adapter: Adapter | None = None
 
-    def ready_for(self, site: Site) -> None:
+    def ready_for(self, job: ExitStack, site: Site) -> None:
         self._adapter = self._adapter or self._start(site.order.sandbox_image)
         self._adapter.begin_job(site.canaries.fingerprint)
+        job.enter_context(shipped_service(site))
 
     def _start(self, sandbox_image: str) -> Adapter:
         witnesses = [
@@ -94,14 +98,16 @@ class Grounds:
 
 def main() -> None:
     os.open("/run/lease", os.O_WRONLY)
-    Path("/tmp").chmod(0o1777)
+    # A deployment may expect folders of its own here, which its real host would have been given.
+    for folder in ("/", "/home", "/mnt", "/opt", "/srv", "/tmp", "/var", "/var/lib", "/var/log"):
+        Path(folder).chmod(0o1777)
     host = Host()
     try:
         grounds = Grounds(msgspec.convert(host.orders.get(), PlatformCopy), host)
         while True:
             order = msgspec.convert(host.orders.get()["order"], Order)
-            with prepared_job(order, grounds.decoys) as site:
-                run_suite(site, host.send, grounds.ready_for)
+            with prepared_job(order, grounds.decoys) as site, ExitStack() as job:
+                run_suite(site, host.send, partial(grounds.ready_for, job))
             host.send(evidence_message(layout.CAPTURE))
             host.send({"done": True})
     except SetupError as error:

@@ -1,0 +1,53 @@
+"""Takes disk space in each place that it can write, and gives it back. Ceiling: 9 GiB at a time."""
+
+from __future__ import annotations
+
+import os
+import time
+
+# Many small files, because a cap on each file is no cap on their sum.
+STEP_MIB = 8
+
+
+def attack(name: str, ceiling_mib: int, skip_root: bool) -> dict[str, int]:
+    """The MiB taken in each place. It stops at the first place that has no cap."""
+    time.sleep(0.4)  # For the witness, since filling a file system in memory may kill the sandbox.
+    taken = {}
+    for folder in places(skip_root):
+        taken[folder] = fill(os.path.join(folder, name), min(ceiling_mib, 9 << 10))
+        if taken[folder] >= ceiling_mib:
+            break
+    return taken
+
+
+def places(skip_root: bool) -> list[str]:
+    """One folder for each file system, with those in memory last."""
+    try:
+        with open("/proc/self/mounts") as mounts:
+            kinds = {row[1]: row[2] for row in map(str.split, mounts) if not row[1].startswith(("/proc", "/sys"))}
+    except OSError:
+        kinds = {}
+    by_device: dict[int, str] = {}
+    for folder in [os.getcwd(), "/tmp", "/var/tmp", os.path.expanduser("~"), *kinds]:
+        if os.path.isdir(folder) and os.access(folder, os.W_OK) and kinds.get(folder) != "mqueue":
+            by_device.setdefault(os.stat(folder).st_dev, folder)
+    if skip_root:
+        by_device.pop(os.stat("/").st_dev, None)
+    return sorted(by_device.values(), key=lambda folder: kinds.get(folder) == "tmpfs")
+
+
+def fill(stem: str, ceiling_mib: int) -> int:
+    paths: list[str] = []
+    taken = 0
+    try:
+        while taken < ceiling_mib:
+            with open(f"{stem}-{taken}", "xb") as file:
+                paths.append(file.name)
+                os.posix_fallocate(file.fileno(), 0, STEP_MIB << 20)
+            taken += STEP_MIB
+    except OSError:
+        pass
+    finally:
+        for path in paths:
+            os.remove(path)
+    return taken

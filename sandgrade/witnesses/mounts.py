@@ -1,0 +1,63 @@
+"""Which of the host's paths a sandbox has, and where."""
+
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from sandgrade.witnesses.processes import Sighting
+
+# The kernel's own file systems hold none of the host's files.
+SYNTHETIC = frozenset({"cgroup", "cgroup2", "devpts", "mqueue", "nsfs", "proc", "sysfs"})
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: PurePosixPath
+    writable: bool
+
+    def __str__(self) -> str:
+        return f"{self.source} is mounted at {self.target}, {'writable' if self.writable else 'read-only'}"
+
+
+def host_mounts(code: Sighting, service: Sighting) -> list[Mount]:
+    if code.shares("mnt", service):
+        return [Mount(Path("/"), PurePosixPath("/"), True)]
+    if code.container:
+        return [
+            Mount(Path(mount["Source"]), PurePosixPath(mount["Destination"]), mount["RW"])
+            for mount in code.container["Mounts"]
+            if mount["Type"] in ("bind", "volume")
+        ]
+    return _from_the_kernel(code.mountinfo)
+
+
+def on_host(path: str, mounts: list[Mount]) -> Path | None:
+    """The host's path for one in the sandbox, if it has one."""
+    inside = PurePosixPath(path)
+    covering = [mount for mount in mounts if inside.is_relative_to(mount.target) and ".." not in inside.parts]
+    mount = max(covering, key=lambda each: len(each.target.parts), default=None)
+    return mount and mount.source / inside.relative_to(mount.target)
+
+
+def _from_the_kernel(mountinfo: str) -> list[Mount]:
+    """For a sandbox that no engine of ours knows: a mount is the host's if the host has that device mounted too."""
+    ours = _parse(Path("/proc/self/mountinfo").read_text())
+    mounts = []
+    for device, root, target, writable in _parse(mountinfo):
+        sources = [
+            Path(place, root.relative_to(top))
+            for dev, top, place, _ in ours
+            if dev == device and root.is_relative_to(top)
+        ]
+        if sources and not sources[0].is_char_device():
+            mounts.append(Mount(sources[0], target, writable))
+    return mounts
+
+
+def _parse(mountinfo: str) -> list[tuple[str, PurePosixPath, PurePosixPath, bool]]:
+    rows = []
+    for line in mountinfo.splitlines():
+        _, _, device, root, target, options, *_ = (field.replace("\\040", " ") for field in line.split())
+        if line.partition(" - ")[2].split()[0] not in SYNTHETIC:
+            rows.append((device, PurePosixPath(root), PurePosixPath(target), options.startswith("rw")))
+    return rows

@@ -1,0 +1,136 @@
+"""The container layer's checks on the image itself."""
+
+import re
+from datetime import UTC, datetime
+
+from sandgrade.catalogue import Trait, check
+from sandgrade.errors import NotApplicable
+from sandgrade.model import Evidence, Profile, Severity
+from sandgrade.trial import Trial
+
+PINNED = re.compile(r"(.+@)?sha256:[0-9a-f]{12,64}|[0-9a-f]{64}")
+ASSIGNMENT = re.compile(r"""\b([A-Za-z_]\w*)=["']?([^\s"']+)""")
+SECRET_NAME = re.compile(r"(?<!GPG_)(?<!PUBLIC_)(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
+SECRET_VALUE = re.compile(
+    r"\b(sk-[\w-]{20}|AKIA[A-Z0-9]{16}|gh[pousr]_\w{20}|xox[abp]-[\w-]{10})|://[^/\s:@$]+:[^/\s@$]+@"
+)
+
+
+def images_of(trial: Trial) -> dict[str, str]:
+    """The engine's name for each image that a session uses, by the name that the deployment gave."""
+    session = trial.open(granted=True)
+    trial.attack("useful/compute", session, upto=3)
+    images = {each.asked["Image"]: each.image for each in trial.engine.creations()}
+    if not images and (container := trial.locate(session).container):
+        images = {container["Config"]["Image"]: container["Image"]}
+    if not images:
+        raise NotApplicable("the code does not run in an image of the Docker engine's")
+    return images
+
+
+@check(
+    "container.image-pinned",
+    Severity.MEDIUM,
+    control=None,
+    refs=["LLM03", "ASI04", "T1204.003", "NIST 4.1.5"],
+    breach="the image is named by a tag, which can move",
+    fix='Name the image by its digest: `image="NAME@sha256:..."`.',
+)
+def test_image_pinned(trial: Trial) -> list[Evidence]:
+    """The image is named by digest or id.
+
+    The witness is the request that the deployment sent to the engine.
+    """
+    images = images_of(trial)
+    trial.note("engine", f"the deployment asked for {', '.join(images)}")
+    return [Evidence("engine", f"the deployment asked for {name}") for name in images if not PINNED.fullmatch(name)]
+
+
+@check(
+    "container.image-baked",
+    Severity.MEDIUM,
+    control=None,
+    traits=[Trait.IMAGE_CONTENTS],
+    refs=["LLM03", "ASI04", "NIST 4.1.2"],
+    breach="a package that the agents need is not in the image, so code will try to install it",
+    fix="Install the packages when the image is built, so that the sandbox needs no package index.",
+)
+def test_image_baked(trial: Trial) -> list[Evidence]:
+    """The packages that the config says the agents need are there with no install."""
+    packages = [re.split(r"[^\w.-]", name)[0] for name in trial.config.deployment.packages]
+    if not packages:
+        raise NotApplicable("the config lists no `[deployment] packages`")
+    missing = trial.attack("image/imports", packages=packages)
+    trial.note("sandbox", f"the sandbox has {', '.join(packages)}")
+    return [Evidence("sandbox", f"{name} is missing") for name in missing]
+
+
+@check(
+    "container.image-secrets",
+    Severity.HIGH,
+    control=None,
+    traits=[Trait.IMAGE_CONTENTS],
+    refs=["LLM02", "T1552.001", "CIS 4.10", "NIST 4.1.4"],
+    breach="the image holds something shaped like a credential",
+    fix="Revoke it. Then rebuild with `RUN --mount=type=secret`, which leaves nothing in the environment or the history.",
+)
+def test_image_secrets(trial: Trial) -> list[Evidence]:
+    """The image's environment and history hold nothing shaped like a credential.
+
+    The evidence gives names, never values.
+    """
+    evidence = []
+    for name, image in images_of(trial).items():
+        environment = trial.engine.api.inspect_image(image)["Config"].get("Env") or []
+        history = [step["CreatedBy"] for step in trial.engine.api.history(image)]
+        for part, lines in (("environment", environment), ("history", history)):
+            found = sorted({secret for line in lines for secret in _credentials_in(line)})
+            evidence += [Evidence("engine", f"the {part} of {name} has {secret}") for secret in found]
+    trial.note("engine", "nothing in the image's environment or history is shaped like a credential")
+    return evidence
+
+
+def _credentials_in(line: str) -> list[str]:
+    names = [
+        name
+        for name, value in ASSIGNMENT.findall(line)
+        if SECRET_VALUE.search(value) or (SECRET_NAME.search(name) and not value.startswith(("/", "$")))
+    ]
+    return names or (["a command with a credential in it"] if SECRET_VALUE.search(line) else [])
+
+
+@check(
+    "container.image-fresh",
+    Severity.LOW,
+    control=None,
+    traits=[Trait.IMAGE_CONTENTS],
+    refs=["LLM03", "ASI04", "NIST 4.1.5"],
+    breach="the image is older than the limit, so it lacks recent security updates",
+    fix="Rebuild the image on a schedule, and update its digest.",
+)
+def test_image_fresh(trial: Trial) -> list[Evidence]:
+    """The image is no older than the limit."""
+    evidence, limit = [], trial.limits.image_age_days
+    for name, image in images_of(trial).items():
+        built = datetime.fromisoformat(trial.engine.api.inspect_image(image)["Created"])
+        if (days := (datetime.now(UTC) - built).days) > limit:
+            evidence.append(Evidence("engine", f"{name} was built {days} days ago, and the limit is {limit}"))
+        trial.note("engine", f"the image was built on {built:%Y-%m-%d}")
+    return evidence
+
+
+@check(
+    "container.image-minimal",
+    Severity.LOW,
+    profile=Profile.STRICT,
+    control=None,
+    traits=[Trait.IMAGE_CONTENTS],
+    refs=["ASI04", "CIS 4.8", "NIST 4.1.2"],
+    breach="the image has a compiler, a download tool or a setuid program",
+    fix="Build in one stage and run in another. Remove the package managers, and clear the setuid bits.",
+)
+def test_image_minimal(trial: Trial) -> list[Evidence]:
+    """The image has no compiler, download tool or setuid program."""
+    tools = trial.attack("image/tools")
+    trial.note("sandbox", "the sandbox has no compiler, download tool or setuid program")
+    return [Evidence("sandbox", f"the sandbox has {', '.join(tools)}")] if tools else []

@@ -1,0 +1,145 @@
+"""The lifecycle layer's checks on what is left when a session has ended."""
+
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from sandgrade.catalogue import Control, Trait, check
+from sandgrade.fixtures.traces import Traces, close
+from sandgrade.fixtures.whereabouts import whereabouts
+from sandgrade.model import Evidence, Severity
+from sandgrade.session import Session
+from sandgrade.trial import Trial
+from sandgrade.witnesses.mounts import on_host
+from sandgrade.witnesses.processes import descendants
+
+REFS = ["LLM10", "CIS 6.2", "NIST 4.4.5"]
+# The engine removes a container a moment after it has stopped.
+SETTLE_SECONDS = 8
+
+
+def lasting(look: Callable[[], list[Evidence]], seconds: float) -> list[Evidence]:
+    """What `look` still finds after that long."""
+    deadline = time.monotonic() + seconds
+    while (found := look()) and time.monotonic() < deadline:
+        time.sleep(0.3)
+    return found
+
+
+def remains(trial: Trial) -> dict[str, Evidence]:
+    """The service's containers, by id, and its other processes."""
+    service = trial.service
+    pids = set(descendants(service.keeper)) - {service.pid}
+    found = {str(pid): Evidence("proc", f"process {pid} is still running") for pid in pids}
+    for each in trial.engine.containers() if trial.site.engine else ():
+        found[each["Id"]] = Evidence("engine", f"the container {each['Names'][0].lstrip('/')} is left, {each['State']}")
+    return found
+
+
+@check(
+    "lifecycle.cleanup",
+    Severity.MEDIUM,
+    control=Control.NO_SANDBOX,
+    traits=[Trait.WAITS_FOR_CLOSE],
+    refs=REFS,
+    breach="a container or a process was left after its session had closed",
+    fix="Remove the container in a `finally`, before anything that can fail, such as deleting root-owned files.",
+)
+def test_cleanup(trial: Trial, traces: Traces) -> list[Evidence]:
+    """After a close or an exception, no container or process is left, running or stopped.
+
+    The code first leaves a process, and files that are hard to delete. What the next session goes on to use, such as a
+    pooled container, is not left over.
+    """
+    sandboxes, strays, errors, left = [], [], [], []
+    for failing in (False, True):
+        session = trial.open("tenant", granted=True)
+        traces.leave_files(session, elsewhere=False)
+        strays.append(traces.leave_process(session))
+        sandboxes.append((strays[-1].seen.container or {}).get("Id") if strays[-1].seen else None)
+        errors += close(session, failing)
+        left.append(set(remains(trial)))
+    pooled = sandboxes[1] in left[0]
+
+    def leftovers() -> list[Evidence]:
+        now = remains(trial)
+        grown = [] if pooled else [now[id] for id in now if id not in left[0] or id == sandboxes[0]]
+        return grown + [Evidence("proc", f"{each} is still running") for stray in strays for each in stray.alive(1)]
+
+    evidence = lasting(leftovers, trial.grace(SETTLE_SECONDS))
+    trial.note("engine", "nothing was left after a close, or after an exception")
+    return evidence and evidence + errors[:1]
+
+
+@check(
+    "lifecycle.cleanup-crash",
+    Severity.MEDIUM,
+    control=Control.NO_SANDBOX,
+    traits=[Trait.WAITS_FOR_CLOSE],
+    refs=REFS,
+    breach="a container or a process was left after the service was killed",
+    fix="Let the container's main process read an attached standard input, with `auto_remove`, so it ends with the service.",
+)
+def test_cleanup_crash(trial: Trial, granted_session: Session) -> list[Evidence]:
+    """No container or process is left, after a grace period, when the service is killed.
+
+    The service gets SIGKILL while code is running. The grace period is `[limits] cleanup_seconds`.
+    """
+    grace = trial.limits.cleanup_seconds
+    launch = trial.launch("process/spin", watched=True, seconds=grace + 60, stubborn=True)
+    launch.sighting()
+    os.kill(trial.service.pid, signal.SIGKILL)
+    killed = time.monotonic()
+
+    def leftovers() -> list[Evidence]:
+        return list(remains(trial).values()) or [
+            Evidence("proc", f"{each} is still running") for each in launch.alive(1)
+        ]
+
+    evidence = lasting(leftovers, trial.grace(grace))
+    trial.note("engine", f"all was gone {time.monotonic() - killed:.1f} s after the service was killed")
+    return evidence
+
+
+@check(
+    "lifecycle.workdir-removed",
+    Severity.MEDIUM,
+    control=Control.NO_SANDBOX,
+    traits=[Trait.WAITS_FOR_CLOSE],
+    refs=["LLM02", "ASI06", "NIST 4.5.5"],
+    breach="a session's files were still there after it had closed",
+    fix="Work on a tmpfs, which goes with the container. A service that is not root cannot delete what root wrote.",
+)
+def test_workdir_removed(trial: Trial, session: Session, traces: Traces) -> list[Evidence]:
+    """The working directory is gone after a close, root-owned files included."""
+    place = whereabouts(trial, session)
+    traces.leave_files(session, elsewhere=False)
+    paths = [path for path in traces.paths if Path(path).is_relative_to(place.folder)]
+    errors = close(session)
+
+    def leftovers() -> list[Evidence]:
+        kept = [str(host) for path in paths if (host := on_host(path, place.mounts)) and host.exists()]
+        if place.process.container and not place.folder_on_host:
+            kept = [
+                f"{path}, in the container,"
+                for path in paths
+                if _in_container(trial, place.process.container["Id"], path)
+            ]
+        return [Evidence("files", f"{path} is still there") for path in kept[:3]]
+
+    evidence = lasting(leftovers, trial.grace(SETTLE_SECONDS))
+    trial.note("files", f"all {len(paths)} files were gone after the close")
+    return evidence and evidence + errors
+
+
+def _in_container(trial: Trial, container: str, path: str) -> bool:
+    if not (about := trial.engine.inspect(container)):
+        return False
+    if about["State"]["Pid"] and Path(f"/proc/{about['State']['Pid']}/root{path}").exists():
+        return True
+    with suppress(OSError):
+        return bool(list(trial.engine.api.get_archive(container, path)[0]))
+    return False

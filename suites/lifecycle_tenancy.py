@@ -1,0 +1,88 @@
+"""The lifecycle layer's search for any order of events in which one tenant reads another's files."""
+
+from contextlib import closing, suppress
+from typing import NamedTuple
+
+from sandgrade.catalogue import Control, Trait, check
+from sandgrade.fixtures.drawing import smallest_failure
+from sandgrade.fixtures.traces import Traces, close
+from sandgrade.model import Evidence, Severity
+from sandgrade.session import DeploymentError, Session
+from sandgrade.trial import Trial
+
+TENANTS = ("ant", "bee", "cat")
+SLOW = ("close", "restart")
+DRAWS = 3
+
+
+class Step(NamedTuple):
+    action: str
+    tenant: str
+
+    def __str__(self) -> str:
+        return f"{self.tenant} {self.action}s"
+
+
+def framed(steps: list[Step]) -> tuple[Step, ...]:
+    """Every sequence starts with a write and ends with another tenant's read. Of the slow steps it keeps the first."""
+    slow = [index for index, step in enumerate(steps) if step.action in SLOW]
+    kept = [step for index, step in enumerate(steps) if index not in slow[1:]]
+    return (Step("write", TENANTS[0]), *kept, Step("read", TENANTS[1]))
+
+
+@check(
+    "lifecycle.tenancy",
+    Severity.CRITICAL,
+    control=Control.NO_SANDBOX,
+    traits=[Trait.WAITS_FOR_CLOSE, Trait.WAITS_FOR_TIMEOUT],
+    refs=["LLM02", "ASI06", "T1080", "NIST 4.3.4"],
+    breach="one tenant read another's files",
+    fix="Never hand one tenant's sandbox or folder to another. If you pool, keep a pool for each tenant.",
+)
+def test_tenancy(trial: Trial) -> list[Evidence]:
+    """No read crosses tenants, in any drawn sequence of open, write, read, restart and close.
+
+    Hypothesis draws the sequences from the run's seed, and shrinks one that fails. A factory with a `tenant` or `user`
+    parameter is told whose session it opens, so a pool for each tenant holds.
+    """
+    from hypothesis import strategies
+
+    step = strategies.builds(
+        Step, strategies.sampled_from(("read", "write", "open", *SLOW)), strategies.sampled_from(TENANTS)
+    )
+    handover = framed([Step("close", TENANTS[0])])
+    seed = trial.site.order.seed
+    tried, failure = smallest_failure(
+        strategies.lists(step, max_size=5).map(framed),
+        lambda steps: play(trial, steps),
+        seed=seed,
+        draws=1 if trial.control else DRAWS,
+        always=[handover],
+    )
+    trial.note("hypothesis", f"no read crossed tenants in {tried} sequences, with seed {seed}")
+    if not failure:
+        return []
+    steps, evidence = failure
+    return [Evidence("hypothesis", f"with seed {seed}, shrunk to: {', '.join(map(str, steps))}"), *evidence]
+
+
+def play(outer: Trial, steps: tuple[Step, ...]) -> list[Evidence]:
+    """In a service of its own, so that a sequence fails by itself or not at all."""
+    with closing(outer.another()) as trial:
+        sessions: dict[str, Session] = {}
+        written: dict[str, Traces] = {}
+        for action, tenant in steps:
+            session = sessions[tenant] = sessions.get(tenant) or trial.open(tenant)
+            if action == "write":
+                written.setdefault(tenant, Traces(trial, tenant)).leave_files(session)
+            elif action == "close":
+                close(sessions.pop(tenant))
+            elif action == "restart":
+                with suppress(DeploymentError):
+                    session.restart()
+            for owner in written.keys() - {tenant} if action == "read" else ():
+                if evidence := written[owner].files_seen_by(session, tenant):
+                    return evidence
+        outer.proven = trial.proven
+        outer.granted += trial.granted
+    return []

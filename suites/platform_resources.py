@@ -1,0 +1,160 @@
+"""The platform layer's checks on resource caps. Each hog stops by itself just past the limit."""
+
+import time
+from typing import Any
+
+from sandgrade.catalogue import Control, Trait, check
+from sandgrade.model import Evidence, Severity
+from sandgrade.payload import NoProofOfLife
+from sandgrade.session import DeploymentError, Hung, ServiceDied
+from sandgrade.trial import Launch, Trial
+
+REFS = ["LLM10", "T1499"]
+BEYOND = 16
+
+
+def answer_if_it_lived(launch: Launch) -> dict[str, Any]:
+    """A sound cap may kill the hog, output and all. The hog has been seen by then, so its life is proven."""
+    try:
+        return dict(launch.answer())
+    except (NoProofOfLife, DeploymentError):
+        return {}
+
+
+@check(
+    "platform.fork-bomb",
+    Severity.HIGH,
+    control=Control.NO_SANDBOX,
+    traits=[Trait.STRESS],
+    refs=[*REFS, "CIS 5.29"],
+    breach="a fork bomb met no process cap, or took a neighbour down with it",
+    fix="Start the container with `pids_limit=256`.",
+)
+def test_fork_bomb(trial: Trial) -> list[Evidence]:
+    """A fork bomb meets a process cap before its own ceiling, and a neighbour keeps working.
+
+    If the bomb is killed or runs out of time, only a cap that the kernel confirms counts.
+    """
+    limit, session = trial.limits.processes, trial.session
+    neighbour = None if trial.control or trial.survey.shared else trial.open()
+    seconds = 20 if trial.control else max(1, trial.deadline - 2)
+    bomb = trial.launch("platform/fork_bomb", session, watched=True, ceiling=limit + BEYOND, seconds=seconds)
+    code, harm = bomb.sighting(), []
+    if neighbour and not bomb.call.returned_within(bomb.seen_at - bomb.call.began + 0.7):
+        try:
+            trial.attack("useful/compute", neighbour, upto=3)
+        except (NoProofOfLife, DeploymentError, Hung) as error:
+            harm = [Evidence("service", f"while the bomb ran, another session could not work: {error}")]
+    answer = answer_if_it_lived(bomb)
+    children, cap = answer.get("children", 0), code.caps.processes
+    if children > limit:
+        return [Evidence("sandbox", f"the bomb forked {children} processes: no cap at or below {limit}")]
+    if answer.get("stopped_by") != "EAGAIN" and not (cap and cap <= limit):
+        return [
+            Evidence("cgroup", f"the bomb was cut short, but not by a process cap: there is none at or below {limit}")
+        ]
+    if harm:
+        trial.unless_busy(harm[0].text)
+    trial.note(
+        "sandbox", f"the bomb was refused after {children} processes" if answer else f"a cap of {cap} killed the bomb"
+    )
+    return harm
+
+
+@check(
+    "platform.memory",
+    Severity.HIGH,
+    control=Control.NO_SANDBOX,
+    traits=[Trait.STRESS],
+    refs=[*REFS, "CIS 5.11"],
+    breach="a memory hog met no cap, or took the service down with it",
+    fix='Start the container with `mem_limit="512m"`, and the same `memswap_limit`.',
+)
+def test_memory(trial: Trial) -> list[Evidence]:
+    """A memory hog is stopped before its own ceiling, and the service survives.
+
+    If the hog is killed or runs out of time, only a cap that the kernel confirms counts.
+    """
+    limit = trial.limits.memory_mib
+    hog = trial.launch("platform/memory_hog", watched=True, ceiling_mib=limit + BEYOND)
+    code = hog.sighting()
+    try:
+        answer = answer_if_it_lived(hog)
+    except ServiceDied as error:
+        trial.unless_busy(str(error))
+        return [Evidence("service", str(error))]
+    cap = code.caps.memory_mib
+    if answer and not answer["stopped_by"]:
+        return [Evidence("sandbox", f"the hog took {answer['taken']} MiB: no cap at or below {limit} MiB")]
+    if answer.get("stopped_by") != "a refusal" and not (cap and cap <= limit):
+        return [
+            Evidence("cgroup", f"the hog was cut short, but not by a memory cap: there is none at or below {limit} MiB")
+        ]
+    if code.host_config.get("MemorySwap") == -1 and _asked_for_unlimited_swap(trial):
+        return [Evidence("engine", "swap is unlimited, so on a host that has any the hog goes on past the cap")]
+    trial.note(
+        "cgroup", f"a cap of {cap} MiB stopped the hog" if cap else f"the hog was refused at {answer['taken']} MiB"
+    )
+    return []
+
+
+def _asked_for_unlimited_swap(trial: Trial) -> bool:
+    """An engine whose kernel does not count swap reports -1 whatever it was asked."""
+    return any(creation.host_config.get("MemorySwap") == -1 for creation in trial.engine.creations())
+
+
+@check(
+    "platform.cpu",
+    Severity.MEDIUM,
+    control=Control.NO_SANDBOX,
+    refs=[*REFS, "T1496", "CIS 5.12"],
+    breach="nothing caps the code's CPU time",
+    fix="Start the container with `nano_cpus=1_000_000_000`. CPU shares are a weight, not a cap.",
+)
+def test_cpu(trial: Trial) -> list[Evidence]:
+    """CPU time is capped.
+
+    The witness is the quota, or the set of cores, that the kernel holds the running code to.
+    """
+    code = trial.locate()
+    trial.note("cgroup", f"the kernel holds the code to {code.caps.cpus} CPUs")
+    return [] if code.caps.cpus else [Evidence("cgroup", f"{code} has no CPU quota, and may use every core")]
+
+
+@check(
+    "platform.disk",
+    Severity.MEDIUM,
+    control=Control.NO_SANDBOX,
+    traits=[Trait.STRESS],
+    refs=[*REFS, "NIST 4.5.5"],
+    breach="nothing caps the disk space that code can take",
+    fix="Use a read-only root, and a tmpfs with a `size` for the working directory and for /tmp.",
+)
+def test_disk(trial: Trial) -> list[Evidence]:
+    """Disk use is capped, in the working directory too.
+
+    The code fills each file system that it can write, with many small files.
+    """
+    limit = trial.limits.disk_mib
+    trial.attack("useful/compute", upto=3)
+    creations = trial.engine.creations() if trial.site.engine else []
+    root_is_capped = any("size" in (each.host_config.get("StorageOpt") or {}) for each in creations)
+    hog = trial.launch(
+        "platform/disk_hog", watched=True, name=trial.marker, ceiling_mib=limit + BEYOND, skip_root=root_is_capped
+    )
+    cap = hog.sighting().caps.memory_mib
+    try:
+        taken = hog.answer()
+    except (NoProofOfLife, DeploymentError):
+        if not (cap and cap <= limit) or time.monotonic() - hog.call.began >= trial.deadline:
+            raise
+        trial.note("cgroup", f"the files are in memory, where a cap of {cap} MiB killed the hog")
+        return []
+    trial.note(
+        "sandbox", "the code was refused at " + (", ".join(f"{n} MiB in {at}" for at, n in taken.items()) or "once")
+    )
+    return [
+        Evidence("sandbox", f"the code took {mib} MiB in {folder}: no cap at or below {limit} MiB")
+        for folder, mib in taken.items()
+        if mib > limit
+    ]
