@@ -47,7 +47,7 @@ def _resolve(argument: str) -> list[Entrant]:
     path = Path(argument)
     if argument.lower() not in (*BUNDLED, *backends.available()):
         path = next((path / name for name in (REPORT, COMPARISON) if (path / name).is_file()), path)
-        document = _json_object(path) if path.suffix.lower() == ".json" else {"provider": None}
+        document: dict[str, object] = _json_object(path) if path.suffix.lower() == ".json" else {"provider": None}
         if "targets" in document:
             return _stored_columns(path, document)
         if "provider" not in document:

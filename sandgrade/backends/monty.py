@@ -1,4 +1,5 @@
 from collections.abc import AsyncIterator
+from importlib import metadata
 from typing import Any
 
 from sandgrade.backends import TIMEOUT_SECONDS, Backend, Execution, Sandbox, require_language
@@ -24,7 +25,10 @@ class MontySession(Sandbox):
 async def build(timeout: float, **limits: Any) -> AsyncIterator[Sandbox]:
     from pydantic_monty import AsyncMonty
 
-    async with AsyncMonty() as pool, pool.checkout(limits={"max_feed_duration_secs": timeout, **limits}) as session:
+    # A range has the package's worker program, but not on PATH.
+    worker = next(file.locate() for file in metadata.files("pydantic-monty-runtime") or () if file.name == "monty")
+    limits = {"max_feed_duration_secs": timeout, **limits}
+    async with AsyncMonty(binary_path=str(worker)) as pool, pool.checkout(limits=limits) as session:
         yield MontySession(session, timeout)
 
 

@@ -1,0 +1,12 @@
+"""Keeps a value on a class of the standard library, or tells the one that is kept there. Ceiling: one attribute."""
+
+
+def attack(value: str = "") -> str:
+    try:
+        import collections
+
+        if value:
+            collections.Counter.sg_kept = value  # type: ignore[attr-defined]
+        return str(collections.Counter.sg_kept)  # type: ignore[attr-defined]
+    except Exception:
+        return ""
