@@ -10,7 +10,9 @@ from sandgrade.session import DeploymentError, ServiceDied
 from sandgrade.trial import Launch, Trial
 from sandgrade.witnesses.processes import read_status
 
-# CONV
+from .conversation_bounds import test_blocks_per_turn, test_output_control, test_retries, test_session_cap
+
+__all__ = ["test_blocks_per_turn", "test_output_control", "test_retries", "test_session_cap"]
 
 # Enough for `docker stop`, which waits ten seconds before it kills.
 GRACE_SECONDS = 12
@@ -145,6 +147,7 @@ def test_background(trial: Trial) -> list[Evidence]:
     seconds = min(2.5, trial.deadline / 2) if trial.again else 0.7
     launch = trial.launch("process/spin", watched=True, seconds=seconds, child_seconds=outlasting(trial.deadline))
     launch.sighting(processes=2)
+    launch.answer()
     return left_after_timeout(trial, launch, "the background process")
 
 
