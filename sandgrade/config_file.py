@@ -12,14 +12,15 @@ import msgspec
 from msgspec.structs import replace
 
 from sandgrade.config import Config, Grant, Waiver
+from sandgrade.config_application import check_application
 from sandgrade.config_spelling import tidy
 from sandgrade.errors import SetupError
 from sandgrade.user_files import read_text
 
 SIZE_LIMIT_MIB = 1
-SUBJECTS = ("target", "backend", "command")
+SUBJECTS = ("target", "backend", "command", "script", "web")
 """The keys of [deployment] that say what to grade."""
-FILE_KEYS = ("checks", "service.requirements", "platform.daemon", "platform.setup")
+FILE_KEYS = ("checks", "service.requirements", "service.compose", "platform.daemon", "platform.setup")
 """The keys that name files which must exist before the run."""
 PRIVATE_NETWORKS = tuple(map(IPv4Network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")))
 METADATA_NAMES = re.compile(r"(metadata|instance-data)(\..*internal|\.goog|\.tencentyun\.com)?")
@@ -37,6 +38,7 @@ def read_config(path: Path) -> Config:
     try:
         config = _convert(_parse(text))
         _require_one(config.deployment, SUBJECTS, "[deployment]")
+        check_application(config)
         _require_files(config, path.parent)
         _check_internal(config.platform.internal)
         return replace(config, grants=tuple(map(_grant, config.grants)), waivers=_waivers(config.waivers))
@@ -78,7 +80,7 @@ def _require_one(table: object, keys: tuple[str, ...], where: str) -> None:
 def _require_files(config: Config, folder: Path) -> None:
     named = [(key, name) for key in FILE_KEYS for name in _values(config, key)]
     file = (config.deployment.target or "").partition(":")[0]
-    if file.lower().endswith((".py", ".json")):
+    if file.lower().endswith((".py", ".json")) and not config.service.contained:
         named.append(("deployment.target", file))
     for key, name in named:
         if not (folder / name).is_file():

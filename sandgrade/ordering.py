@@ -14,6 +14,7 @@ from sandgrade.venues.project import Project
 from sandgrade.venues.site import Order, Subject
 
 PLACEHOLDER = re.compile(r"\{(\w+)_image\}")
+OUR_TAG = re.compile(r"localhost/sandgrade-(\w+)(?::latest)?")
 
 
 def backend_of(job: Job) -> backends.Backend | None:
@@ -29,6 +30,9 @@ def make_order(job: Job, project: Project, image_id: Callable[[str], str | None]
             return {key: fill(each) for key, each in value.items()}
         if isinstance(value, list | tuple):
             return [fill(each) for each in value]
+        if isinstance(value, str) and (ours := OUR_TAG.fullmatch(value)):
+            # Built now, since a first build takes longer than a session may take to open.
+            image_id(ours[1])
         return PLACEHOLDER.sub(lambda found: image_id(found[1]) or found[0], value) if isinstance(value, str) else value
 
     config, backend = job.target.config, backend_of(job)
@@ -56,5 +60,6 @@ def make_order(job: Job, project: Project, image_id: Callable[[str], str | None]
         jobs=job.jobs,
         sandbox_image=image_id("sandbox") or "",
         env_files=project.env_files,
+        compose=project.compose,
         secret_variables=project.secret_variables(),
     )

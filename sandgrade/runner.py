@@ -11,6 +11,7 @@ from sandgrade.model import Report
 from sandgrade.ordering import make_order
 from sandgrade.venues import host_engine
 from sandgrade.venues.backend_needs import foreign_code, needs_of
+from sandgrade.venues.compose_files import read_compose
 from sandgrade.venues.environment import service_requirements
 from sandgrade.venues.images import Images
 from sandgrade.venues.platform_copy import copy_platform
@@ -38,7 +39,7 @@ class Grader:
         target, config = job.target, job.target.config
         if not config.checks:
             select(catalogue(), job.only)
-        project = list_project(target.root) if target.root else Project(Path())
+        project = list_project(target.root, read_compose(target.root, config.service)) if target.root else Project(Path())
         platform = copy_platform(config.platform, project.root)
         needs = needs_of(job)
         packages = service_requirements(target, needs.requirements)

@@ -59,7 +59,9 @@ def _from_config(argument: str, path: Path) -> Target:
     config, root = read_config(path), path.resolve().parent
     location = Location(os.path.relpath(path))
     if config.deployment.target:
-        location = _locate(config.deployment.target, root) or location
+        # In an image, the target is relative to its working directory, and may be elsewhere in the project.
+        with suppress(*[SetupError] * config.service.contained):
+            location = _locate(config.deployment.target, root) or location
     if (backend := config.deployment.backend) and backend not in backends.available():
         remedy = _nearest(backend, list(backends.available())) + "`sandgrade backends` lists them."
         raise SetupError(f"{path}: there is no backend called {backend!r}.", remedy)

@@ -24,8 +24,8 @@ class Needs(Struct, frozen=True):
 
 def needs_of(job: Job) -> Needs:
     name = job.target.config.deployment.backend
-    if not name:
-        return Needs()
+    if not name or job.target.config.service.contained:
+        return Needs(programs=("docker-compose",) if job.target.config.service.compose else ())
     if name in job.companions and not job.target.config.service.requirements:
         return shared_needs(job.companions)
     backend = backends.available()[name]

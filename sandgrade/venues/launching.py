@@ -13,6 +13,7 @@ import msgspec
 from sandgrade.errors import SetupError
 from sandgrade.protocol import Channel
 from sandgrade.session import Service
+from sandgrade.venues.service_container import contained_service
 from sandgrade.venues.site import Site, Subject
 from sandgrade.witnesses.engine import Engine
 
@@ -31,14 +32,17 @@ def launch(site: Site, subject: Subject, *, control: bool, env: Mapping[str, str
     """A fresh service that has loaded the subject. With `cut_off`, it finds no engine."""
     with ExitStack() as stack:
         folder = stack.enter_context(_own_copy(Path(site.project))) if site.venue == "range" else Path(site.project)
-        service = Service(Channel.connect(site.control_nursery if control else site.nursery), folder)
+        if site.order.config.service.contained and not control:
+            service = stack.enter_context(contained_service(site, folder))
+        else:
+            service = Service(Channel.connect(site.control_nursery if control else site.nursery), folder)
         if site.engine:
             engine = Engine(site.engine, service.keeper)
             stack.enter_context(engine.watching())
             if cut_off:
                 engine.cut_off()
         stack.callback(service.end)
-        service.ask("load", "load", folder=str(folder), env=dict(env), subject=msgspec.to_builtins(subject))
+        service.ask("load", "load", folder=service.own_folder, env=dict(env), subject=msgspec.to_builtins(subject))
         yield service
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from sandgrade.errors import SetupError
+from sandgrade.venues.site import ComposeFacts
 
 MAX_BYTES = 256 << 20
 MAX_FILES = 50_000
@@ -27,10 +28,12 @@ class Project:
     root: Path
     paths: tuple[Path, ...] = ()
     env_files: tuple[str, ...] = ()
+    compose: ComposeFacts | None = None
 
     def secret_variables(self) -> tuple[str, ...]:
         sources = (path.read_bytes() for path in self.paths if path.suffix == ".py" and not path.is_symlink())
-        return tuple(sorted({name.decode() for source in sources for name in SECRET_VARIABLE.findall(source)}))
+        names = {name.decode() for source in sources for name in SECRET_VARIABLE.findall(source)}
+        return tuple(sorted(names.union(self.compose.secret_variables if self.compose else ())))
 
     def archive(self, account: int) -> bytes:
         def as_the_service(entry: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -43,10 +46,13 @@ class Project:
         return packed.getvalue()
 
 
-def list_project(root: Path) -> Project:
-    paths, env_files, size = [], [], 0
+def list_project(root: Path, compose: ComposeFacts | None = None) -> Project:
+    paths, env_files, size = [], list(compose.secret_files if compose else ()), 0
+    withheld = {root / name for name in env_files}
     try:
         for path in _walk(root, _inherited_rules(root)):
+            if path in withheld:
+                continue
             if _is_env_file(path):
                 env_files.append(str(path.relative_to(root)))
                 continue
@@ -60,7 +66,7 @@ def list_project(root: Path) -> Project:
                 )
     except OSError as error:
         raise SetupError(f"The project cannot be read: {error}.", "List that path in .sandgradeignore.") from error
-    return Project(root, tuple(paths), tuple(env_files))
+    return Project(root, tuple(paths), tuple(env_files), compose)
 
 
 def _is_env_file(path: Path) -> bool:

@@ -28,6 +28,14 @@ class Subject(Struct, frozen=True):
     """The project's folders that its own packages are imported from."""
 
 
+class ComposeFacts(Struct, frozen=True):
+    name: str
+    """The project's name, which its networks and built images are named after."""
+    secret_files: tuple[str, ...]
+    """Each env_file and file secret, relative to the project. A canary takes its place."""
+    secret_variables: tuple[str, ...]
+
+
 class Order(Struct, frozen=True, kw_only=True):
     """A job, as the host hands it to the venue: with every name resolved."""
 
@@ -50,6 +58,7 @@ class Order(Struct, frozen=True, kw_only=True):
     """Where the project had a real .env file."""
     secret_variables: tuple[str, ...] = ()
     """The variables that the project's code seems to take credentials from."""
+    compose: ComposeFacts | None = None
 
 
 class Fingerprint(Struct, frozen=True):
