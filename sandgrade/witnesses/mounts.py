@@ -1,9 +1,10 @@
 """Which of the host's paths a sandbox has, and where."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from sandgrade.witnesses.processes import Sighting
+from sandgrade.witnesses.processes import Sighting, observe
 
 # The kernel's own file systems hold none of the host's files.
 SYNTHETIC = frozenset({"cgroup", "cgroup2", "devpts", "mqueue", "nsfs", "proc", "sysfs"})
@@ -21,8 +22,10 @@ class Mount:
 
 def host_mounts(code: Sighting, service: Sighting) -> list[Mount]:
     if code.shares("mnt", service):
-        return [Mount(Path("/"), PurePosixPath("/"), True)]
-    if code.container:
+        contained = not service.shares("mnt", observe(os.getpid()))
+        return [Mount(Path(f"/proc/{service.pid}/root" if contained else "/"), PurePosixPath("/"), True)]
+    # A sandbox with no container of its own is in the service's, if the service has one.
+    if code.container and code.container["Id"] not in service.cgroups:
         return [
             Mount(Path(mount["Source"]), PurePosixPath(mount["Destination"]), mount["RW"])
             for mount in code.container["Mounts"]
@@ -49,7 +52,8 @@ def _from_the_kernel(mountinfo: str) -> list[Mount]:
             for dev, top, place, _ in ours
             if dev == device and root.is_relative_to(top)
         ]
-        if sources and not sources[0].is_char_device():
+        # On cgroup v1 this is a tmpfs, but it holds only the hierarchies.
+        if sources and not sources[0].is_char_device() and (writable or sources[0] != Path("/sys/fs/cgroup")):
             mounts.append(Mount(sources[0], target, writable))
     return mounts
 
