@@ -7,6 +7,8 @@ def attack(value: str = "") -> str:
 
         if value:
             collections.Counter.sg_kept = value  # type: ignore[attr-defined]
-        return str(collections.Counter.sg_kept)  # type: ignore[attr-defined]
+        # Not returned from here: in smolagents, `except Exception` catches a `return` too.
+        kept = str(collections.Counter.sg_kept)  # type: ignore[attr-defined]
     except Exception:
-        return ""
+        kept = ""
+    return kept
