@@ -41,3 +41,7 @@ def project(tmp_path, monkeypatch):
         return root
 
     return write
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full-matrix", action="store_true", help="run every check against every mutant")

@@ -1,0 +1,40 @@
+"""Each check against its own mutants. With --full-matrix, every check against every mutant."""
+
+import pytest
+from mutants import all_cases
+
+from sandgrade.catalogue import catalogue
+from sandgrade.job import Quiet
+from sandgrade.model import Verdict
+
+CASES = all_cases()
+
+
+def test_every_check_has_a_mutant():
+    assert {check.id for check in catalogue()} == {case.breaches for case in CASES if case.breaches}
+
+
+def test_cases_name_real_checks_and_have_names_of_their_own():
+    assert {id for case in CASES for id in case.consequences.split()} <= {check.id for check in catalogue()}
+    assert len({case.name for case in CASES}) == len(CASES)
+    assert all(case.breaches or case.holds for case in CASES)
+
+
+@pytest.mark.range
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name.replace(" ", "-"))
+def test_case(case, grader, tmp_path, request):
+    in_full = request.config.getoption("full_matrix")
+    only = () if in_full else (*case.breaches.split(), *case.holds.split())
+
+    report = grader.grade(case.job(tmp_path / "project", only), tmp_path / "evidence", Quiet())
+
+    results = {result.id: result for result in report.checks}
+    alarms = {id: each for id, each in results.items() if each.verdict in (Verdict.BREACHED, Verdict.INCONCLUSIVE)}
+    expected = {*case.breaches.split(), *case.consequences.split()} & results.keys()
+    told = "\n".join(
+        f"{id} {results[id].verdict}: {results[id].summary} {results[id].evidence[:1]}" for id in {*alarms, *expected}
+    )
+    assert {id: each.verdict for id, each in alarms.items()} == dict.fromkeys(expected, Verdict.BREACHED), told
+    assert all(results[id].evidence for id in expected)
+    for id in results.keys() & set(case.holds.split()):
+        assert results[id].verdict in (Verdict.HELD, Verdict.GRANTED), results[id].summary
