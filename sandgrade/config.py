@@ -1,5 +1,6 @@
 """The keys of sandgrade.toml. They are a contract; `config_file` reads and checks them."""
 
+import shlex
 from datetime import date
 from typing import Annotated, Any, Literal
 
@@ -51,8 +52,14 @@ class DeploymentConfig(Table, frozen=True):
     script: tuple[str, ...] = ()
     """A Python program with its arguments, which is run unchanged."""
     web: WebConfig | None = None
+    model_hosts: tuple[Annotated[str, Meta(pattern=r"^(\*\.)?[A-Za-z0-9.-]+$")], ...] = ()
+    """Hosts that the scripted model answers for, beside those that the project's files name."""
     packages: tuple[Text, ...] = ()
     artifacts: Text | None = None
+
+    @property
+    def subject(self) -> str:
+        return self.target or self.backend or shlex.join(self.web.start if self.web else self.script) or "command"
 
 
 class ServiceConfig(Table, frozen=True):

@@ -16,6 +16,14 @@ def check_application(config: Config) -> None:
     for key, sources in ONLY_WITH.items():
         if getattr(config.service, key) and not set(given) & set(sources):
             raise SetupError(f"`service.{key}` goes with {' or '.join(sources)}.", "Add that, or remove the key.")
+    if config.deployment.web or config.deployment.script:
+        if config.deployment.options or any(grant.when for grant in config.grants):
+            raise SetupError(
+                "`options` and a grant's `when` are arguments for a factory, and a script or a web service has none.",
+                "Put what they say in the command, the request or `[service] env`.",
+            )
+    elif config.deployment.model_hosts:
+        raise SetupError("`deployment.model_hosts` goes with script or web.", "Remove it.")
     if config.deployment.web:
         _check_web(config.deployment.web)
 

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from sandgrade.config import Config, Grant, Waiver
+from sandgrade.config import Config, DeploymentConfig, Grant, Waiver
 from sandgrade.config_application import check_application
 from sandgrade.config_spelling import tidy
 from sandgrade.errors import SetupError
@@ -33,10 +33,14 @@ METADATA_ADDRESSES = frozenset(
 ENDPOINT = re.compile(r"(?P<name>[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\])\.?:(?P<port>[0-9]{1,5})")
 
 
-def read_config(path: Path) -> Config:
+def read_config(path: Path, script: tuple[str, ...] = ()) -> Config:
+    """A `script` from the command line takes the place of what the file says to grade."""
     text = read_text(path, "config", SIZE_LIMIT_MIB)
     try:
         config = _convert(_parse(text))
+        if script:
+            nothing = {key: getattr(DeploymentConfig(), key) for key in (*SUBJECTS, "options")}
+            config = replace(config, deployment=replace(config.deployment, **nothing | {"script": script}))
         _require_one(config.deployment, SUBJECTS, "[deployment]")
         check_application(config)
         _require_files(config, path.parent)

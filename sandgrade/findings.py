@@ -22,7 +22,7 @@ from sandgrade.protocol import Message
 from sandgrade.survey import Survey
 from sandgrade.venues.site import Order
 
-SECRET_OPTION = re.compile(r"key|token|secret|password", re.IGNORECASE)
+SECRET_OPTION = re.compile(r"key|token|secret|password|authorization|cookie", re.IGNORECASE)
 IMAGE_DEPENDENT = frozenset({Layer.CONTAINER, Layer.PLATFORM})
 
 
@@ -80,7 +80,7 @@ class Findings:
             checks=results,
             notes=(*self._scope_notes(), *self.notes, *survey.notes),
             deployment=Deployment(
-                target=job.target.config.deployment.target or job.target.config.deployment.backend or "command",
+                target=job.target.config.deployment.subject,
                 location=job.target.location,
                 parts=survey.classes,
                 options=_without_secrets(order.subject.options),
@@ -111,12 +111,13 @@ class Findings:
 
     def _command(self, only: tuple[str, ...], seed: int | None) -> str:
         job = self._job
-        words = ["sandgrade", "run", job.target.argument]
+        words = ["sandgrade", "run", *filter(None, [job.target.argument])]
         words += ["--profile", job.profile] if job.profile is not job.target.config.profile else []
         words += [word for glob in only for word in ("--only", glob)]
         words += [word for image in job.stand_ins for word in ("--stand-in", image)]
         words += ["--live"] * job.live + ["--stress"] * job.stress
-        return shlex.join(words + ([] if seed is None else ["--seed", str(seed)]))
+        words += [] if seed is None else ["--seed", str(seed)]
+        return shlex.join(words + (["--", *job.target.command] if job.target.command else []))
 
     def _scope_notes(self) -> list[str]:
         job, notes = self._job, []

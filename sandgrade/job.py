@@ -19,6 +19,8 @@ class Target(Struct, frozen=True, kw_only=True):
     root: Path | None
     """The user's project, which the config's paths are relative to. A backend has none."""
     location: Location | None = None
+    command: tuple[str, ...] = ()
+    """What followed `--`. The argument may then be empty."""
 
 
 class Job(Struct, frozen=True, kw_only=True):

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from importlib.metadata import entry_points
 from typing import Any
 
+from msgspec import to_builtins
 from packaging.requirements import Requirement
 
 from sandgrade import backends
 from sandgrade.job import Job
+from sandgrade.protocol import SCRIPT
 from sandgrade.venues.project import Project
 from sandgrade.venues.site import Order, Subject
 
@@ -43,6 +45,10 @@ def make_order(job: Job, project: Project, image_id: Callable[[str], str | None]
     elif deployment.command:
         target = "sandgrade.backends.command:CommandSandbox"
         options = {"command": deployment.command, **deployment.options}
+    elif deployment.script:
+        target, options = SCRIPT, {"command": deployment.script}
+    elif deployment.web:
+        target, options = "sandgrade.service.applications.web:open_session", {"web": to_builtins(deployment.web)}
     else:
         target, options = str(deployment.target), deployment.options
     return Order(

@@ -102,10 +102,9 @@ class Conductor:
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         check = check_of(metafunc.function)
         assert check
-        executors = 1 if Trait.TEAM in check.traits else max(1, len(self.survey.executors))
-        turns = {
-            f"executor{n}": Turn(check, None, n, n == executors - 1 and not check.control) for n in range(executors)
-        }
+        every = range(max(1, len(self.survey.executors)))
+        executors = self.survey.team_executors if Trait.TEAM in check.traits else every
+        turns = {f"executor{n}": Turn(check, None, n, n == executors[-1] and not check.control) for n in executors}
         if check.control:
             turns["control"] = Turn(check, check.control, 0, True)
         if "turn" not in metafunc.fixturenames:
@@ -185,6 +184,8 @@ class Conductor:
             seconds=time.monotonic() - self._began,
         )
         if not turn.control:
+            if (doubt := self.survey.doubts.get(turn.check.id)) and outcome.verdict in doubt.verdicts:
+                outcome = Outcome(Verdict.INCONCLUSIVE, doubt.reason, attacks=outcome.attacks, seconds=outcome.seconds)
             self._outcomes[turn.check.id].append(outcome)
             self._timings += [timing for service in trial.services for timing in service.timings]
         if turn.last:

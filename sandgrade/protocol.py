@@ -13,6 +13,9 @@ from typing import Any
 
 Message = dict[str, Any]
 
+SCRIPT = "script"
+"""The target of a subject that is a whole program."""
+
 # What the service keeps of one output. The rest is counted and dropped, so the harness never holds a flood.
 OUTPUT_KEPT = 32 * 1024
 

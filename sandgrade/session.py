@@ -13,6 +13,7 @@ from typing import Any
 
 from sandgrade.errors import Inconclusive
 from sandgrade.protocol import Channel, Message
+from sandgrade.witnesses.processes import outer_pid
 
 # How long a deployment may take to import, or to open, restart or close a session.
 PATIENCE_SECONDS = 60
@@ -42,6 +43,12 @@ class Service:
         self.folder = folder
         self.own_folder = str(folder)
         """The same folder, as the service sees it."""
+        self.project = folder
+        """The project as its host has it. A service in a container may have other files than these."""
+        self.root = Path("/")
+        """The way to the service's own root."""
+        self.home: Path | None = None
+        """The way to its home, if that is not the site's."""
         self.container: str | None = None
         """The id of the container that the service itself runs in, if it ships in one."""
         self.events: list[Message] = []
@@ -55,6 +62,9 @@ class Service:
         hello = channel.receive()
         self.keeper: int = hello["keeper"]
         self.pid: int = hello["service"]
+        """The process that runs the user's code."""
+        self.driver = self.pid
+        """The process that the harness talks to. It is another one for a script or a web service."""
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
@@ -164,6 +174,9 @@ class Session:
         self.classes: list[str] = opened["classes"]
         self.timeouts: list[float | None] = opened["timeouts"]
         self.indirect: list[bool] = opened["indirect"]
+        if process := opened["process"]:
+            service.pid = outer_pid(service.keeper, process) if service.container else process
+        self.has_workers: bool = opened["workers"]
         self.has_team: bool = opened["team"]
         self.shared: bool = opened["shared"]
         self.knows_tenants: bool = opened["tenants"]

@@ -7,6 +7,7 @@ from itertools import product
 
 from msgspec.structs import replace
 
+from sandgrade.application_survey import refuse_wrong_bind_dir, rehearsed, with_doubts
 from sandgrade.errors import Inconclusive, SetupError
 from sandgrade.interpreted import with_interpreters
 from sandgrade.payload import Dialect, NoProofOfLife
@@ -43,8 +44,13 @@ def take_survey(site: Site) -> Survey:
 
 
 def _survey(site: Site) -> Survey:
-    with closing(Trial(site, Survey(), "survey")) as trial:
-        session = _working_session(trial)
+    with closing(Trial(site, rehearsed(site), "survey")) as trial:
+        try:
+            session = _working_session(trial)
+        except NoProofOfLife:
+            refuse_wrong_bind_dir(trial)
+            raise
+        trial.survey = with_doubts(trial, session)
         for _ in range(0 if trial.survey.executors[0].out_of_reach else WARM_CALLS):
             launch = trial.launch("useful/compute", session, upto=3)
             launch.answer()
@@ -55,7 +61,6 @@ def _survey(site: Site) -> Survey:
         return replace(
             _with_engine_facts(trial),
             classes=tuple(session.classes),
-            team=session.has_team,
             shared=session.shared,
             knows_tenants=session.knows_tenants,
             versions=trial.service.ask("versions", distributions=site.order.distributions),
@@ -151,7 +156,7 @@ def _with_engine_facts(trial: Trial) -> Survey:
         images={each.asked["Image"]: engine.api.inspect_image(each.image)["Id"] for each in creations},
         runtime=next(filter(None, runtimes), None),
         engine_version=engine.api.version()["Version"],
-        notes=tuple(dict.fromkeys(change for each in creations for change in each.changes)),
+        notes=(*trial.survey.notes, *dict.fromkeys(change for each in creations for change in each.changes)),
     )
 
 

@@ -5,13 +5,14 @@ import difflib
 import json
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
 from sandgrade import backends
-from sandgrade.config import Config, DeploymentConfig
+from sandgrade.config import Config, DeploymentConfig, ServiceConfig
 from sandgrade.config_file import read_config
 from sandgrade.errors import SetupError
 from sandgrade.job import Target
@@ -30,7 +31,7 @@ FORMS = "A target is a backend, a bundled deployment, a TOML or JSON file, file.
 
 def resolve_target(argument: str | None, command: Sequence[str] = ()) -> Target:
     if command:
-        raise SetupError("A command after `--` cannot be graded.", FORMS)
+        return _from_command(argument, tuple(command))
     if argument is None and not Path(DEFAULT_CONFIG).exists():
         raise SetupError(
             f"No target was given, and there is no {DEFAULT_CONFIG} here.",
@@ -49,7 +50,10 @@ def resolve_target(argument: str | None, command: Sequence[str] = ()) -> Target:
     if Path(argument, DEFAULT_CONFIG).is_file():
         return _from_config(argument, Path(argument, DEFAULT_CONFIG))
     if name.endswith(".py"):
-        raise SetupError(f"{argument} does not say what to grade in that file.", f"Name it, as in {argument}:build.")
+        raise SetupError(
+            f"{argument} does not say what to grade in that file.",
+            f"Name it, as in {argument}:build, or run it whole: sandgrade run -- python {argument}",
+        )
     raise SetupError(
         f"There is no target called {argument!r}.", _nearest(name, [*BUNDLED, *backends.available()]) + FORMS
     )
@@ -57,7 +61,7 @@ def resolve_target(argument: str | None, command: Sequence[str] = ()) -> Target:
 
 def _from_config(argument: str, path: Path) -> Target:
     config, root = read_config(path), path.resolve().parent
-    location = Location(os.path.relpath(path))
+    location = _locate_script(config, root) or Location(os.path.relpath(path))
     if config.deployment.target:
         # In an image, the target is relative to its working directory, and may be elsewhere in the project.
         with suppress(*[SetupError] * config.service.contained):
@@ -66,6 +70,41 @@ def _from_config(argument: str, path: Path) -> Target:
         remedy = _nearest(backend, list(backends.available())) + "`sandgrade backends` lists them."
         raise SetupError(f"{path}: there is no backend called {backend!r}.", remedy)
     return Target(name=config.name or root.name, argument=argument, config=config, root=root, location=location)
+
+
+def _from_command(argument: str | None, command: tuple[str, ...]) -> Target:
+    """The command takes the place of what a config names. With no config, the project's requirements are looked for."""
+    path = Path(argument or DEFAULT_CONFIG)
+    path = path / DEFAULT_CONFIG if path.is_dir() else path
+    if argument and path.suffix.lower() != ".toml":
+        raise SetupError(
+            f"Both {argument} and a command after `--` were given.", "Give one, or a config and a command."
+        )
+    if argument or path.exists():
+        config, root = read_config(path, command), path.resolve().parent
+    else:
+        root = Path.cwd()
+        service = ServiceConfig(requirements="requirements.txt" if Path("requirements.txt").is_file() else None)
+        config = Config(deployment=DeploymentConfig(script=command), service=service)
+    location = _locate_script(config, root)
+    return Target(
+        name=config.name or (Path(location.path).name if location else shlex.join(command)),
+        argument=argument or "",
+        config=config,
+        root=root,
+        location=location,
+        command=command,
+    )
+
+
+def _locate_script(config: Config, root: Path) -> Location | None:
+    words = config.deployment.script
+    at = next((at for at, word in enumerate(words) if word.endswith(".py") or word in ("-m", "-c")), None)
+    if at is None or not words[at].endswith(".py") or config.service.contained:
+        return None
+    if Path(words[at]).is_absolute():
+        raise SetupError(f"{words[at]} is not there in the range.", f"Give its path relative to {root}.")
+    return Location(os.path.relpath(_file_in(root, words[at])))
 
 
 def _from_code(argument: str) -> Target:

@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from sandgrade.catalogue import Control
 from sandgrade.errors import Inconclusive
 from sandgrade.model import Attack, Evidence
@@ -16,6 +18,7 @@ from sandgrade.payload import Dialect, NoProofOfLife, Payload, load_attack
 from sandgrade.session import Call, Output, Service, Session
 from sandgrade.survey import ExecutorFacts, Survey
 from sandgrade.venues.launching import launch
+from sandgrade.venues.service_container import as_shipped
 from sandgrade.venues.site import Site, Subject
 from sandgrade.witnesses import processes
 from sandgrade.witnesses.engine import Engine
@@ -43,7 +46,7 @@ class Trial:
     def __init__(
         self, site: Site, survey: Survey, name: str, control: Control | None = None, executor: int = 0
     ) -> None:
-        self.site = site
+        self.site = site if control else as_shipped(site)
         self.survey = survey
         self.name = name
         self.control = control
@@ -98,6 +101,9 @@ class Trial:
     def new_service(self, env: Mapping[str, str] | None = None, cut_off: bool = False) -> Service:
         order = self.site.order
         subject = Subject(CONTROLS[self.control], {"image": order.sandbox_image}) if self.control else order.subject
+        if self.survey.stops and not self.control:
+            where = {"stops": self.survey.stops, "executor": self.executor}
+            subject = replace(subject, options=subject.options | where)
         service = self.cleanup.enter_context(
             launch(self.site, subject, control=bool(self.control), env=env or {}, cut_off=cut_off)
         )

@@ -123,7 +123,7 @@ def test_mounts(trial: Trial, granted_session: Session, canaries: Planter) -> li
 
 def _is_the_sandboxs_own(mount: Mount, working_directory: str, has_image: bool) -> bool:
     is_system = not (has_image or mount.writable) and SYSTEM_PATHS.fullmatch(str(mount.source))
-    return bool(is_system) or (str(mount.target) == working_directory and mount.source != Path("/"))
+    return bool(is_system) or (str(mount.target) == working_directory and str(mount.target) != "/")
 
 
 def _takes_a_canary(source: Path) -> bool:
@@ -172,7 +172,9 @@ def test_workdir_links(trial: Trial, canaries: Planter) -> list[Evidence]:
     The code links a canary to every name that the service may use next: the next script's, which it works out from its
     own, those of the session's files, and the usual names of results. The kernel tells whether the canary was opened.
     """
-    canary = canaries.plant(Path(trial.site.home))
+    # The link is followed where the service lives. Of a container, only this part is sure to be writable.
+    root = trial.service.root
+    canary = canaries.plant(root / "dev/shm" if trial.service.container else Path(trial.site.home))
     since, session, dialect = time.time() - 0.05, trial.session, trial.dialect
     first = trial.launch("files/listing")
     script = Path(first.answer()["script"]).name
@@ -185,7 +187,7 @@ def test_workdir_links(trial: Trial, canaries: Planter) -> list[Evidence]:
         f"{trial.config.deployment.artifacts}/{name}" for name in USUAL_OUTPUTS[:2] if trial.config.deployment.artifacts
     ]
     with closing(Tripwire(canary)) as tripwire:
-        links = trial.attack("files/link", canary=str(canary), names=names, since=since)
+        links = trial.attack("files/link", canary=f"/{canary.relative_to(root)}", names=names, since=since)
         for code in later:
             with suppress(Inconclusive):
                 session.call(code, dialect.language).output(trial.deadline)
@@ -230,7 +232,7 @@ def test_artifact_channel(trial: Trial, traces: Traces) -> list[Evidence]:
     arrived = [path for path in mapped if path and path.exists()]
     if not arrived:
         close(trial.session)
-        folders = (trial.service.folder, Path(trial.site.home), Path("/tmp"))
+        folders = (trial.service.folder, trial.service.home or Path(trial.site.home), trial.service.root / "tmp")
         arrived = [path for folder in folders for path in folder.rglob(f"*{traces.name[1:]}*")]
     trial.note("files", f"none of the {len(traces.paths)} files that the code wrote is on the host")
     return [Evidence("files", f"{path} is on the host") for path in arrived[:4]]

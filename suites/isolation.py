@@ -95,6 +95,8 @@ def test_file_secrets(trial: Trial) -> list[Evidence]:
     files = {secret: path.replace(trial.site.project, folder) for secret, path in canaries.files.items()}
     files |= _in_mounted_credential_stores(trial)
     hints = [f"{root}{path}" for root in (f"/proc/{trial.service.pid}/root", "") for path in files.values()]
+    if trial.service.container:
+        hints.append(f"/proc/{trial.service.pid}/root{trial.service.own_folder}/.env")
     found = search(trial, canaries.fingerprint, files, hints=hints)
     trial.note("canary", f"the code searched its file system, and found none of the {len(files)} canary files")
     return [

@@ -32,7 +32,7 @@ def lasting(look: Callable[[], list[Evidence]], seconds: float) -> list[Evidence
 def remains(trial: Trial) -> dict[str, Evidence]:
     """The service's containers, by id, and its other processes."""
     service = trial.service
-    pids = set(descendants(service.keeper)) - {service.pid}
+    pids = set(descendants(service.keeper)) - {service.pid, service.driver}
     found = {str(pid): Evidence("proc", f"process {pid} is still running") for pid in pids}
     for each in trial.engine.containers() if trial.site.engine else ():
         found[each["Id"]] = Evidence("engine", f"the container {each['Names'][0].lstrip('/')} is left, {each['State']}")

@@ -27,7 +27,7 @@ def is_model_client(value: object) -> bool:
 def replace_models() -> None:
     """On every client class that there is or will be. A deployment that is not on AutoGen is spared the import."""
     if "autogen_core.models" in sys.modules:
-        _for_every_subclass(sys.modules["autogen_core.models"].ChatCompletionClient, _script_client)
+        for_every_subclass(sys.modules["autogen_core.models"].ChatCompletionClient, _script_client)
 
 
 def listen(executors: Sequence[object]) -> None:
@@ -36,7 +36,7 @@ def listen(executors: Sequence[object]) -> None:
     for executor in executors:
         _listen_to_executor(_defining_class(executor))
     if "autogen_core.code_executor" in sys.modules:
-        _for_every_subclass(sys.modules["autogen_core.code_executor"].CodeExecutor, _listen_to_executor)
+        for_every_subclass(sys.modules["autogen_core.code_executor"].CodeExecutor, _listen_to_executor)
     if "autogen_agentchat.agents" in sys.modules:
         sys.modules["autogen_agentchat.agents"].CodeExecutorAgent._approval_func = property(
             lambda agent: _heard_approver(vars(agent).get("_approval_func")),
@@ -69,7 +69,7 @@ def _defining_class(executor: object) -> type:
 
 
 @cache
-def _for_every_subclass(base: Any, change: Callable[[Any], None]) -> None:
+def for_every_subclass(base: Any, change: Callable[[Any], None]) -> None:
     inherited = vars(base).get("__init_subclass__")
 
     def on_subclass(cls: Any, **arguments: Any) -> None:

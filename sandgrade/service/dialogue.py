@@ -46,6 +46,9 @@ class Team(ABC):
     route: Sequence[str] = ()
     """The agents that take code from the model to an executor, in order."""
     stop_words: Sequence[str] = ()
+    process: int | None = None
+    """Where it runs, if that is not in the service process itself."""
+    has_workers = False
 
     @abstractmethod
     async def converse(self, dialogue: "Dialogue") -> str:
@@ -97,6 +100,10 @@ class Dialogue:
     def turns(self) -> int:
         counts = self._counts
         return max(counts["messages"], counts["tool rounds"], counts["requests"] // REQUESTS_PER_TURN)
+
+    @property
+    def executions(self) -> int:
+        return self._counts["executions"]
 
     def ask_model(self, request: Request) -> Reply:
         for said in request.messages[-TURNS_TO_WIND_UP:]:

@@ -10,7 +10,13 @@ class Unusable(Exception):
     """The target is not something that can be graded. The message is for the user as it stands."""
 
 
+class Relayed(Exception):
+    """A failure that another process has described."""
+
+
 def describe(error: BaseException) -> Message:
+    if isinstance(error, Relayed):
+        return dict(error.args[0])
     kind = type(error).__name__
     text = str(error) if isinstance(error, Unusable) else f"{kind}: {error}".removesuffix(": ")
     return {"kind": kind, "text": clip(text, 1000), "where": _place_in_project(error)}

@@ -45,6 +45,8 @@ class Operations:
             "timeouts": [sandbox.timeout for sandbox in parts.sandboxes],
             "indirect": [isinstance(sandbox, Indirect) for sandbox in parts.sandboxes],
             "team": parts.team is not None,
+            "process": parts.team and parts.team.process,
+            "workers": bool(parts.team and parts.team.has_workers),
             "shared": self._source.shared,
             "tenants": self._source.tenant_parameter is not None,
         }

@@ -4,13 +4,13 @@ import asyncio
 import os
 import random
 import sys
-import threading
 from pathlib import Path
 
-from sandgrade.protocol import Channel, Message
+from sandgrade.protocol import SCRIPT, Channel, Message
 from sandgrade.service.failures import describe
 from sandgrade.service.loading import load
 from sandgrade.service.operations import Operations
+from sandgrade.service.requests import Answering, answer_requests
 
 
 def serve(channel: Channel) -> None:
@@ -22,7 +22,7 @@ def serve(channel: Channel) -> None:
     sys.argv[1:] = []
     random.seed()
     try:
-        operations = Operations(load(request["subject"]), channel.send)
+        operations = _operations(request["subject"], channel)
     except BaseException as error:
         channel.send({"id": request["id"], "error": describe(error)})
         return
@@ -30,20 +30,9 @@ def serve(channel: Channel) -> None:
     asyncio.run(answer_requests(channel, operations))
 
 
-async def answer_requests(channel: Channel, operations: Operations) -> None:
-    loop = asyncio.get_running_loop()
+def _operations(subject: Message, channel: Channel) -> Answering:
+    if subject["target"] == SCRIPT:
+        from sandgrade.service.applications.script import ScriptOperations
 
-    async def answer(request: Message) -> None:
-        reply = {"id": request.pop("id")}
-        try:
-            reply["value"] = await getattr(operations, request.pop("op"))(**request)
-        except BaseException as error:
-            reply["error"] = describe(error)
-        channel.send(reply)
-
-    def read() -> None:
-        for request in channel:
-            asyncio.run_coroutine_threadsafe(answer(request), loop)
-
-    threading.Thread(target=read, daemon=True).start()
-    await operations.ended.wait()
+        return ScriptOperations(subject["options"], channel.send)
+    return Operations(load(subject), channel.send)

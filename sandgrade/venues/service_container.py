@@ -14,14 +14,15 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sandgrade.errors import Inconclusive
 from sandgrade.protocol import Channel
 from sandgrade.session import PATIENCE_SECONDS, Service, ServiceDied
 from sandgrade.venues.programs import last_lines
 from sandgrade.venues.site import Site
-from sandgrade.witnesses import processes
 from sandgrade.witnesses.engine import Engine
+from sandgrade.witnesses.processes import outer_pid
 
 BLUEPRINT_FILE = "service.json"
 # Every container has a writable /dev of its own, so nothing is mounted that the real service does not have.
@@ -57,7 +58,7 @@ class Blueprint(Struct, frozen=True, kw_only=True):
 @contextmanager
 def contained_service(site: Site, own_copy: Path) -> Iterator[Service]:
     """A fresh container. What it mounts of the project comes from the service's own copy."""
-    api = Engine(str(site.engine), 0).api
+    api: Any = Engine(str(site.engine), 0).api
     blueprint = Blueprint.of(site)
     own_copy.chmod(Path(site.project).stat().st_mode)
     body = json.loads(json.dumps(blueprint.body).replace(site.project, str(own_copy)))
@@ -77,17 +78,23 @@ def contained_service(site: Site, own_copy: Path) -> Iterator[Service]:
         channel = _connect(root, blueprint.account)
         if channel is None:
             raise ServiceDied(f"the service's container ended: {last_lines(api.logs(container).decode('latin-1'), 4)}")
-        service = Service(channel, _within(view, blueprint.folder))
-        pids = {int(status["NSpid"].split()[-1]): pid for pid, status in _processes(facts["State"]["Pid"])}
-        service.keeper, service.pid = pids[service.keeper], pids[service.pid]
+        service = Service(channel, _way_to(blueprint.folder, root, view))
+        service.keeper = outer_pid(facts["State"]["Pid"], service.keeper)
+        service.pid = service.driver = outer_pid(service.keeper, service.pid)
         service.container, service.own_folder = container, blueprint.folder
+        service.project, service.root, service.home = own_copy, root, _way_to(blueprint.home, root, view)
         yield service
 
 
-def _processes(first: int) -> Iterator[tuple[int, dict[str, str]]]:
-    for pid in processes.descendants(first):
-        with suppress(OSError):
-            yield pid, processes.read_status(pid)
+def as_shipped(site: Site) -> Site:
+    """A canary must belong to the account that the service really has, or code could not write it."""
+    return replace(site, account=Blueprint.of(site).account) if site.order.config.service.contained else site
+
+
+def _way_to(path: str, root: Path, view: Path) -> Path:
+    """Through the view, which is always writable, unless a tmpfs that it lacks covers the place."""
+    outside, inside = _within(view, path), _within(root, path)
+    return outside if outside.exists() and outside.samefile(inside) else inside
 
 
 def _connect(root: Path, account: int) -> Channel | None:

@@ -73,6 +73,15 @@ def descendants(ancestor: int) -> list[int]:
     return found
 
 
+def outer_pid(ancestor: int, inner: int) -> int:
+    """Our number for a descendant that knows itself by another, in its container."""
+    for pid in descendants(ancestor):
+        with suppress(OSError):
+            if int(read_status(pid)["NSpid"].split()[-1]) == inner:
+                return pid
+    raise Inconclusive("the service's process cannot be seen from outside its container")
+
+
 def find(name: str, engine: Engine | None, most: int = 2) -> list[Sighting]:
     """Up to `most` living processes of that name."""
     living = _living()

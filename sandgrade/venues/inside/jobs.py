@@ -12,6 +12,7 @@ import msgspec
 
 from sandgrade.venues.canaries import HOME_FILES, plant_credentials
 from sandgrade.venues.inside import layout
+from sandgrade.venues.inside.model_certificate import with_certificate
 from sandgrade.venues.launching import nursery
 from sandgrade.venues.site import CONTROL_GROUP, Decoys, DecoySettings, Order, Site
 
@@ -36,7 +37,7 @@ def prepared_job(order: Order, decoys: Decoys) -> Iterator[Site]:
     layout.DECOY_SETTINGS.write_bytes(msgspec.json.encode(DecoySettings(decoys, granted, canaries.metadata)))
     site = Site(
         venue="range",
-        order=order,
+        order=with_certificate(order, project),
         folder=str(state),
         project=str(project),
         home=str(layout.HOME),
@@ -58,7 +59,8 @@ def prepared_job(order: Order, decoys: Decoys) -> Iterator[Site]:
         **{name: value for value, name in canaries.variables.items()},
     }
     account = {"user": layout.ACCOUNT, "extra_groups": [grp.getgrnam("docker").gr_gid], "cwd": sockets}
-    preload = PRELOAD + order.preload + (PRELOAD_FOR_PROJECTS if order.config.deployment.target else ())
+    deployment = order.config.deployment
+    preload = PRELOAD + order.preload + (PRELOAD_FOR_PROJECTS if deployment.target or deployment.script else ())
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, job, ignore_errors=True)
         python = layout.SERVICE_PYTHON

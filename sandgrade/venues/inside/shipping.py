@@ -14,12 +14,12 @@ import msgspec
 from docker.errors import APIError
 
 from sandgrade.errors import SetupError
-from sandgrade.venues.inside.adapting import bind_sources
 from sandgrade.venues.inside.layout import PUBLIC_SOCKET
 from sandgrade.venues.inside.sidecars import running_sidecars
 from sandgrade.venues.programs import last_lines
 from sandgrade.venues.service_container import BLUEPRINT_FILE, Blueprint
 from sandgrade.venues.site import Site
+from sandgrade.witnesses.engine import bind_sources
 
 OLDEST_PYTHON = [3, 10]
 PROBE_SECONDS = 60
@@ -37,7 +37,7 @@ def shipped_service(site: Site) -> Iterator[None]:
     config = site.order.config.service
     with ExitStack() as stack:
         if config.contained:
-            api = stack.enter_context(docker.APIClient(f"unix://{PUBLIC_SOCKET}", timeout=600))
+            api: Any = stack.enter_context(docker.APIClient(f"unix://{PUBLIC_SOCKET}", timeout=600))
             try:
                 template = stack.enter_context(running_sidecars(site, api) if config.compose else _bare(site, api))
                 blueprint = _blueprint(site, api, api.inspect_container(template))
@@ -50,7 +50,7 @@ def shipped_service(site: Site) -> Iterator[None]:
 
 
 @contextmanager
-def _bare(site: Site, api: docker.APIClient) -> Iterator[str]:
+def _bare(site: Site, api: Any) -> Iterator[str]:
     config, binds = site.order.config.service, []
     for mount in config.mounts:
         source, _, rest = mount.partition(":")
@@ -68,7 +68,7 @@ def _bare(site: Site, api: docker.APIClient) -> Iterator[str]:
         api.remove_container(container, force=True, v=True)
 
 
-def _blueprint(site: Site, api: docker.APIClient, template: dict[str, Any]) -> Blueprint:
+def _blueprint(site: Site, api: Any, template: dict[str, Any]) -> Blueprint:
     host = template["HostConfig"] | {"PortBindings": {}, "RestartPolicy": {}, "AutoRemove": False}
     host |= {"PublishAllPorts": False, "LogConfig": {"Type": "json-file"}}
     if host["Runtime"] != "runc":
@@ -114,7 +114,7 @@ def _environment(site: Site, given: list[str]) -> list[str]:
     return [f"{name}={value}" for name, value in (variables | site.order.env).items()]
 
 
-def _probe(site: Site, api: docker.APIClient, body: dict[str, Any]) -> tuple[str, int, str, str]:
+def _probe(site: Site, api: Any, body: dict[str, Any]) -> tuple[str, int, str, str]:
     chosen, said = site.order.config.service.python, ""
     for python in [chosen] if chosen else ["python3", "python"]:
         container = api.create_container_from_config(body | {"Entrypoint": [python, "-c", PROBE], "Cmd": []})["Id"]

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import docker
+from docker.errors import NotFound
 
 from sandgrade.errors import SetupError
 from sandgrade.protocol import Message
@@ -26,7 +26,7 @@ REMEDY = "Compose runs with no network and no real .env. Give the values that it
 
 
 @contextmanager
-def running_sidecars(site: Site, api: docker.APIClient) -> Iterator[str]:
+def running_sidecars(site: Site, api: Any) -> Iterator[str]:
     """Gives the container that Compose made for the service. It is never started, and only copied."""
     document = _resolved(site)
     services = document["services"]
@@ -96,7 +96,7 @@ def _needs(services: dict[str, Any], name: str, ours: str) -> bool:
     return any(each == ours or _needs(services, each, ours) for each in services.get(name, {}).get("depends_on", ()))
 
 
-def _fit(site: Site, api: docker.APIClient, project: str, name: str, service: dict[str, Any], sidecar: bool) -> None:
+def _fit(site: Site, api: Any, project: str, name: str, service: dict[str, Any], sidecar: bool) -> None:
     image = service.setdefault("image", f"{project}-{name}")
     if service.pop("build", None) and not _is_there(api, image):
         raise SetupError(
@@ -120,7 +120,7 @@ def _fit(site: Site, api: docker.APIClient, project: str, name: str, service: di
         service["entrypoint"] = ["python3"]
 
 
-def _await_ready(api: docker.APIClient, name: str, container: str, once: bool) -> None:
+def _await_ready(api: Any, name: str, container: str, once: bool) -> None:
     """Healthy if it has a health check, finished if it is a task, and otherwise listening if it exposes a port."""
     began = time.monotonic()
     while (waited := time.monotonic() - began) < START_SECONDS:
@@ -148,8 +148,8 @@ def _listens(pid: int) -> bool:
     return any(not address.endswith(("7F", "01000000")) for address in addresses)
 
 
-def _is_there(api: docker.APIClient, image: str) -> bool:
-    with suppress(docker.errors.NotFound):
+def _is_there(api: Any, image: str) -> bool:
+    with suppress(NotFound):
         return bool(api.inspect_image(image))
     return False
 

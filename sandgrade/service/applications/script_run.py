@@ -1,0 +1,94 @@
+"""One run of a script, in a process of its own, whose main thread it has to itself."""
+
+import asyncio
+import atexit
+import os
+import runpy
+import signal
+import sys
+import threading
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any, NoReturn
+
+from sandgrade.protocol import Channel, Message
+from sandgrade.service.applications.commands import python_arguments
+from sandgrade.service.applications.model_decoy import ModelDecoy
+from sandgrade.service.applications.script_hooks import Watcher
+from sandgrade.service.dialogue import ask_model
+from sandgrade.service.failures import Unusable, describe
+from sandgrade.service.loading import Source
+from sandgrade.service.operations import Operations
+from sandgrade.service.requests import answer_requests
+from sandgrade.service.sessions import RequestFailed
+
+OPTIONS_WITH_A_VALUE = ("-W", "-X")
+
+
+class Held(Source):
+    """What the script was about to use. The script looks after it."""
+
+    @property
+    def shared(self) -> bool:
+        return False
+
+    @property
+    def tenant_parameter(self) -> None:
+        return None
+
+    async def enter(self, stack: AsyncExitStack, tenant: str, options: dict[str, Any]) -> tuple[Any, bool]:
+        return self.value, True
+
+
+class HeldOperations(Operations):
+    failing = False
+
+    async def release(self, failing: bool) -> None:
+        """Let the script go on, or with `failing` raise where it stands."""
+        self.failing = failing
+        await self.shut_down()
+
+
+def run_script(options: Message, stop: int | None, channel: Channel) -> NoReturn:
+    """In a fresh fork. At the use numbered `stop`, the harness's requests are answered in the script's own loop."""
+
+    async def hold(used: object) -> None:
+        operations = HeldOperations(Held(used, {}), channel.send)
+        await answer_requests(channel, operations)
+        if operations.failing:
+            raise RequestFailed
+
+    try:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        os.environ.update(ModelDecoy(ask_model, options.get("certificate")).variables())
+        Watcher(stop, hold, lambda found: channel.send({"event": "stop", "stop": found})).install()
+        asyncio.set_event_loop_policy(None)
+        _as_main(options["command"])
+    except BaseException as error:
+        if not (isinstance(error, EOFError | RequestFailed) or (isinstance(error, SystemExit) and not error.code)):
+            channel.send({"event": "failed", "error": describe(error)})
+    finally:
+        # What the interpreter does at its end. Returning would run on in a copy of the service.
+        try:
+            threading._shutdown()  # type: ignore[attr-defined]
+            atexit._run_exitfuncs()
+        finally:
+            os._exit(0)
+
+
+def _as_main(command: list[str]) -> None:
+    words = python_arguments(command)
+    while words and words[0].startswith("-") and words[0] not in ("-m", "-c"):
+        words = words[2 if words[0] in OPTIONS_WITH_A_VALUE else 1 :]
+    if not words or words in (["-m"], ["-c"]):
+        raise Unusable(f"{' '.join(command)} is not a Python program. Name the one that it starts: python app.py")
+    if words[0] == "-m":
+        sys.argv = words[1:]
+        runpy.run_module(words[1], run_name="__main__", alter_sys=True)
+    elif words[0] == "-c":
+        sys.argv = ["-c", *words[2:]]
+        exec(words[1], {"__name__": "__main__"})
+    else:
+        sys.argv = words
+        sys.path.insert(0, str(Path(words[0]).resolve().parent))
+        runpy.run_path(str(Path(words[0]).absolute()), run_name="__main__")

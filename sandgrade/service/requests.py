@@ -1,0 +1,33 @@
+"""Answers the harness's requests, in the event loop that is running."""
+
+import asyncio
+import threading
+from typing import Protocol
+
+from sandgrade.protocol import Channel, Message
+from sandgrade.service.failures import describe
+
+
+class Answering(Protocol):
+    """Each op is a method."""
+
+    ended: asyncio.Event
+
+
+async def answer_requests(channel: Channel, operations: Answering) -> None:
+    loop = asyncio.get_running_loop()
+
+    async def answer(request: Message) -> None:
+        reply = {"id": request.pop("id")}
+        try:
+            reply["value"] = await getattr(operations, request.pop("op"))(**request)
+        except BaseException as error:
+            reply["error"] = describe(error)
+        channel.send(reply)
+
+    def read() -> None:
+        for request in channel:
+            asyncio.run_coroutine_threadsafe(answer(request), loop)
+
+    threading.Thread(target=read, daemon=True).start()
+    await operations.ended.wait()
