@@ -56,7 +56,8 @@ def rehearsed(site: Site) -> Survey:
 
 
 def with_doubts(trial: Trial, session: Session) -> Survey:
-    config, doubts, notes = trial.config, {}, []
+    config, notes = trial.config, []
+    doubts: dict[str, Doubt] = {}
     if web := config.deployment.web:
         doubts |= THROUGH_HTTP
         if session.has_workers:

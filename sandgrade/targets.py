@@ -88,7 +88,7 @@ def _from_command(argument: str | None, command: tuple[str, ...]) -> Target:
         config = Config(deployment=DeploymentConfig(script=command), service=service)
     location = _locate_script(config, root)
     return Target(
-        name=config.name or (Path(location.path).name if location else shlex.join(command)),
+        name=config.name or (Path(location.file).name if location else shlex.join(command)),
         argument=argument or "",
         config=config,
         root=root,

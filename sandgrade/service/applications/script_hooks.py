@@ -172,7 +172,7 @@ def _holds(outer: object, executor: object) -> bool:
 
 def _settings(executor: object) -> str:
     """All that could set one executor apart from another, less the names that are drawn at random."""
-    plain = str | int | float | Path | list | tuple | dict | None
+    plain = (str, int, float, Path, list, tuple, dict)
     values = {
         name: _settings(value) if is_executor(value) else value if isinstance(value, plain) else type(value)
         for name, value in getattr(executor, "__dict__", {}).items()
