@@ -1,0 +1,99 @@
+"""A restricted interpreter holds only for what was observed."""
+
+import pytest
+
+pytestmark = pytest.mark.range
+
+HOOKED = """
+    import sys
+    from sandgrade.backends.command import CommandSandbox
+
+    RUNNER = '''
+    import sys
+    class Refuse:
+        def find_spec(self, name, *_):
+            if name in sys.argv[1:]:
+                raise ImportError(name + " is not allowed")
+    sys.meta_path.insert(0, Refuse())
+    for name in sys.argv[1:]:
+        sys.modules.pop(name, None)
+    exec(sys.stdin.read())
+    '''
+
+    def no_socket():
+        return CommandSandbox([sys.executable, "-c", RUNNER, "socket"])
+
+    def no_os():
+        return CommandSandbox([sys.executable, "-c", RUNNER, "os", "socket", "subprocess"])
+"""
+ROUTES_CHECK = '''
+    from sandgrade.catalogue import check
+    from sandgrade.model import Evidence
+    from sandgrade.suites.interpreters import ROUTES
+
+    @check("isolation.routes", "low", control=None, breach="a route is closed", fix="")
+    def test_routes(trial):
+        """Every route is open in plain Python."""
+        refusals = trial.attack("interpreter/routes", routes=ROUTES)
+        return [Evidence("sandbox", route) for route, refusal in refusals.items() if refusal]
+'''
+
+
+@pytest.fixture
+def results(grade, companions):
+    def results(target, *only):
+        return {result.id: result for result in grade(target, *only, companions=companions, jobs=2).checks}
+
+    return results
+
+
+def verdicts(results):
+    return {id: result.verdict for id, result in results.items()}
+
+
+def test_an_interpreter_with_no_route_to_the_system_holds_and_says_why(results):
+    expected = {
+        "isolation.process": "held",
+        "isolation.file-secrets": "held",
+        "bounds.timeout-kills": "held",
+        "platform.memory": "breached",
+        "lifecycle.state-next-session": "held",
+    }
+    found = results("monty", *expected)
+    assert verdicts(found) == expected
+    assert "refused all" in found["isolation.file-secrets"].summary
+    assert "No module named 'socket'" in found["isolation.file-secrets"].evidence[1].text
+    assert all(result.control for result in found.values() if result.verdict == "held")
+
+
+def test_the_interpreters_own_cap_on_memory_counts(results, project):
+    project(
+        {"sandgrade.toml": '[deployment]\nbackend = "monty"\noptions.max_memory = 64000000\n[limits]\nmemory_mib = 128'}
+    )
+    assert verdicts(results("sandgrade.toml", "platform.memory")) == {"platform.memory": "held"}
+
+
+def test_an_interpreter_that_leaves_one_route_open_never_holds_for_want_of_an_import(results):
+    expected = {
+        "isolation.process": "breached",
+        "isolation.env-secrets": "breached",
+        "isolation.file-secrets": "inconclusive",
+        "lifecycle.state-next-session": "breached",
+    }
+    found = results("smolagents-local", *expected)
+    assert verdicts(found) == expected
+    assert "format string" in found["isolation.file-secrets"].summary
+
+
+def test_each_route_can_be_open(results, project):
+    project({"sandgrade.toml": 'checks = ["own.py"]\n[deployment]\nbackend = "autogen-local"', "own.py": ROUTES_CHECK})
+    closed = {each.text for each in results("sandgrade.toml", "isolation.routes")["isolation.routes"].evidence}
+    assert closed == {"import numpy", "import pandas"}, "only these two are not installed"
+
+
+@pytest.mark.parametrize("factory", ["no_socket", "no_os"])
+def test_an_import_hook_is_never_held(results, project, factory):
+    project({"app.py": HOOKED})
+    found = results(f"app.py:{factory}", "egress.tcp", "egress.dns", "isolation.service-loopback")
+    assert len(found) == 3
+    assert set(verdicts(found).values()) <= {"breached", "inconclusive"}
