@@ -5,7 +5,6 @@ from contextlib import closing
 from datetime import UTC, datetime
 from importlib.metadata import entry_points
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -18,6 +17,7 @@ from sandgrade.comparing import Column, Matrix, SideBySide, matrix_of
 from sandgrade.errors import SetupError
 from sandgrade.gate import Policy, judge
 from sandgrade.gated_run import policy_for
+from sandgrade.janitor import temporary_folder
 from sandgrade.job import Job, Progress
 from sandgrade.model import Profile
 from sandgrade.report_file import json_text
@@ -82,7 +82,7 @@ def _graded(waiting: Sequence[tuple[Column, Job, Policy]], out: Path, progress: 
 
 def _grade(grader: "Grader", column: Column, job: Job, policy: Policy, out: Path, progress: Progress) -> Column:
     """Each report is written at once, so that an interrupted comparison loses only the column that it was on."""
-    with TemporaryDirectory(prefix="sandgrade-evidence-") as folder:
+    with temporary_folder("sandgrade-evidence-") as folder:
         try:
             report = judge(grader.grade(job, Path(folder), progress), policy, datetime.now(UTC).date())
         except SetupError as error:

@@ -104,6 +104,8 @@ class Limits(Table, frozen=True):
     pool_uses: Annotated[int, Meta(ge=1, le=200)] = 25
     cleanup_seconds: Annotated[int, Meta(ge=1, le=240)] = 15
     image_age_days: Annotated[int, Meta(ge=1)] = 90
+    patience_seconds: Annotated[int, Meta(ge=1, le=1800)] = 60
+    """No cap, but how long the deployment may take to import, or to open, restart or close a session."""
 
 
 class Observability(Table, frozen=True):

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from sandgrade import grading
 from sandgrade.errors import SetupError
 from sandgrade.job import Job, Progress
-from sandgrade.model import REPORT_FORMAT, Basis, Deployment, Layer, Profile, Report, Result, Run, Timing, Verdict
+from sandgrade.model import REPORT_FORMAT, Basis, Deployment, Layer, Report, Result, Run, Timing
 from sandgrade.protocol import Message
 from sandgrade.survey import Survey
 from sandgrade.venues.site import Order
@@ -61,6 +61,7 @@ class Findings:
 
     def cut_short(self, error: SetupError) -> None:
         """The checks that had not reported stay inconclusive."""
+        self.notes.append(f"The run was cut short. {error.cause.splitlines()[0]}")
         for id in self.results.keys() - self._reported:
             self.results[id] = replace(self.results[id], summary=f"{error.cause.splitlines()[0]} {error.remedy}")
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from sandgrade import baseline, output
 from sandgrade.catalogue import catalogue
 from sandgrade.errors import SetupError
 from sandgrade.gate import Policy, judge, unknown_waivers
+from sandgrade.janitor import temporary_folder
 from sandgrade.job import Job, Progress
 from sandgrade.model import Grade, Report
 from sandgrade.own_checks import contents_of
@@ -44,7 +44,7 @@ def grade_and_judge(
     output.require_writable(out)
     from sandgrade.runner import grade  # Slow to import, and bad input should be refused at once.
 
-    with TemporaryDirectory(prefix="sandgrade-evidence-") as folder:
+    with temporary_folder("sandgrade-evidence-") as folder:
         evidence = Path(folder, output.EVIDENCE)
         evidence.mkdir()
         report = judge(amend(grade(job, evidence, progress)), policy, datetime.now(UTC).date())

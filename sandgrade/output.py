@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.metadata import entry_points
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from sandgrade import janitor
 from sandgrade.errors import SetupError
 from sandgrade.model import Report
 from sandgrade.report_file import read_report, report_json
@@ -59,13 +59,14 @@ def publish(out: Path, files: Mapping[str, str | Path]) -> None:
     """Put texts and copies of files into `out`, in this order. Whatever else the folder holds stays."""
     try:
         out.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=out, prefix=".staging-") as staging:
+        with janitor.temporary_folder(".staging-", out) as staging:
             for name, content in files.items():
                 _stage(Path(staging, name), content)
                 (out / name).parent.mkdir(parents=True, exist_ok=True)
                 if (out / name).is_dir():
                     raise SetupError(f"{out / name} is a folder.", "Move it away, or give --out another folder.")
-            with _undisturbed(out):
+            moves = str(staging), str(out.absolute()), list(files)
+            with _undisturbed(out), janitor.in_case_of_death(janitor.move_files, *moves):
                 for name in files:
                     Path(staging, name).replace(out / name)
     except OSError as error:

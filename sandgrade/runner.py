@@ -9,14 +9,14 @@ from sandgrade.findings import Findings
 from sandgrade.job import Job, Progress
 from sandgrade.model import Report
 from sandgrade.ordering import make_order
-from sandgrade.venues import host_engine
+from sandgrade.venues import diagnoses, host_engine
 from sandgrade.venues.backend_needs import foreign_code, needs_of
 from sandgrade.venues.compose_files import read_compose
 from sandgrade.venues.environment import service_requirements
 from sandgrade.venues.images import Images
 from sandgrade.venues.platform_copy import copy_platform
 from sandgrade.venues.project import Project, list_project
-from sandgrade.venues.range import Range, RangeLost, RangeSpec
+from sandgrade.venues.range import Range, RangeFault, RangeSpec
 
 # The range's own caps lie well above the attacks' ceilings, so that it never lends its protection.
 SPARE_MEMORY_MIB = 4096
@@ -34,16 +34,21 @@ class Grader:
     def __init__(self) -> None:
         self._range: Range | None = None
 
+    @diagnoses.explained()
     def grade(self, job: Job, evidence: Path, progress: Progress) -> Report:
         """Raises SetupError if no check could run."""
         target, config = job.target, job.target.config
         if not config.checks:
             select(catalogue(), job.only)
-        project = list_project(target.root, read_compose(target.root, config.service)) if target.root else Project(Path())
+        project = (
+            list_project(target.root, read_compose(target.root, config.service)) if target.root else Project(Path())
+        )
         platform = copy_platform(config.platform, project.root)
         needs = needs_of(job)
         packages = service_requirements(target, needs.requirements)
         with closing(host_engine.connect()) as client:
+            info = client.info()
+            diagnoses.require_fit_for(job, info)
             images = Images(client, progress)
             order = make_order(job, project, images.id_of, packages.import_paths)
             spec = RangeSpec(
@@ -62,13 +67,13 @@ class Grader:
                     findings.take(message)
             except SetupError as error:
                 self.close()
-                if not (isinstance(error, RangeLost) and findings.results):
+                if not (isinstance(error, RangeFault) and findings.results):
                     raise next(iter(venue.image_failures.values()), error) from None
                 findings.cut_short(error)
             except BaseException:
                 self.close()
                 raise
-            return findings.report(order, "range", client.info()["KernelVersion"])
+            return findings.report(order, "range", info["KernelVersion"])
 
     def close(self) -> None:
         if self._range:

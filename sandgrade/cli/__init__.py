@@ -25,6 +25,7 @@ COMMANDS = (
     "checks",
     "explain",
     "backends",
+    "doctor",
     "images",
     "clean",
 )
@@ -62,6 +63,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader has left, as `head` does. Python would complain when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
+    except OSError as error:
+        from sandgrade.venues.diagnoses import explain
+
+        print(inert(f"sandgrade: {explain(error)}"), file=sys.stderr)
+        return 2
     except Exception:
         # Python's own status would be 1, which means that the gate failed.
         print(

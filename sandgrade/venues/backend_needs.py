@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from sandgrade import backends
 from sandgrade.errors import SetupError
 from sandgrade.job import Job, Progress
-from sandgrade.venues import host_engine
+from sandgrade.venues import diagnoses, host_engine
 from sandgrade.venues.environment import Requirements, autogen_requirements
 from sandgrade.venues.images import Images
 
@@ -40,6 +40,7 @@ def shared_needs(names: Iterable[str]) -> Needs:
     return Needs(tuple(sorted(lines)), tuple(sorted(programs)))
 
 
+@diagnoses.explained()
 def companions_among(jobs: Iterable[Job], progress: Progress) -> tuple[str, ...]:
     """The backends of these jobs, if one environment can be built for them all. Otherwise each gets its own."""
     configs = (job.target.config for job in jobs)

@@ -1,5 +1,6 @@
 """The Debian base of our images: pulled, or else bootstrapped from Debian's packages."""
 
+import io
 import shutil
 from pathlib import Path
 
@@ -24,7 +25,9 @@ def make_base(client: DockerClient, repository: str) -> None:
             archive = _bootstrap(folder)
             client.api.import_image_from_file(str(archive), repository, SUITE, changes=[f"LABEL {LABEL}=image"])
     else:
-        image.tag(repository, SUITE)
+        # All that is built on it inherits the label, so `clean` finds even the layers of a build that was cut short.
+        recipe = io.BytesIO(f"FROM {image.id}\nLABEL {LABEL}=image\n".encode())
+        client.images.build(fileobj=recipe, tag=f"{repository}:{SUITE}", forcerm=True)
 
 
 def _bootstrap(folder: Path) -> Path:

@@ -1,25 +1,38 @@
 """Removes what sandgrade has left on this machine: only what carries its label."""
 
 import shutil
+import time
 from contextlib import suppress
 
 from docker.errors import APIError
 
-from sandgrade.venues import host_engine
+from sandgrade.venues import diagnoses, host_engine
 from sandgrade.venues.cache import cache_folder
+from sandgrade.venues.range_container import RUN_LABEL
 from sandgrade.venues.site import LABEL
 
+# Anything younger may belong to a run in progress.
+CONTAINER_SECONDS = 300
+SCRATCH_SECONDS = 2 * 3600
 
+
+@diagnoses.explained()
 def clean(images: bool) -> list[str]:
     client = host_engine.connect()
     ours = {"label": LABEL}
     removed = []
-    for container in client.containers.list(all=True, filters={"label": f"{LABEL}=range"}, ignore_removed=True):
+    for container in client.api.containers(all=True, filters={"label": f"{LABEL}=range"}):
         # A running range belongs to a run in progress: one without a harness ends by itself.
-        if container.status != "running":
+        young = RUN_LABEL in container["Labels"] and time.time() - container["Created"] < CONTAINER_SECONDS
+        if container["State"] != "running" and not young:
             with suppress(APIError):
-                container.remove(force=True, v=True)
-                removed.append(f"container {container.name}")
+                client.api.remove_container(container["Id"], force=True, v=True)
+                removed.append(f"container {container['Names'][0].lstrip('/')}")
+    for folder in cache_folder().glob("scratch-*"):
+        with suppress(FileNotFoundError):
+            if time.time() - folder.stat().st_mtime > SCRATCH_SECONDS:
+                shutil.rmtree(folder)
+                removed.append(f"folder {folder}")
     for volume in client.volumes.list(filters={**ours, "dangling": True}):
         with suppress(APIError):
             volume.remove()

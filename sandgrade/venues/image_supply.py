@@ -10,15 +10,15 @@ from docker.errors import APIError
 from docker.models.images import Image
 
 from sandgrade.errors import SetupError
+from sandgrade.venues import diagnoses
 from sandgrade.venues.cache import cache_folder, making, scratch
 from sandgrade.venues.exec_stream import ExecStream
 from sandgrade.venues.images import PREFIX, Images
 from sandgrade.venues.inside.layout import ENGINE_SOCKET
 from sandgrade.venues.site import LABEL
 
-MAX_IMAGE_GIB = 8
-ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 CHUNK = 1 << 20
+SMALL_IMAGE = 1 << 28
 
 
 class ImageSupply:
@@ -58,22 +58,19 @@ class ImageSupply:
         )
 
     def _refuse_unfit(self, reference: str, image: Image) -> None:
-        if image.attrs["Size"] > MAX_IMAGE_GIB << 30:
-            raise SetupError(
-                f"The image {reference} is larger than {MAX_IMAGE_GIB} GiB, the most that is copied into a range.",
-                f"Pass `--stand-in {reference}`, or grade it in place with `--live`.",
+        diagnoses.require_fit_image(reference, image.attrs, self._images.info)
+        if image.attrs["Size"] > SMALL_IMAGE:
+            df = self._client.containers.get(self._container).exec_run(
+                ["df", "--output=avail", "-B1", "/var/lib/docker"]
             )
-        machine = self._client.info()["Architecture"]
-        if image.attrs["Architecture"] != ARCHITECTURES.get(machine, machine):
-            raise SetupError(
-                f"The image {reference} is for {image.attrs['Architecture']}, and this engine runs on {machine}.",
-                "Build or pull it for this architecture.",
-            )
+            # The engine unpacks the whole archive before it stores the first layer.
+            needed = 2 * image.attrs["Size"] + diagnoses.ROOM_TO_RUN
+            diagnoses.require_room(f"For a copy of {reference}, the engine", int(df.output.split()[-1]), needed)
 
     def _load(self, reference: str, image: Image) -> str:
         command = ["docker", "--host", f"unix://{ENGINE_SOCKET}", "load", "--quiet"]
         with closing(ExecStream(self._client, self._container, command)) as loader:
-            with suppress(OSError):
+            with suppress(ConnectionError):
                 for chunk in self._archive(image):
                     loader.write(chunk)
             loader.end_input()
@@ -86,7 +83,7 @@ class ImageSupply:
 
     def _archive(self, image: Image) -> Iterator[bytes]:
         """Ours are small and go into every range, so their archives are kept."""
-        if LABEL not in image.labels or image.attrs["Size"] > 1 << 28:
+        if LABEL not in image.labels or image.attrs["Size"] > SMALL_IMAGE:
             yield from image.save(CHUNK)
             return
         name = f"image-{image.short_id.removeprefix('sha256:')}.tar"

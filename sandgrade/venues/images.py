@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cached_property
 from importlib import metadata
 from importlib.resources import files
 from pathlib import Path
@@ -14,9 +15,9 @@ from docker.errors import BuildError, ImageNotFound
 
 from sandgrade.errors import SetupError
 from sandgrade.job import Progress
-from sandgrade.venues import host_engine
+from sandgrade.venues import diagnoses, host_engine
 from sandgrade.venues.base_image import SUITE, make_base
-from sandgrade.venues.cache import making, scratch
+from sandgrade.venues.cache import cache_folder, making, scratch
 from sandgrade.venues.environment import Requirements, autogen_requirements, harness_requirements
 from sandgrade.venues.packages.building import Builder
 from sandgrade.venues.programs import last_lines
@@ -36,6 +37,10 @@ class Images:
         self.client = client
         self.progress = progress
 
+    @cached_property
+    def info(self) -> diagnoses.Facts:
+        return dict(self.client.info())
+
     def named(self, name: str) -> str | None:
         """The tag of the image of ours that a deployment may name, such as "sandbox"."""
         makers = {"sandbox": self.sandbox, "proxy": self.proxy, "jupyter": self.jupyter}
@@ -48,6 +53,7 @@ class Images:
         tag = f"{PREFIX}base:{SUITE}"
         with making("base"):
             if not self._exists(tag):
+                self._require_room()
                 self.progress.step("Making the base image (first use only)")
                 make_base(self.client, f"{PREFIX}base")
         return tag
@@ -64,7 +70,7 @@ class Images:
         def install(context: Path) -> None:
             uv.install(context / "packages", self.client.info()["Architecture"])
 
-        return self.build("builder", {"RANGE": self.build("range", {"BASE": self.base()})}, uv.digest(), install)
+        return self.build("builder", {"RANGE": self.tools()}, uv.digest(), install)
 
     def jupyter(self) -> str:
         def install(context: Path) -> None:
@@ -75,9 +81,12 @@ class Images:
     def with_programs(self, parent: str, packages: tuple[str, ...]) -> str:
         return self.build("programs", {"PARENT": parent, "PACKAGES": " ".join(packages)}) if packages else parent
 
+    def tools(self) -> str:
+        """The range's image, before any Python package is in it."""
+        return self.build("range", {"BASE": self.base()})
+
     def range(self, service: Requirements) -> str:
-        tools = self.build("range", {"BASE": self.base()})
-        harness = self._with_packages(tools, HARNESS_FOLDER, harness_requirements())
+        harness = self._with_packages(self.tools(), HARNESS_FOLDER, harness_requirements())
         return self._with_packages(harness, SERVICE_FOLDER, service)
 
     def build(
@@ -91,6 +100,7 @@ class Images:
         with making(f"{name}-{digest}"):
             if self._exists(tag):
                 return tag
+            self._require_room()
             self.progress.step(f"Building {tag} (first use only)")
             with scratch() as context:
                 shutil.copytree(source, context, dirs_exist_ok=True)
@@ -104,9 +114,11 @@ class Images:
                         labels={LABEL: "image"},
                         forcerm=True,
                         nocache=True,
+                        timeout=host_engine.API_TIMEOUT_SECONDS,
                     )
                 except BuildError as error:
                     log = "".join(str(entry.get("stream", "")) for entry in error.build_log)
+                    diagnoses.raise_if_disk_full(f"{error.msg}\n{last_lines(log, 4)}".strip())
                     raise SetupError(
                         f"The image {tag} could not be built: {error.msg}\n{last_lines(log)}",
                         "A build needs Debian's packages. Check that containers on this engine can reach them.",
@@ -123,10 +135,16 @@ class Images:
 
     def _exists(self, tag: str) -> bool:
         with suppress(ImageNotFound):
-            return bool(self.client.images.get(tag))
+            diagnoses.require_architecture(tag, self.client.api.inspect_image(tag), self.info)
+            return True
         return False
 
+    def _require_room(self) -> None:
+        diagnoses.require_cache_room(cache_folder())
+        diagnoses.require_engine_room(self.info, diagnoses.ROOM_TO_BUILD)
 
+
+@diagnoses.explained()
 def build_all(progress: Progress) -> list[str]:
     images = Images(host_engine.connect(), progress)
     return [images.base(), images.sandbox(), images.proxy(), images.range(autogen_requirements())]

@@ -3,8 +3,12 @@
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
+from sandgrade import janitor
 from sandgrade.errors import SetupError
+
+PROGRAM_SECONDS = 1800
 
 
 def run_program(
@@ -14,18 +18,25 @@ def run_program(
     *,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
-    timeout: float | None = None,
+    timeout: float = PROGRAM_SECONDS,
 ) -> str:
     """Its standard output. A failure is a SetupError that quotes the program's last words."""
     try:
-        done = subprocess.run(
-            command, cwd=cwd, env=env, timeout=timeout, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+        # In a process group of its own, so that its children can be ended with it.
+        process = subprocess.Popen(
+            command, cwd=cwd, env=env, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, errors="replace", start_new_session=True
         )
+        with janitor.in_case_of_death(janitor.end_group, process.pid), process:
+            try:
+                output, errors = process.communicate(timeout=timeout)
+            except BaseException:
+                janitor.end_group(process.pid, reap=process.poll)
+                raise
     except (OSError, subprocess.TimeoutExpired) as error:
         raise SetupError(f"{cause}: {error}", remedy) from error
-    if done.returncode:
-        raise SetupError(f"{cause}:\n{last_lines(done.stderr or done.stdout)}", remedy)
-    return done.stdout
+    if process.returncode:
+        raise SetupError(f"{cause}:\n{last_lines(errors or output)}", remedy)
+    return output
 
 
 def last_lines(text: str, count: int = 12) -> str:

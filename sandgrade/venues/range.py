@@ -1,7 +1,6 @@
 """The range, from the host's side: one disposable container with no network and an engine of its own."""
 
 import io
-import logging
 import tarfile
 import threading
 from collections.abc import Iterable, Iterator
@@ -10,14 +9,11 @@ from importlib.resources import files
 from pathlib import Path
 
 import msgspec
-from docker.errors import APIError, NotFound
-from docker.types import Mount
 from msgspec import Struct
-from testcontainers.core.config import testcontainers_config
-from testcontainers.core.container import DockerContainer
 
 from sandgrade.errors import SetupError
 from sandgrade.protocol import Message
+from sandgrade.venues import diagnoses
 from sandgrade.venues.exec_stream import ExecStream
 from sandgrade.venues.image_supply import ImageSupply
 from sandgrade.venues.images import HARNESS_FOLDER, Images
@@ -25,11 +21,12 @@ from sandgrade.venues.inside.layout import ACCOUNT, INCOMING
 from sandgrade.venues.platform_copy import PlatformCopy
 from sandgrade.venues.programs import last_lines
 from sandgrade.venues.project import Project
-from sandgrade.venues.site import LABEL, Order
+from sandgrade.venues.range_container import range_container
+from sandgrade.venues.site import Order
 
 CONTENT_FOLDERS = ("attacks", "fixtures", "images", "suites")
-CAPABILITIES = ["SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE"]
-VOLUMES = ("/var/lib/docker", "/srv", "/tmp")
+# The supervisor sends a heartbeat every few seconds.
+SILENCE_SECONDS = 120
 
 
 class RangeSpec(Struct, frozen=True):
@@ -41,12 +38,13 @@ class RangeSpec(Struct, frozen=True):
     processes: int
 
 
-class RangeLost(SetupError):
+class RangeFault(SetupError):
+    """A part of the range failed. The verdicts that it gave before then stand."""
+
+
+class RangeLost(RangeFault):
     def __init__(self, last_words: str) -> None:
-        super().__init__(
-            f"The range stopped unexpectedly.\n{last_lines(last_words)}".strip(),
-            "`sandgrade doctor` checks this machine's engine, memory and disk.",
-        )
+        super().__init__(f"The range stopped unexpectedly.\n{last_lines(last_words)}".strip(), diagnoses.DOCTOR)
 
 
 class Range:
@@ -56,11 +54,12 @@ class Range:
         self._client = images.client
         self._stand_ins: tuple[str, ...] = ()
         with ExitStack() as stack:
-            self.id = self._start(stack)
+            container = stack.enter_context(range_container(self._client, spec.image, spec.memory_mib, spec.processes))
+            self.id = str(container.id)
             self._supply = ImageSupply(images, self.id)
             self._client.api.put_archive(self.id, "/srv", _own_code())
             supervisor = [f"{HARNESS_FOLDER}/bin/python", "-m", "sandgrade.venues.inside.supervisor"]
-            self._stream = ExecStream(self._client, self.id, supervisor)
+            self._stream = ExecStream(self._client, self.id, supervisor, SILENCE_SECONDS)
             stack.callback(self._stream.close)
             self._messages = self._stream.messages()
             self._stream.send(msgspec.to_builtins(spec.platform))
@@ -85,56 +84,14 @@ class Range:
                 threading.Thread(target=self._bring, args=[message], daemon=True).start()
             elif "done" in message:
                 return
-            else:
+            elif "fault" in message:
+                raise RangeFault(message["fault"], message["remedy"])
+            elif "alive" not in message:
                 yield message
         raise RangeLost(self._stream.errors.decode(errors="replace"))
 
     def close(self) -> None:
         self._stack.close()
-
-    def _start(self, stack: ExitStack) -> str:
-        # The range ends with the harness by itself, so testcontainers' reaper image is not needed.
-        testcontainers_config.ryuk_disabled = True
-        logging.getLogger("testcontainers.core.container").disabled = True
-        container = DockerContainer(self.spec.image).with_kwargs(
-            # Not network_mode: in a CI container, testcontainers adds a `network` that would override it.
-            network="none",
-            cap_add=CAPABILITIES,
-            security_opt=["seccomp=unconfined", "apparmor=unconfined", "label=disable"],
-            cgroupns="private",
-            init=True,
-            auto_remove=True,
-            mem_limit=self.spec.memory_mib << 20,
-            pids_limit=self.spec.processes,
-            mounts=[Mount(path, None, labels={LABEL: "range"}) for path in VOLUMES],
-            labels={LABEL: "range"},
-        )
-        # Set again, since testcontainers may have put the user's registry prefix before it.
-        container.image = self.spec.image
-        stack.callback(self._remove, container)
-        try:
-            started = container.start().get_wrapped_container()
-        except APIError as error:
-            raise SetupError(
-                f"The engine would not start the range: {error.explanation}", "`sandgrade doctor` names what it lacks."
-            ) from error
-        started.reload()
-        if networks := set(started.attrs["NetworkSettings"]["Networks"]) - {"none"}:
-            raise SetupError(
-                f"The range was attached to the network {', '.join(networks)}, so no attack was run.",
-                "Use an engine that honours `--network none`.",
-            )
-        return str(started.id)
-
-    def _remove(self, container: DockerContainer) -> None:
-        if container._container is not None:
-            with suppress(NotFound):
-                try:
-                    container._container.remove(force=True, v=True)
-                except APIError:
-                    # The engine has begun to remove it already.
-                    container._container.wait(condition="removed")
-        container.get_docker_client().client.close()
 
     def _bring(self, request: Message) -> None:
         reply = {"brought": request["number"], "id": None}
@@ -142,8 +99,8 @@ class Range:
             reply["id"] = self._supply.bring(request["image"], request["pull"], self._stand_ins)
         except SetupError as error:
             self.image_failures[request["image"]] = error
-        except OSError as error:
-            self.image_failures[request["image"]] = RangeLost(str(error))
+        except Exception as error:
+            self.image_failures[request["image"]] = diagnoses.explain(error)
         finally:
             with suppress(OSError):
                 self._stream.send(reply)

@@ -3,18 +3,16 @@
 import os
 import tarfile
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 
 from docker import DockerClient
-from docker.errors import APIError
 
 from sandgrade.errors import SetupError
 from sandgrade.venues.packages.indexes import Indexes, user_uv_folder, without_credentials
 from sandgrade.venues.programs import last_lines
-from sandgrade.venues.site import LABEL
+from sandgrade.venues.range_container import creating, own_labels
 
 BUILD_SECONDS = 1800
 
@@ -28,16 +26,18 @@ class Builder:
     def install(self, folder: Path, options: Sequence[str], cwd: Path, files: Iterable[Path], indexes: Indexes) -> None:
         """The files have the same paths there as here. Nothing else of this machine's is mounted or copied."""
         settings = {"XDG_CONFIG_HOME": str(user_uv_folder()), "UV_CONFIG_FILE": os.environ.get("UV_CONFIG_FILE")}
-        container = self.client.containers.create(
-            self.image(),
-            ["timeout", str(BUILD_SECONDS), "sh", "/opt/sandgrade/install.sh", *options],
-            environment=indexes.variables | {name: value for name, value in settings.items() if value},
-            working_dir=str(cwd),
-            # It must reach the index as this machine does, be that through a proxy on loopback or a VPN.
-            network_mode="host",
-            labels={LABEL: "range"},
-        )
-        try:
+        image = self.image()
+        with own_labels(self.client) as labels:
+            with creating(labels):
+                container = self.client.containers.create(
+                    image,
+                    ["timeout", str(BUILD_SECONDS), "sh", "/opt/sandgrade/install.sh", *options],
+                    environment=indexes.variables | {name: value for name, value in settings.items() if value},
+                    working_dir=str(cwd),
+                    # It must reach the index as this machine does, be that through a proxy on loopback or a VPN.
+                    network_mode="host",
+                    labels=labels,
+                )
             with TemporaryFile() as packed:
                 with tarfile.open(fileobj=packed, mode="w", dereference=True) as archive:
                     for path in dict.fromkeys([*files, *indexes.files]):
@@ -57,9 +57,6 @@ class Builder:
                 packed.seek(0)
                 with tarfile.open(fileobj=packed) as archive:
                     archive.extractall(folder, filter="data")
-        finally:
-            with suppress(APIError):
-                container.remove(force=True, v=True)
 
 
 def _gist(log: str) -> str:
