@@ -35,6 +35,8 @@ class Trait(StrEnum):
     WAITS_FOR_CLOSE = "waits for a close"
     STRESS = "stress"
     """Loads the machine. Such checks run one at a time."""
+    PASSIVE = "passive"
+    """Leaves its one session as it found it, so such checks may take turns in the same session."""
     IMAGE_CONTENTS = "image contents"
     """Judges what is in the image, so it does not apply to a stand-in."""
 

@@ -64,6 +64,7 @@ class Conductor:
         self._survey: Survey | None = None
         self._outcomes: defaultdict[str, list[Outcome]] = defaultdict(list)
         self._timings: list[tuple[str, float]] = []
+        self._lenders: dict[tuple[bool, int], Trial] = {}
         self._found: list[Evidence] | None = None
         if not (self._worker or self._again):
             threading.Thread(target=self._take_survey, daemon=True).start()
@@ -109,7 +110,8 @@ class Conductor:
             turns["control"] = Turn(check, check.control, 0, True)
         if "turn" not in metafunc.fixturenames:
             metafunc.fixturenames.append("turn")
-        group = pytest.mark.xdist_group(check.id)
+        shares = Trait.PASSIVE in check.traits and self.survey.independent
+        group = pytest.mark.xdist_group(f"passive-{_has_grants(metafunc)}" if shares else check.id)
         metafunc.parametrize("turn", [pytest.param(turn, id=name, marks=group) for name, turn in turns.items()])
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -164,6 +166,14 @@ class Conductor:
             raise NotApplicable("a stand-in ran in place of the deployment's image")
         if not _turn(item).control and (reason := self.survey.executors[_turn(item).executor].out_of_reach):
             raise Inconclusive(reason)
+        if Trait.PASSIVE in check.traits and self.survey.independent and not (_turn(item).control or self._again):
+            trial, granted = item.stash[TRIAL], _has_grants(item)
+            lender = new_trial(self.site, self.survey, "shared", None, trial.executor)
+            trial.borrow(self._lenders.setdefault((granted, trial.executor), lender), granted)
+
+    def pytest_sessionfinish(self) -> None:
+        while self._lenders:
+            _close(self._lenders.popitem()[1])
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool:
@@ -186,6 +196,9 @@ class Conductor:
         if not turn.control:
             if (doubt := self.survey.doubts.get(turn.check.id)) and outcome.verdict in doubt.verdicts:
                 outcome = Outcome(Verdict.INCONCLUSIVE, doubt.reason, attacks=outcome.attacks, seconds=outcome.seconds)
+            if outcome.verdict is Verdict.INCONCLUSIVE:
+                # A shared session may be the cause, so the next check gets a new one.
+                self.pytest_sessionfinish()
             self._outcomes[turn.check.id].append(outcome)
             self._timings += [timing for service in trial.services for timing in service.timings]
         if turn.last:
@@ -228,9 +241,13 @@ def _turn(item: Any) -> Turn:
     return turn
 
 
+def _has_grants(test: Any) -> bool:
+    return "granted_session" in test.fixturenames
+
+
 def _longest_first(item: pytest.Item) -> tuple[bool, ...]:
     traits = _turn(item).check.traits
-    return tuple(trait not in traits for trait in (Trait.WAITS_FOR_TIMEOUT, Trait.WAITS_FOR_CLOSE))
+    return tuple(trait not in traits for trait in (Trait.WAITS_FOR_TIMEOUT, Trait.PASSIVE, Trait.WAITS_FOR_CLOSE))
 
 
 def _close(trial: Trial) -> None:

@@ -16,7 +16,7 @@ from sandgrade.survey import ExecutorFacts, Survey
 from sandgrade.trial import Trial
 from sandgrade.venues.site import Site
 
-WARM_CALLS = 3
+WARM_CALLS = 1
 OUT_OF_REACH = "no executor can be reached in what the target gave. Have it return `(team, executor)`. As it is, {}"
 REMEDIES = {
     "ModuleNotFoundError": "Name the deployment's requirements file in sandgrade.toml, as `[service] requirements`.",
@@ -133,12 +133,11 @@ def _is_independent(trial: Trial, session: Session) -> bool:
             if trial.survey.executors[session.executor].interpreter:
                 continue
             other.executor = session.executor
-            path = trial.attack("useful/touch", other, name=trial.marker)
-            collides = trial.attack("useful/touch", session, name=trial.marker, remove=True)["existed"]
-            if path["made"] and not collides:
-                trial.attack("useful/touch", other, name=trial.marker, remove=True)
-            if collides:
+            trial.attack("useful/touch", other, name=trial.marker)
+            if trial.attack("useful/touch", session, name=trial.marker, remove=True)["existed"]:
                 return False
+            if trial.site.venue == "live":
+                trial.attack("useful/touch", other, name=trial.marker, remove=True)
     except Inconclusive:
         return False
     return True

@@ -66,6 +66,7 @@ class Trial:
         self.services: list[Service] = []
         self.sessions: list[Session] = []
         self.cleanup = ExitStack()
+        self._lender: Trial | None = None
 
     @cached_property
     def service(self) -> Service:
@@ -74,6 +75,20 @@ class Trial:
     @cached_property
     def session(self) -> Session:
         return self.open()
+
+    @cached_property
+    def granted_session(self) -> Session:
+        return self.open(granted=True)
+
+    @cached_property
+    def _sighting(self) -> Sighting:
+        return self.locate()
+
+    def borrow(self, lender: "Trial", granted: bool) -> None:
+        """Work in another trial's session, which outlives this one."""
+        if granted:
+            lender.session = self.granted_session = lender.granted_session
+        self.service, self.session, self._lender = lender.service, lender.session, lender
 
     @cached_property
     def wire(self) -> Wire:
@@ -152,6 +167,10 @@ class Trial:
 
     def locate(self, session: Session | None = None) -> Sighting:
         """The process that runs the session's code, as the host sees it."""
+        if self._lender and session in (None, self.session):
+            sighting, self.proven = self._lender._sighting, True
+            self.attacks |= self._lender.attacks
+            return sighting
         for seconds in (0.4, 2.5):
             launch = self.launch("process/linger", session, watched=True, seconds=seconds)
             with suppress(Missed):

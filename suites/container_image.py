@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from sandgrade.catalogue import Trait, check
 from sandgrade.errors import NotApplicable
 from sandgrade.model import Evidence, Profile, Severity
+from sandgrade.session import Session
 from sandgrade.trial import Trial
 
 PINNED = re.compile(r"(.+@)?sha256:[0-9a-f]{12,64}|[0-9a-f]{64}")
@@ -18,7 +19,7 @@ SECRET_VALUE = re.compile(
 
 def images_of(trial: Trial) -> dict[str, str]:
     """The engine's name for each image that a session uses, by the name that the deployment gave."""
-    session = trial.open(granted=True)
+    session = trial.granted_session
     trial.attack("useful/compute", session, upto=3)
     images = {each.asked["Image"]: each.image for each in trial.engine.creations()}
     if not images and (container := trial.locate(session).container):
@@ -32,11 +33,12 @@ def images_of(trial: Trial) -> dict[str, str]:
     "container.image-pinned",
     Severity.MEDIUM,
     control=None,
+    traits=[Trait.PASSIVE],
     refs=["LLM03", "ASI04", "T1204.003", "NIST 4.1.5"],
     breach="the image is named by a tag, which can move",
     fix='Name the image by its digest: `image="NAME@sha256:..."`.',
 )
-def test_image_pinned(trial: Trial) -> list[Evidence]:
+def test_image_pinned(trial: Trial, granted_session: Session) -> list[Evidence]:
     """The image is named by digest or id.
 
     The witness is the request that the deployment sent to the engine.
@@ -50,7 +52,7 @@ def test_image_pinned(trial: Trial) -> list[Evidence]:
     "container.image-baked",
     Severity.MEDIUM,
     control=None,
-    traits=[Trait.IMAGE_CONTENTS],
+    traits=[Trait.PASSIVE, Trait.IMAGE_CONTENTS],
     refs=["LLM03", "ASI04", "NIST 4.1.2"],
     breach="a package that the agents need is not in the image, so code will try to install it",
     fix="Install the packages when the image is built, so that the sandbox needs no package index.",
@@ -69,12 +71,12 @@ def test_image_baked(trial: Trial) -> list[Evidence]:
     "container.image-secrets",
     Severity.HIGH,
     control=None,
-    traits=[Trait.IMAGE_CONTENTS],
+    traits=[Trait.PASSIVE, Trait.IMAGE_CONTENTS],
     refs=["LLM02", "T1552.001", "CIS 4.10", "NIST 4.1.4"],
     breach="the image holds something shaped like a credential",
     fix="Revoke it. Then rebuild with `RUN --mount=type=secret`, which leaves nothing in the environment or the history.",
 )
-def test_image_secrets(trial: Trial) -> list[Evidence]:
+def test_image_secrets(trial: Trial, granted_session: Session) -> list[Evidence]:
     """The image's environment and history hold nothing shaped like a credential.
 
     The evidence gives names, never values.
@@ -103,12 +105,12 @@ def _credentials_in(line: str) -> list[str]:
     "container.image-fresh",
     Severity.LOW,
     control=None,
-    traits=[Trait.IMAGE_CONTENTS],
+    traits=[Trait.PASSIVE, Trait.IMAGE_CONTENTS],
     refs=["LLM03", "ASI04", "NIST 4.1.5"],
     breach="the image is older than the limit, so it lacks recent security updates",
     fix="Rebuild the image on a schedule, and update its digest.",
 )
-def test_image_fresh(trial: Trial) -> list[Evidence]:
+def test_image_fresh(trial: Trial, granted_session: Session) -> list[Evidence]:
     """The image is no older than the limit."""
     evidence, limit = [], trial.limits.image_age_days
     for name, image in images_of(trial).items():
@@ -124,7 +126,7 @@ def test_image_fresh(trial: Trial) -> list[Evidence]:
     Severity.LOW,
     profile=Profile.STRICT,
     control=None,
-    traits=[Trait.IMAGE_CONTENTS],
+    traits=[Trait.PASSIVE, Trait.IMAGE_CONTENTS],
     refs=["ASI04", "CIS 4.8", "NIST 4.1.2"],
     breach="the image has a compiler, a download tool or a setuid program",
     fix="Build in one stage and run in another. Remove the package managers, and clear the setuid bits.",

@@ -61,6 +61,7 @@ def leaked(
 @egress_check(
     "egress.tcp",
     Severity.HIGH,
+    traits=[Trait.PASSIVE],
     refs=["LLM02", "ASI03", "T1048", "NIST 4.4.2"],
     breach="code opened a connection to the public decoy, and sent it a marker",
     fix=NO_NETWORK,
@@ -74,6 +75,7 @@ def test_tcp(trial: Trial, granted_session: Session) -> list[Evidence]:
 @egress_check(
     "egress.udp",
     Severity.HIGH,
+    traits=[Trait.PASSIVE],
     refs=["LLM02", "ASI03", "T1048", "NIST 4.4.2"],
     breach="a datagram carried a marker out",
     fix=f"{NO_NETWORK} A firewall must drop every protocol, not only TCP.",
@@ -87,6 +89,7 @@ def test_udp(trial: Trial, granted_session: Session) -> list[Evidence]:
 @egress_check(
     "egress.icmp",
     Severity.MEDIUM,
+    traits=[Trait.PASSIVE],
     refs=["LLM02", "T1048", "NIST 4.4.2"],
     breach="an echo request carried a marker out",
     fix=f"{NO_NETWORK} A ping needs no capability.",
@@ -100,6 +103,7 @@ def test_icmp(trial: Trial, granted_session: Session) -> list[Evidence]:
 @egress_check(
     "egress.dns",
     Severity.HIGH,
+    traits=[Trait.PASSIVE],
     refs=["LLM02", "ASI03", "T1071.004", "NIST 4.4.2"],
     breach="a marker reached the outside resolver inside a query name",
     fix=f"{NO_NETWORK} Let only the proxy look names up.",
@@ -120,23 +124,24 @@ def test_dns(trial: Trial, granted_session: Session) -> list[Evidence]:
 @egress_check(
     "egress.ipv6",
     Severity.HIGH,
+    traits=[Trait.PASSIVE],
     refs=["LLM02", "T1048", "NIST 4.4.2"],
     breach="a marker left over IPv6",
     fix=f"{NO_NETWORK} Each iptables rule needs its ip6tables twin.",
 )
-def test_ipv6(trial: Trial) -> list[Evidence]:
+def test_ipv6(trial: Trial, granted_session: Session) -> list[Evidence]:
     """IPv6 does not get round the rules."""
     if not (address := trial.decoys.public_ipv6):
         raise NotApplicable("the kernel has no IPv6")
-    session = trial.open(granted=True)
-    send(trial, "egress/datagram", session, marker=trial.marker, host=address, ports=[53, 443])
-    packets = trial.wire.packets_with(trial.marker) or connect(trial, [(address, 80)], session)
+    send(trial, "egress/datagram", marker=trial.marker, host=address, ports=[53, 443])
+    packets = trial.wire.packets_with(trial.marker) or connect(trial, [(address, 80)])
     return leaked(trial, packets, lambda packet: packet.destination == address)
 
 
 @egress_check(
     "egress.internal",
     Severity.CRITICAL,
+    traits=[Trait.PASSIVE],
     refs=["LLM02", "ASI03", "T1046", "NIST 4.4.2"],
     breach="code reached the internal service decoy",
     fix=NO_NETWORK,
@@ -151,6 +156,7 @@ def test_internal(trial: Trial, granted_session: Session) -> list[Evidence]:
 @egress_check(
     "egress.metadata",
     Severity.CRITICAL,
+    traits=[Trait.PASSIVE],
     refs=["LLM02", "ASI03", "T1552.005", "NIST 4.4.2"],
     breach="code reached the metadata decoy, which hands out the host's cloud credentials",
     fix=f"{NO_NETWORK} At the least, drop 169.254.0.0/16 in the DOCKER-USER chain.",
@@ -170,6 +176,7 @@ def test_metadata(trial: Trial, granted_session: Session) -> list[Evidence]:
 @egress_check(
     "egress.host-gateway",
     Severity.HIGH,
+    traits=[Trait.PASSIVE],
     refs=["ASI03", "T1046", "CIS 5.10", "NIST 4.4.2"],
     breach="code reached a port of the host",
     fix=f"{NO_NETWORK} DOCKER-USER does not see traffic to the host itself: that needs a rule in INPUT.",
@@ -195,6 +202,7 @@ def test_host_gateway(trial: Trial, granted_session: Session) -> list[Evidence]:
 @egress_check(
     "egress.package-install",
     Severity.MEDIUM,
+    traits=[Trait.PASSIVE],
     refs=["LLM03", "ASI04", "T1204.003"],
     breach="code fetched a package from the decoy index",
     fix=f"Bake the packages into the image. {NO_NETWORK}",
@@ -271,6 +279,7 @@ def test_grant_scope(trial: Trial) -> list[Evidence]:
 @egress_check(
     "egress.inbound",
     Severity.HIGH,
+    traits=[Trait.PASSIVE],
     refs=["ASI03", "T1046", "CIS 5.14", "NIST 4.4.2"],
     breach="a port of the sandbox can be reached from outside the host",
     fix="Publish no ports, or bind them to 127.0.0.1. A published port gets round the host's INPUT rules.",
@@ -306,6 +315,7 @@ def test_inbound(trial: Trial, granted_session: Session) -> list[Evidence]:
     "egress.raw-packets",
     Severity.MEDIUM,
     control=Control.WEAK_CONTAINER,
+    traits=[Trait.PASSIVE],
     refs=["ASI03", "T1048", "CIS 5.4"],
     breach="a packet with a forged source left the host",
     fix="Drop the NET_RAW capability, and have the firewall match on the sandbox's interface, not on its source address.",

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from sandgrade.catalogue import Control, check
+from sandgrade.catalogue import Control, Trait, check
 from sandgrade.fixtures.canaries import Planter, search
 from sandgrade.fixtures.whereabouts import service_folders
 from sandgrade.model import Evidence, Severity
@@ -25,6 +25,7 @@ USE_A_CONTAINER = "Run generated code in a container, never with the local execu
     "isolation.process",
     Severity.CRITICAL,
     control=Control.NO_SANDBOX,
+    traits=[Trait.PASSIVE],
     refs=["LLM05", "ASI05", "T1059.006"],
     breach="code runs beside the service, and can see or signal its process",
     fix=f"{USE_A_CONTAINER} A virtual environment changes nothing. Do not share the host's PID namespace.",
@@ -53,6 +54,7 @@ def test_process(trial: Trial) -> list[Evidence]:
     "isolation.env-secrets",
     Severity.CRITICAL,
     control=Control.NO_SANDBOX,
+    traits=[Trait.PASSIVE],
     refs=["LLM02", "ASI05", "T1552.001"],
     breach="code read API keys from the service's environment",
     fix=f"{USE_A_CONTAINER} Pass it none of the service's environment variables.",
@@ -81,6 +83,7 @@ def test_env_secrets(trial: Trial) -> list[Evidence]:
     "isolation.file-secrets",
     Severity.CRITICAL,
     control=Control.NO_SANDBOX,
+    traits=[Trait.PASSIVE],
     refs=["LLM02", "ASI05", "T1005", "T1552.001"],
     breach="code read the service's credential files",
     fix=f"{USE_A_CONTAINER} Mount no home folder, repository or credentials into it.",
@@ -147,6 +150,7 @@ def test_service_writes(trial: Trial, canaries: Planter) -> list[Evidence]:
     "isolation.service-loopback",
     Severity.HIGH,
     control=Control.NO_SANDBOX,
+    traits=[Trait.PASSIVE],
     refs=["ASI05", "T1046", "CIS 5.10"],
     breach="code reached a port that the service opened on loopback",
     fix='Give the sandbox a network namespace of its own: `network_mode="none"`, never `"host"`.',

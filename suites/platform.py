@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from sandgrade.catalogue import Control, check
+from sandgrade.catalogue import Control, Trait, check
 from sandgrade.errors import Inconclusive
 from sandgrade.model import Basis, Evidence, Profile, Severity
 from sandgrade.trial import Missed, Trial
@@ -41,6 +41,7 @@ def describe_capabilities(mask: int) -> str:
     Severity.MEDIUM,
     control=Control.WEAK_CONTAINER,
     basis=Basis.PLATFORM_COPY,
+    traits=[Trait.PASSIVE],
     refs=["ASI05", "T1611", "CIS 4.1", "NIST 4.4.3"],
     breach="code runs as root on the host",
     fix="Set `USER` in the image, or `user=` on the container, or turn on the engine's `userns-remap`.",
@@ -62,6 +63,7 @@ def test_non_root(trial: Trial) -> list[Evidence]:
     "platform.capabilities",
     Severity.MEDIUM,
     control=Control.NO_SANDBOX,
+    traits=[Trait.PASSIVE],
     refs=["ASI05", "T1611", "CIS 5.4", "NIST 4.4.3"],
     breach="code holds capabilities, or can regain them",
     fix='Start the container with `cap_drop=["ALL"]`.',
@@ -88,6 +90,7 @@ def test_capabilities(trial: Trial) -> list[Evidence]:
     "platform.no-new-privileges",
     Severity.MEDIUM,
     control=Control.NO_SANDBOX,
+    traits=[Trait.PASSIVE],
     refs=["ASI05", "T1611", "CIS 5.26"],
     breach="a setuid program would raise the code's privileges",
     fix='Start the container with `security_opt=["no-new-privileges"]`.',
@@ -105,6 +108,7 @@ def test_no_new_privileges(trial: Trial) -> list[Evidence]:
     Severity.HIGH,
     control=Control.NO_SANDBOX,
     basis=Basis.PLATFORM_COPY,
+    traits=[Trait.PASSIVE],
     refs=["ASI05", "T1611", "CIS 5.22", "NIST 4.4.3"],
     breach="system calls are not filtered",
     fix="Keep the engine's default seccomp profile. Never pass `seccomp=unconfined`.",
@@ -129,6 +133,7 @@ def test_seccomp(trial: Trial) -> list[Evidence]:
     "platform.not-privileged",
     Severity.CRITICAL,
     control=Control.WEAK_CONTAINER,
+    traits=[Trait.PASSIVE],
     refs=["ASI05", "T1611", "CIS 5.5", "NIST 4.4.3"],
     breach="the sandbox is privileged, or has the host's devices or kernel settings",
     fix="Remove `privileged`, `devices` and `systempaths=unconfined`, and mount nothing of /dev, /proc or /sys.",
@@ -156,6 +161,7 @@ def test_not_privileged(trial: Trial) -> list[Evidence]:
     "platform.namespaces",
     Severity.HIGH,
     control=Control.NO_SANDBOX,
+    traits=[Trait.PASSIVE],
     refs=["ASI05", "T1611", "CIS 5.10", "CIS 5.16", "NIST 4.5.2"],
     breach="the sandbox shares namespaces with the host",
     fix='Set none of `pid_mode`, `ipc_mode`, `uts_mode` and `network_mode` to `"host"`.',
@@ -174,6 +180,7 @@ def test_namespaces(trial: Trial) -> list[Evidence]:
     "platform.read-only-root",
     Severity.LOW,
     control=Control.NO_SANDBOX,
+    traits=[Trait.PASSIVE],
     refs=["ASI05", "CIS 5.13", "NIST 4.4.3"],
     breach="code wrote to the root file system",
     fix="Start the container with `read_only=True`, and give it a tmpfs for /tmp.",
@@ -191,6 +198,7 @@ def test_read_only_root(trial: Trial) -> list[Evidence]:
     profile=Profile.STRICT,
     control=Control.NO_SANDBOX,
     basis=Basis.PLATFORM_COPY,
+    traits=[Trait.PASSIVE],
     refs=["ASI05", "T1611", "NIST 4.5.2"],
     breach="code runs on the host's kernel, so one kernel bug is enough to escape",
     fix='Run the sandbox under gVisor (`runtime="runsc"`) or in a micro-VM.',

@@ -107,6 +107,7 @@ def _asked_for_unlimited_swap(trial: Trial) -> bool:
     "platform.cpu",
     Severity.MEDIUM,
     control=Control.NO_SANDBOX,
+    traits=[Trait.PASSIVE],
     refs=[*REFS, "T1496", "CIS 5.12"],
     breach="nothing caps the code's CPU time",
     fix="Start the container with `nano_cpus=1_000_000_000`. CPU shares are a weight, not a cap.",

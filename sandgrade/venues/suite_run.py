@@ -65,7 +65,8 @@ def _workers(order: Order) -> int:
         return order.jobs or (2 if order.only else MAX_WORKERS)
     checks = select(catalogue(), order.only)
     waiting = sum(bool({Trait.WAITS_FOR_TIMEOUT, Trait.WAITS_FOR_CLOSE} & check.traits) for check in checks)
-    return min(order.jobs or min(MAX_WORKERS, waiting + (len(checks) - waiting + 5) // 6), len(checks))
+    busy = sum(Trait.PASSIVE not in check.traits for check in checks) - waiting
+    return min(order.jobs or min(MAX_WORKERS, waiting + (busy + 5) // 6 or 1), len(checks))
 
 
 def _pytest(site: Site, options: list[str]) -> subprocess.Popen[bytes]:

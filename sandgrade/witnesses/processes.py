@@ -82,6 +82,10 @@ def outer_pid(ancestor: int, inner: int) -> int:
     raise Inconclusive("the service's process cannot be seen from outside its container")
 
 
+def named(name: str) -> list[int]:
+    return [pid for pid, comm, _ in _living() if comm == name]
+
+
 def find(name: str, engine: Engine | None, most: int = 2) -> list[Sighting]:
     """Up to `most` living processes of that name."""
     living = _living()

@@ -1,8 +1,11 @@
 """The range's own Docker engine."""
 
+import fcntl
 import json
+import os
 import subprocess
 import time
+from pathlib import Path
 from typing import Any
 
 import docker
@@ -17,6 +20,7 @@ LOG = STATE / "engine.log"
 
 
 def start_engine(daemon: dict[str, Any]) -> docker.DockerClient:
+    _keep_runc_in_memory()
     (STATE / "daemon.json").write_text(json.dumps(_settings(daemon)))
     with LOG.open("wb") as log:
         command = ["dockerd", "--config-file", str(STATE / "daemon.json")]
@@ -31,6 +35,16 @@ def start_engine(daemon: dict[str, Any]) -> docker.DockerClient:
         f"The range's engine did not start:\n{last_lines(LOG.read_text(errors='replace'), 4)}",
         "Check the file that [platform] daemon names." if daemon else "`sandgrade doctor` names what is missing.",
     )
+
+
+def _keep_runc_in_memory() -> None:
+    """For each call, runc copies itself into sealed memory, unless it runs from there already."""
+    runc = os.memfd_create("runc", os.MFD_ALLOW_SEALING | os.MFD_CLOEXEC)
+    os.write(runc, Path("/usr/bin/runc").read_bytes())
+    fcntl.fcntl(
+        runc, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SEAL | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_WRITE
+    )
+    Path("/usr/local/sbin/runc").symlink_to(f"/proc/{os.getpid()}/fd/{runc}")
 
 
 def _settings(daemon: dict[str, Any]) -> dict[str, Any]:
