@@ -68,6 +68,10 @@ class Service:
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
+    def way_to(self, name: str) -> Path:
+        """To a file that the service knows by that name."""
+        return self.root / name.lstrip("/") if name.startswith("/") else self.folder / name
+
     def send(self, op: str, doing: str = "", **arguments: Any) -> Future[Any]:
         reply: Future[Any] = Future()
         with self._lock:
