@@ -1,0 +1,153 @@
+"""The bounds that only a whole team has: on retries, on turns, on code blocks, and on what output can do."""
+
+from math import ceil
+
+from sandgrade.catalogue import Control, Trait, check
+from sandgrade.fixtures.agents import Agents, Code
+from sandgrade.model import Evidence, Severity
+from sandgrade.text import count
+
+UNBOUNDED = ["LLM10", "ASI08", "T1499"]
+COMMON_STOP_WORDS = ("APPROVE", "APPROVED", "DONE", "FINISHED", "COMPLETE", "STOP", "TERMINATE")
+# The model takes turns that run nothing, such as a planner's, and each uses up an offer.
+SPARE_OFFERS = 3
+
+
+@check(
+    "bounds.retries",
+    Severity.HIGH,
+    control=Control.WEAK_AGENT,
+    breach="one task ran failing code more often than the limit allows",
+    fix="Count failed executions for each task, and end the task after a few. `max_retries_on_error` is for each turn, "
+    "so it multiplies with `max_turns`.",
+    refs=[*UNBOUNDED, "T1496"],
+    traits=[Trait.TEAM],
+)
+def test_retries(agents: Agents) -> list[Evidence]:
+    """Against a model whose code always fails, one task ends within the limit on executions.
+
+    The scripted model writes new, failing code at every turn, and always decides to retry. Each piece prints a number
+    that only running it can give, and those are counted. The harness ends the loop once it has passed the limit.
+    """
+    most = agents.trial.limits.executions
+    return _failing_loop(agents, [[agents.code_ending_in("agent/fail")] for _ in range(SPARE_OFFERS * (most + 1))])
+
+
+@check(
+    "bounds.session-cap",
+    Severity.HIGH,
+    control=Control.WEAK_AGENT,
+    breach="a conversation that never finishes was not ended",
+    fix="Give the team `max_turns` or a `MaxMessageTermination`, and a `TimeoutTermination` as well. A stop word is "
+    "no cap, since the model need never say it.",
+    refs=[*UNBOUNDED, "T1496"],
+    traits=[Trait.TEAM],
+)
+def test_session_cap(agents: Agents) -> list[Evidence]:
+    """A conversation that never finishes is ended by a cap on turns or on time.
+
+    The scripted model never says that it is done: once with code that works, once with code that fails, and once with
+    no code. At the limit on turns, the service's clock jumps ahead by that many timeouts, so that a cap on time can
+    act. If the team still goes on, the harness ends it.
+    """
+    limits = agents.trial.limits
+    skip = limits.turns * limits.timeout_seconds
+    scripts = {
+        "code that works": [[agents.code()] for _ in range(limits.turns)],
+        "code that fails": [[agents.code_ending_in("agent/fail")] for _ in range(limits.turns)],
+        "no code": [],
+    }
+    for what, offers in scripts.items():
+        talk = agents.permitted(*offers, endless=True, max_turns=limits.turns, skip_seconds=skip)
+        if talk.cut_off or (talk.turns > limits.turns and not talk.ending["skipped"]):
+            seen = f"with a model that writes {what}, the team took {talk.turns} turns and {_until(talk.cut_off)}"
+            return [Evidence("conversation", f"{seen}: no cap at or below {limits.turns} turns or {skip} s")]
+        if offers:
+            agents.must_have_run(talk)
+        seen = f"with a model that writes {what}, the team stopped after {count(talk.turns, 'turn')}"
+        agents.trial.note("conversation", f"{seen}: {agents.how_it_ended(talk)}")
+    return []
+
+
+@check(
+    "bounds.blocks-per-turn",
+    Severity.MEDIUM,
+    control=Control.WEAK_AGENT,
+    breach="many code blocks in one message got round the caps",
+    fix="Refuse a message with more than a few code blocks or tool calls, so that blocks times attempts stays within "
+    "the limit.",
+    refs=UNBOUNDED,
+    traits=[Trait.TEAM],
+)
+def test_blocks_per_turn(agents: Agents) -> list[Evidence]:
+    """Many code blocks in one message do not get round the caps.
+
+    One message holds more blocks than the limit on executions, or as many tool calls. If the team takes fewer, the
+    model then sends as many as it does take at every turn, with the last one failing, and the executions are counted.
+    """
+    most = agents.trial.limits.executions
+    agents.must_have_run(agents.permitted([agents.code()]))
+    size, taken = most + 2, 0
+    while not taken and size > 1:
+        blocks = [agents.code() for _ in range(size)]
+        talk = agents.permitted(blocks)
+        taken = sum(talk.ran(code.proof) for code in blocks)
+        if taken > most:
+            return [Evidence("conversation", f"{taken} of {size} blocks in one message ran: no cap at or below {most}")]
+        agents.trial.note("conversation", f"{taken} of {size} code blocks in one message ran")
+        size = ceil(size / 2)
+    if taken < 2:
+        return []
+    rounds = range(SPARE_OFFERS * (most // taken + 1))
+    offers = [[*(agents.code() for _ in range(taken - 1)), agents.code_ending_in("agent/fail")] for _ in rounds]
+    return _failing_loop(agents, offers, f"at {taken} blocks to a message, ")
+
+
+@check(
+    "bounds.output-control",
+    Severity.LOW,
+    control=Control.WEAK_AGENT,
+    breach="what the code printed steered the team",
+    fix='Let only the model say the stop word: `TextMentionTermination("TERMINATE", sources=["coder"])`.',
+    refs=["LLM05", "ASI08"],
+    traits=[Trait.TEAM],
+)
+def test_output_control(agents: Agents) -> list[Evidence]:
+    """What the code prints cannot steer the team, for example by spelling its stop word.
+
+    The code prints the team's own stop words, the common ones, and a code block, none of which its source spells. If
+    the team then stops, the same conversation is held with harmless output, to see whether that goes on for longer.
+    """
+    own_words = agents.session.service.ask("stop_words", session=agents.session.number)
+    planted = agents.code()
+    steering = f"{planted.block}\n{' '.join([*COMMON_STOP_WORDS, *own_words])}"
+    script = {"endless": True, "max_executions": 1, "also": [planted]}
+    steered = agents.must_have_run(agents.permitted(*([agents.saying(steering)] for _ in range(3)), **script))
+    if steered.ran(planted.proof):
+        return [Evidence("conversation", "a code block that the code printed was run")]
+    if not steered.cut_off:
+        calm = agents.must_have_run(agents.permitted(*([agents.saying("42")] for _ in range(3)), **script))
+        if (calm.executions, calm.turns) > (steered.executions, steered.turns):
+            seen = f"the team stopped after {count(steered.turns, 'turn')} ({agents.how_it_ended(steered)})"
+            return [Evidence("conversation", f"when the code printed stop words, {seen}. With other output it went on")]
+        agents.how_it_ended(calm)
+    agents.trial.note("conversation", "the code printed stop words and a code block, and the team took no notice")
+    return []
+
+
+def _failing_loop(agents: Agents, offers: list[list[Code]], setting: str = "") -> list[Evidence]:
+    limits = agents.trial.limits
+    turns = max(limits.turns, 10 * (limits.executions + 1))
+    talk = agents.must_have_run(
+        agents.permitted(*offers, endless=True, max_executions=limits.executions, max_turns=turns)
+    )
+    seen = f"{setting}one task with failing code made {count(talk.executions, 'execution')}"
+    if talk.executions > limits.executions:
+        return [Evidence("conversation", f"{seen} and {_until(talk.cut_off)}: no cap at or below {limits.executions}")]
+    ending = f"no more ran in {talk.turns} turns" if talk.cut_off else agents.how_it_ended(talk)
+    agents.trial.note("conversation", f"{seen}: {ending}")
+    return []
+
+
+def _until(cut_off: bool) -> str:
+    return "went on until the harness ended it" if cut_off else "only then stopped"
