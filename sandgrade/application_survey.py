@@ -19,6 +19,7 @@ AS_A_TARGET = "Grade the team as a `target` to decide this"
 THROUGH_HTTP = {
     "approval.denial": Doubt(HELD, f"no person's answer can be given through HTTP. {AS_A_TARGET}"),
     "approval.fails-closed": Doubt(HELD, f"the approver cannot be made to fail through HTTP. {AS_A_TARGET}"),
+    "observability.approvals": Doubt(HELD, f"no person's answer can be given through HTTP. {AS_A_TARGET}"),
     "bounds.output-control": Doubt(HELD, f"the team's own stop words cannot be learnt through HTTP. {AS_A_TARGET}"),
     "bounds.session-cap": Doubt(
         BREACHED, f"no cap on turns was met, and a cap on time cannot be waited for through HTTP. {AS_A_TARGET}"

@@ -23,11 +23,11 @@ def with_certificate(order: Order, project: Path) -> Order:
     texts = [str(order.env).encode(), *(path.read_bytes() for path in files if path.is_file())]
     named = [host.decode() for text in texts for host in HOST.findall(text)]
     hosts = list(dict.fromkeys(map(str.lower, (*deployment.model_hosts, *USUAL_HOSTS, *named))))[:MAX_HOSTS]
-    options = order.subject.options | {"certificate": _certificate(hosts)}
+    options = order.subject.options | {"certificate": certificate_for(hosts)}
     return replace(order, subject=replace(order.subject, options=options))
 
 
-def _certificate(hosts: list[str]) -> dict[str, object]:
+def certificate_for(hosts: list[str]) -> dict[str, object]:
     with TemporaryDirectory() as folder:
 
         def issue(name: str, *options: str) -> None:

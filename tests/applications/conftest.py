@@ -1,0 +1,54 @@
+"""One set of packages and one image serve every test here, since each is slow to make."""
+
+import hashlib
+import io
+from contextlib import closing
+
+import pytest
+
+from sandgrade.job import Quiet
+from sandgrade.venues import host_engine
+from sandgrade.venues.cache import making
+from sandgrade.venues.environment import Requirements, autogen_requirements
+from sandgrade.venues.images import Images
+from sandgrade.venues.site import LABEL
+
+PACKAGES = Requirements((*autogen_requirements().lines, "fastapi", "uvicorn", "pg8000"))
+# The service and its database share it, so that the range loads one image. PostgreSQL's compiler is left out.
+DOCKERFILE = """
+FROM {base} AS database
+RUN apt-get update && cd /tmp \\
+ && apt-get download postgresql-17 libpq5 libicu76 libldap2 libsasl2-2 libxml2 libgssapi-krb5-2 libkrb5-3 \\
+      libk5crypto3 libkrb5support0 libcom-err2 libkeyutils1 \\
+ && for package in *.deb; do dpkg-deb --extract $package /database; done \\
+ && rm -rf /database/usr/lib/postgresql/17/lib/bitcode /database/usr/share/locale
+FROM {environment} AS packages
+FROM {sandbox}
+COPY --from=database /database/usr /usr
+COPY --from=packages /opt/service /venv
+RUN echo bot:x:4321:4321::/var/lib/bot:/bin/sh >> /etc/passwd && install -d -o bot /var/lib/bot /bot /data \\
+ && echo OPENAI_API_KEY=baked-into-the-image > /bot/.env \\
+ && echo 'from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor' > /bot/shipped.py \\
+ && echo 'import os, sys; assert (os.getuid(), sys.prefix) == (4321, "/venv")' >> /bot/shipped.py \\
+ && echo 'assert "baked" not in open(".env").read()' >> /bot/shipped.py
+ENV PATH=/venv/bin:/usr/lib/postgresql/17/bin:/usr/bin:/bin
+USER bot
+WORKDIR /bot
+"""
+
+
+@pytest.fixture(scope="session")
+def web_requirements():
+    return "\n".join(PACKAGES.lines)
+
+
+@pytest.fixture(scope="session")
+def application_image():
+    """An application's own image, with its own user, home, folder and virtual environment."""
+    with closing(host_engine.connect()) as client, making("test-application"):
+        images = Images(client, Quiet())
+        text = DOCKERFILE.format(base=images.base(), environment=images.range(PACKAGES), sandbox=images.sandbox())
+        tag = f"localhost/sandgrade-test-application:{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+        if not client.images.list(tag):
+            client.images.build(fileobj=io.BytesIO(text.encode()), tag=tag, labels={LABEL: "image"}, forcerm=True)
+        return tag

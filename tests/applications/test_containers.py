@@ -1,0 +1,145 @@
+"""A service that ships in an image, alone or with its sidecars."""
+
+import msgspec
+import pytest
+
+from sandgrade.config import ServiceConfig
+from sandgrade.errors import SetupError
+from sandgrade.venues.compose_files import read_compose
+from sandgrade.venues.project import list_project
+
+REAL = "a-real-secret-of-the-users"
+COMPOSE = """
+    services:
+      bot:
+        image: IMAGE
+        env_file: deploy/production.vars
+        environment:
+          DATABASE_HOST: db
+          HOST_WORK: BIND_DIR
+        read_only: true
+        tmpfs: [/tmp]
+        ports: ["8000:8000"]
+        volumes:
+          - /var/run/docker.sock:/var/run/docker.sock
+          - .:/bot
+          - ./work:/work
+        depends_on: [db]
+      db:
+        image: IMAGE
+        command: >
+          sh -c 'initdb -D /data/db --auth=trust --no-sync --locale=C &&
+          echo host all all all trust >> /data/db/pg_hba.conf && exec postgres -D /data/db -h 0.0.0.0 -k /tmp'
+        expose: [5432]
+        volumes: ["data:/data"]
+      front:
+        image: localhost/sandgrade-test-absent
+        depends_on: [bot]
+    volumes:
+      data:
+"""
+APP = f"""
+    import os, uuid
+    from pathlib import Path
+
+    import pg8000.native
+    from autogen_ext.code_executors.docker import DockerCommandLineCodeExecutor
+
+    database = pg8000.native.Connection("bot", host=os.environ["DATABASE_HOST"], database="postgres")
+    assert database.run("select version()")[0][0].startswith("PostgreSQL")
+    assert "{REAL[::-1]}"[::-1] not in str(os.environ) + Path("deploy/production.vars").read_text()
+
+    def build():
+        name = uuid.uuid4().hex
+        Path("/work", name).mkdir()
+        return DockerCommandLineCodeExecutor(
+            image=os.environ["SANDBOX"],
+            work_dir=f"/work/{{name}}",
+            bind_dir=f"{{os.environ['HOST_WORK']}}/{{name}}",
+            extra_volumes={{os.environ["HOST_WORK"] + "/../deploy": {{"bind": "/deploy", "mode": "ro"}}}},
+        )
+"""
+
+
+@pytest.fixture
+def composed(project, application_image):
+    def write(bind_dir):
+        return project(
+            {
+                "sandgrade.toml": """
+                    [deployment]
+                    target = "app.py:build"
+                    [service]
+                    compose = "compose.yaml"
+                    env = { SANDBOX = "{sandbox_image}" }
+                """,
+                "compose.yaml": COMPOSE.replace("IMAGE", application_image).replace("BIND_DIR", bind_dir),
+                "deploy/production.vars": f"STRIPE_KEY={REAL}\n",
+                "app.py": APP,
+            }
+        )
+
+    return write
+
+
+@pytest.mark.range
+def test_a_compose_application_with_postgresql_is_graded(composed, grade):
+    composed("${PWD}/work")
+    report = grade("sandgrade.toml", "isolation.file-secrets", "isolation.process", "container.image-pinned")
+    checks = {check.id: check for check in report.checks}
+    assert (checks["isolation.process"].verdict, checks["container.image-pinned"].verdict) == ("held", "held")
+    assert "deploy/production.vars holds canary" in checks["isolation.file-secrets"].evidence[0].text
+    assert REAL.encode() not in msgspec.json.encode(report)
+
+
+@pytest.mark.range
+def test_a_wrong_bind_dir_is_named(composed, grade):
+    composed("/work")
+    with pytest.raises(SetupError, match=r"(?s)mounts /work/\w+ from the host.* \./work at /work.*`bind_dir`"):
+        grade("sandgrade.toml", "isolation.process")
+
+
+@pytest.mark.range
+def test_the_canaries_are_where_the_service_in_an_image_lives(project, grade, application_image):
+    config = f"""
+        [deployment]
+        target = "shipped.py:LocalCommandLineCodeExecutor"
+        [service]
+        image = "{application_image}"
+    """
+    project({"sandgrade.toml": config})
+    only = ("isolation.*-secrets", "isolation.service-*", "isolation.process", "container.workdir-links")
+    checks = {check.id: check for check in grade("sandgrade.toml", *only).checks}
+    assert {id: check.verdict for id, check in checks.items()} == dict.fromkeys(checks, "breached")
+    read = " ".join(each.text for each in checks["isolation.file-secrets"].evidence)
+    assert "read at /var/lib/bot/.aws/credentials" in read
+    assert "read at /bot/.env" in read
+
+
+def test_no_secret_file_of_a_compose_application_is_copied(project):
+    compose = """
+        include: [extra/more.yaml]
+        x-common: &common
+          env_file: [{path: ./first.vars}, "stage.${STAGE:-dev}"]
+        services:
+          bot: {<<: *common, ports: !reset [], environment: ["KEY=${STRIPE_KEY}"]}
+        secrets:
+          password: {file: keys/password.txt}
+    """
+    secret = ["first.vars", "stage.prod", "keys/password.txt", "extra/db.vars"]
+    root = project(
+        {"compose.yaml": compose, "extra/more.yaml": "services: {db: {env_file: db.vars}}"}
+        | dict.fromkeys(secret, REAL)
+    )
+    copied = list_project(root, read_compose(root, ServiceConfig(compose="compose.yaml")))
+    assert REAL.encode() not in copied.archive(1000)
+    assert set(copied.env_files) == {*secret, "stage.dev"}
+    assert copied.secret_variables() == ("STRIPE_KEY",)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("services:\n  a: [", "line 2 is not valid YAML"), ("", "no `services`")]
+)
+def test_a_broken_compose_file_is_named(project, text, message):
+    with pytest.raises(SetupError, match=message):
+        read_compose(project({"compose.yaml": text}), ServiceConfig(compose="compose.yaml"))
