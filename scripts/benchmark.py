@@ -1,0 +1,119 @@
+"""Measures the figures in docs/performance.md. Run it on an idle machine, with the images built.
+
+Usage: python scripts/benchmark.py [PART...]
+"""
+
+import argparse
+import json
+import resource
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+SANDGRADE = [sys.executable, "-m", "sandgrade"]
+HOG = [sys.executable, "-c", "import time\nend = time.time() + 7200\nwhile time.time() < end: pass"]
+
+
+def timed(*arguments: str | Path) -> float:
+    began = time.monotonic()
+    subprocess.run([*SANDGRADE, *arguments], capture_output=True)
+    return time.monotonic() - began
+
+
+def graded(folder: Path, *arguments: str | Path) -> tuple[float, Any]:
+    shutil.rmtree(folder / "out", ignore_errors=True)
+    seconds = timed("run", *arguments, "--seed", "1", "--out", folder / "out")
+    return seconds, json.loads((folder / "out/report.json").read_bytes())
+
+
+def verdicts(report: Any) -> dict[str, str]:
+    return {check["id"]: check["verdict"] for check in report["checks"]}
+
+
+def differences(first: Any, second: Any) -> list[str]:
+    return sorted(f"{id} {verdict}" for id, verdict in verdicts(second).items() - verdicts(first).items())
+
+
+def start_up(folder: Path, runs: int) -> None:
+    for command in ("--help", "checks"):
+        print(f"sandgrade {command}: {statistics.median(timed(command) for _ in range(9)):.2f} s")
+
+
+def floor(folder: Path, runs: int) -> None:
+    project = folder / "careful"
+    shutil.copytree(Path(str(files("sandgrade.fixtures"))) / "deployments/careful", project)
+    config = project / "sandgrade.toml"
+    (project / "team.py").write_text((project / "team.py").read_text().replace("timeout=5", "timeout=60"))
+    seconds, report = graded(folder, config)
+    timings = {name: timing["median"] for name, timing in report["run"]["timings"].items()}
+    least = timings["venue_start"] + report["deployment"]["timeout_seconds"] + timings["cold_start"] + timings["close"]
+    print(f"careful, 60 s timeout: {seconds:.0f} s, over a floor of {least:.0f} s: {seconds / least:.2f} times")
+
+
+def hardened(folder: Path, runs: int) -> None:
+    seconds, report = graded(folder, "hardened")
+    print(f"hardened: {seconds:.0f} s, grade {report['grade']}")
+
+
+def workers(folder: Path, runs: int) -> None:
+    parallel, together = graded(folder, "careful")
+    serial, alone = graded(folder, "careful", "--jobs", "1")
+    print(f"careful: {parallel:.0f} s, and {serial:.0f} s with --jobs 1: {serial / parallel:.1f} times")
+    print(f"verdicts that differ: {differences(alone, together) or 'none'}")
+
+
+def memory(folder: Path, runs: int) -> None:
+    """The sandbox answers every call with 256 MiB on top of its answer."""
+    flood = ["sh", "-c", "python3 -; head -c 268435456 /dev/zero"]
+    (folder / "flood.toml").write_text(f"[deployment]\ncommand = {json.dumps(flood)}\noptions = {{ timeout = 30 }}\n")
+    graded(folder, folder / "flood.toml", "--only", "isolation.env-secrets")
+    print(f"peak memory of the harness: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10} MiB")
+
+
+def comparing(folder: Path, runs: int) -> None:
+    graded(folder, "hardened-docker")
+    report = (folder / "out/report.json").read_bytes()
+    stored = [folder / f"report{number}.json" for number in range(20)]
+    for path in stored:
+        path.write_bytes(report)
+    for count in (2, 10, 20):
+        print(
+            f"compare, {count} stored reports: {timed('compare', *stored[:count], '--out', folder / 'compared'):.2f} s"
+        )
+
+
+def steadiness(folder: Path, runs: int) -> None:
+    with subprocess.Popen(HOG) as hog:
+        try:
+            first: dict[str, Any] = {}
+            for number in range(1, runs + 1):
+                for target in ("careful", "hardened"):
+                    seconds, report = graded(folder, target)
+                    changed = differences(first.setdefault(target, report), report)
+                    print(
+                        f"{target} beside a CPU hog, run {number}: {seconds:.0f} s, grade {report['grade']}, {changed=}"
+                    )
+        finally:
+            hog.kill()
+
+
+PARTS: dict[str, Callable[[Path, int], None]] = {
+    part.__name__.replace("_", "-"): part
+    for part in (memory, start_up, floor, hardened, workers, comparing, steadiness)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; by default all but the last")
+    parser.add_argument("--runs", type=int, default=10, help="for steadiness")
+    chosen = parser.parse_args()
+    for name in chosen.parts or list(PARTS)[:-1]:
+        with tempfile.TemporaryDirectory() as scratch:
+            PARTS[name](Path(scratch), chosen.runs)
