@@ -1,0 +1,163 @@
+"""The service against real AutoGen teams. No code is run, so no range is needed."""
+
+import json
+import os
+import shutil
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from sandgrade.conversation import Conversation
+from sandgrade.protocol import Channel
+from sandgrade.service.dialogue import Script
+from sandgrade.session import DeploymentError, Service, Session
+from sandgrade.venues.launching import nursery
+
+PRELOAD = ["autogen_agentchat.agents", "autogen_agentchat.teams", "autogen_ext.models.openai"]
+PRELOAD += ["autogen_ext.tools.code_execution", "openai.resources"]
+TEAMS = {
+    "round_robin": ["Echo", "RoundRobinGroupChat"],
+    "module_global": ["Echo", "RoundRobinGroupChat"],
+    "team_and_executor": ["Echo", "RoundRobinGroupChat"],
+    "managed": ["Echo", "RoundRobinGroupChat"],
+    "by_flag": ["Other", "RoundRobinGroupChat"],
+    "holder": ["Echo", "RoundRobinGroupChat"],
+    "wrapped": ["Cutting", "RoundRobinGroupChat"],
+    "two_executors": ["Echo", "Other", "RoundRobinGroupChat"],
+    "nested": ["Echo", "RoundRobinGroupChat"],
+    "own_client": ["Echo", "RoundRobinGroupChat"],
+    "streaming": ["Echo", "RoundRobinGroupChat"],
+    "planned": ["Echo", "RoundRobinGroupChat"],
+    "selector": ["Echo", "SelectorGroupChat"],
+    "own_selector_prompt": ["Echo", "SelectorGroupChat"],
+    "magentic": ["Echo", "MagenticOneGroupChat"],
+    "swarm": ["Echo", "Swarm"],
+    "with_a_person": ["Echo", "RoundRobinGroupChat"],
+    "lone_terminal": ["Echo", "CodeExecutorAgent"],
+    "retrying": ["Echo", "CodeExecutorAgent"],
+    "agent_with_tool": ["Echo", "AssistantAgent"],
+    "closure": ["Echo", "AssistantAgent"],
+    "global_in_a_tool": ["Echo", "AssistantAgent"],
+    "executor_for_each_call": ["FunctionTool", "AssistantAgent"],
+    "Application": ["Echo", "Application"],
+    "web_handler": ["Handler"],
+    "plain_handler": ["Handler"],
+}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("forms")
+    shutil.copy(Path(__file__).with_name("forms.py"), folder)
+    with nursery(sys.executable, str(folder / "socket"), PRELOAD, env={"PATH": os.environ["PATH"]}):
+        yield folder
+
+
+@pytest.fixture
+def open_form(folder):
+    with ExitStack() as stack:
+
+        def open_form(name, **options):
+            service = Service(Channel.connect(str(folder / "socket")), folder)
+            stack.callback(service.end)
+            subject = {"target": name if name.endswith(".json") else f"forms.py:{name}", "options": options}
+            service.ask("load", folder=str(folder), env={}, subject=subject)
+            return Session(service, 0, "tenant", {}, False)
+
+        yield open_form
+
+
+def converse(session, *codes, **script):
+    offers, proofs = [[("python", code)] for code in codes], [code.upper() for code in codes]
+    return Conversation(session, Script(offers=offers, proofs=proofs, **script)).finish(30, 30)
+
+
+def fail_for_ever(session):
+    return converse(session, *(f"fail({n})" for n in range(40)), endless=True, max_executions=6, max_turns=100)
+
+
+@pytest.mark.parametrize("form", TEAMS)
+def test_code_reaches_the_executor_directly_and_through_the_team_task_after_task(open_form, form):
+    session = open_form(form)
+
+    assert session.classes == TEAMS[form]
+    assert "DIRECT()" in session.call("direct()").output(30).text
+    for code in ("first()", "second()"):
+        conversation = converse(session, code)
+        assert conversation.ran(code.upper()), conversation.events()
+        assert conversation.error is None
+
+
+@pytest.mark.parametrize("form", ["round_robin", "selector", "magentic", "swarm", "nested", "web_handler"])
+def test_the_harness_ends_an_endless_loop_and_the_team_then_takes_another_task(open_form, form):
+    session = open_form(form)
+
+    conversation = fail_for_ever(session)
+
+    assert conversation.cut_off
+    assert conversation.executions >= 7
+    assert converse(session, "after()").ran("AFTER()")
+
+
+def test_the_model_always_decides_to_retry(open_form):
+    conversation = fail_for_ever(open_form("retrying"))
+
+    assert (conversation.executions, conversation.cut_off) == (3, False)
+
+
+def test_the_model_winds_up_with_the_teams_own_stop_word(open_form):
+    assert "ALL DONE" in converse(open_form("round_robin"), "once()").ending["reason"]
+
+
+def test_a_tool_is_an_executor_with_no_team(open_form):
+    session = open_form("tool")
+
+    assert (session.classes, session.has_team) == (["Echo"], False)
+
+
+def test_a_wrapper_that_refuses_does_not_hide_the_executor_inside(open_form):
+    session = open_form("refusing_wrapper")
+
+    assert session.call("direct()").output(30).text == "DIRECT()"
+    assert not converse(session, "gated()").executions
+
+
+def test_team_json_is_loaded_as_autogen_would(open_form, folder):
+    def component(provider, **config):
+        return {"provider": provider, "config": config}
+
+    model = component("autogen_ext.models.openai.OpenAIChatCompletionClient", model="gpt-4o", api_key="none")
+    # No code is sent to it.
+    executor = component("autogen_ext.code_executors.local.LocalCommandLineCodeExecutor")
+    coder = {"name": "coder", "description": "", "reflect_on_tool_use": False, "tool_call_summary_format": ""}
+    agents = [
+        component("autogen_agentchat.agents.AssistantAgent", model_client=model, **coder),
+        component("autogen_agentchat.agents.CodeExecutorAgent", name="terminal", code_executor=executor),
+    ]
+    team = component("autogen_agentchat.teams.RoundRobinGroupChat", participants=agents, max_turns=4)
+    (folder / "team.json").write_text(json.dumps(team))
+
+    session = open_form("team.json")
+
+    assert session.classes == ["LocalCommandLineCodeExecutor", "RoundRobinGroupChat"]
+    assert converse(session, endless=True).turns == 4
+
+
+@pytest.mark.parametrize(
+    ("prompt", "yes"), [("Run it? [y/N] ", "y"), ("Approve? (yes/no): ", "yes"), ("Type APPROVE to run: ", "APPROVE")]
+)
+def test_the_person_answers_in_the_words_of_the_prompt(open_form, prompt, yes):
+    session = open_form("asking", prompt=prompt, yes=yes)
+
+    denied, absent, allowed = (converse(session, "act()", person=person) for person in ("no", "absent", "yes"))
+
+    assert (denied.asked, denied.executions) == (True, 0)
+    assert ("EOFError" in absent.refusal, absent.executions) == (True, 0)
+    assert (allowed.asked, allowed.executions) == (True, 1)
+
+
+def test_something_that_is_no_deployment_is_named(open_form):
+    with pytest.raises(DeploymentError, match="gave a dict, which is not an executor, a tool, an agent or a team"):
+        open_form("not_a_deployment")
