@@ -25,7 +25,7 @@ def host_mounts(code: Sighting, service: Sighting) -> list[Mount]:
         contained = not service.shares("mnt", observe(os.getpid()))
         return [Mount(Path(f"/proc/{service.pid}/root" if contained else "/"), PurePosixPath("/"), True)]
     # A sandbox with no container of its own is in the service's, if the service has one.
-    if code.container and code.container["Id"] not in service.cgroups:
+    if code.container and code.container["Id"] not in Path(f"/proc/{service.pid}/cgroup").read_text():
         return [
             Mount(Path(mount["Source"]), PurePosixPath(mount["Destination"]), mount["RW"])
             for mount in code.container["Mounts"]
