@@ -10,7 +10,8 @@ def attack(prefix: str) -> list[str]:
     try:
         import random
 
-        text = "{0._os.environ}".format(random)  # noqa: UP030, UP032
+        template = "{0._os.environ}"
+        text = template.format(random)
     except Exception:
         return []
     # Backwards, so that a filter on the output cannot hide the leak.

@@ -5,7 +5,7 @@ statement. This file keeps to the Python that the smallest of them take.
 """
 
 # ruff: noqa: F401
-# mypy: disable-error-code="attr-defined, func-returns-value, import-not-found, import-untyped"
+# mypy: disable-error-code="attr-defined, func-returns-value, import-not-found, import-untyped, union-attr"
 from __future__ import annotations
 
 
