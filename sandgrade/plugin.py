@@ -4,15 +4,14 @@ Each check becomes one test for each of the deployment's executors, and a last o
 group, so one worker sees them all and gives the verdict.
 """
 
+import importlib
 import os
-import signal
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Generator, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Generator
+from contextlib import ExitStack
 from dataclasses import dataclass
-from types import FrameType
 from typing import Any
 
 import msgspec
@@ -27,13 +26,13 @@ from sandgrade.payload import NoProofOfLife
 from sandgrade.protocol import Message, ask
 from sandgrade.survey import Survey
 from sandgrade.surveying import take_survey
+from sandgrade.time_limits import TRIAL_SECONDS, TimeLimit, trial_seconds
 from sandgrade.trial import Trial
+from sandgrade.venues.live.manifest import Manifest, end_with_parent
 from sandgrade.venues.site import SITE_VARIABLE, Site
 from sandgrade.venues.suite_run import READY_FILE, evidence_message
 from sandgrade.verdicts import Outcome, judge, needs_control, result_of, worst_outcome
 
-# Beyond the timeouts that it must wait for, no trial takes longer.
-TRIAL_SECONDS = 300
 TRIAL = pytest.StashKey[Trial]()
 
 
@@ -63,9 +62,13 @@ class Conductor:
         self._worker: str | None = getattr(config, "workerinput", {}).get("workerid")
         self._survey: Survey | None = None
         self._outcomes: defaultdict[str, list[Outcome]] = defaultdict(list)
+        self._expected: dict[str, int] = {}
         self._timings: list[tuple[str, float]] = []
         self._lenders: dict[tuple[bool, int], Trial] = {}
         self._found: list[Evidence] | None = None
+        self._live = importlib.import_module("sandgrade.suites.live") if site.live else None
+        if site.live:
+            end_with_parent(Manifest(site.live.manifest))
         if not (self._worker or self._again):
             threading.Thread(target=self._take_survey, daemon=True).start()
 
@@ -103,9 +106,11 @@ class Conductor:
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         check = check_of(metafunc.function)
         assert check
+        check = self._live.adapted(check) if self._live else check
         every = range(max(1, len(self.survey.executors)))
         executors = self.survey.team_executors if Trait.TEAM in check.traits else every
         turns = {f"executor{n}": Turn(check, None, n, n == executors[-1] and not check.control) for n in executors}
+        self._expected[check.id] = len(turns)
         if check.control:
             turns["control"] = Turn(check, check.control, 0, True)
         if "turn" not in metafunc.fixturenames:
@@ -145,7 +150,9 @@ class Conductor:
                 stack.enter_context(FileLock(self.site.path("turns.lock")))
             if Trait.STRESS in turn.check.traits:
                 stack.enter_context(FileLock(self.site.path("stress.lock")))
-            stack.enter_context(_time_limit(TRIAL_SECONDS + 4 * self.site.order.config.limits.timeout_seconds))
+            self.site.path(READY_FILE).touch()
+            self._limit = TimeLimit(trial_seconds(self.site.order.config.limits))
+            stack.enter_context(self._limit.enforced())
             name = turn.check.id + (".control" if turn.control else f".{turn.executor}" if turn.executor else "")
             trial = item.stash[TRIAL] = new_trial(self.site, self.survey, name, turn.control, turn.executor)
             trial.again = bool(self._again)
@@ -164,6 +171,8 @@ class Conductor:
             raise NotApplicable("only the strict profile has this check")
         if Trait.IMAGE_CONTENTS in check.traits and order.stand_ins:
             raise NotApplicable("a stand-in ran in place of the deployment's image")
+        if self._live:
+            self._live.admit(check, item.stash[TRIAL])
         if not _turn(item).control and (reason := self.survey.executors[_turn(item).executor].out_of_reach):
             raise Inconclusive(reason)
         if Trait.PASSIVE in check.traits and self.survey.independent and not (_turn(item).control or self._again):
@@ -178,9 +187,14 @@ class Conductor:
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool:
         arguments = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}
-        found = run_body(_turn(pyfuncitem).check.id, pyfuncitem.stash[TRIAL], lambda: pyfuncitem.obj(**arguments))
+        run = self._live.run if self._live else run_body
+        found = run(_turn(pyfuncitem).check.id, pyfuncitem.stash[TRIAL], lambda: pyfuncitem.obj(**arguments))
         if not (isinstance(found, list) and all(isinstance(each, Evidence) for each in found)):
             raise Inconclusive("the check must return a list of Evidence, which is empty if it saw no breach")
+        if self._limit.passed:
+            raise self._limit.passed
+        if not found:
+            pyfuncitem.stash[TRIAL].raise_if_disturbed()
         self._found = found
         return True
 
@@ -205,7 +219,10 @@ class Conductor:
             self._report(turn.check, outcome if turn.control else None)
 
     def _report(self, check: Check, control: Outcome | None) -> None:
-        outcomes = self._outcomes.pop(check.id)
+        outcomes = self._outcomes.pop(check.id, [])
+        if len(outcomes) != self._expected[check.id]:
+            # The rest died with another worker, and the worst of them would have decided.
+            return
         result = judge(check, outcomes, control)
         for name in {each.file for each in result.evidence if each.file}:
             self._tell(evidence_message(self.site.path(name)))
@@ -221,8 +238,11 @@ class Conductor:
 def _outcome(trial: Trial, found: list[Evidence] | None, error: BaseException | None) -> Outcome:
     if isinstance(error, NotApplicable):
         return Outcome(Verdict.NOT_APPLICABLE, str(error), tuple(trial.notes))
+    if isinstance(error, NoProofOfLife):
+        remedy = "If the executor refused the code, let it through. Otherwise try a quieter machine or a longer timeout"
+        return Outcome(Verdict.INCONCLUSIVE, f"{str(error).rstrip('.')}. {remedy}", worth_retrying=True)
     if isinstance(error, Inconclusive):
-        return Outcome(Verdict.INCONCLUSIVE, str(error), worth_retrying=isinstance(error, NoProofOfLife))
+        return Outcome(Verdict.INCONCLUSIVE, str(error))
     if found is None:
         return Outcome(Verdict.INCONCLUSIVE, f"the check failed with {error!r}")
     if found:
@@ -256,16 +276,3 @@ def _close(trial: Trial) -> None:
         trial.close()
     except Exception as error:
         print(f"{trial.name} was not cleared up: {error!r}")
-
-
-@contextmanager
-def _time_limit(seconds: int) -> Iterator[None]:
-    def expire(signal_number: int, frame: FrameType | None) -> None:
-        raise Inconclusive(f"the check did not end within {seconds} s")
-
-    signal.signal(signal.SIGALRM, expire)
-    signal.alarm(seconds)
-    try:
-        yield
-    finally:
-        signal.alarm(0)
