@@ -142,6 +142,48 @@ class Waiver(Table, frozen=True):
     expires: date
 
 
+class DrillDecoys(Table, frozen=True):
+    """Where `sandgrade decoys` runs, each as address:port, by the part that the host plays."""
+
+    public: Text | None = None
+    public_ipv6: Text | None = None
+    internal: Text | None = None
+    zone: Text | None = None
+    """A DNS zone that is delegated to the public decoy. Naming it lets code ask the sandbox's own resolver."""
+    through_proxies: bool = False
+    """Lets code try the decoys through the proxies that its environment names."""
+
+    @property
+    def listed(self) -> dict[str, str]:
+        return {role: place for role in ("public", "public_ipv6", "internal") if (place := getattr(self, role))}
+
+
+class DrillAlert(Table, frozen=True):
+    """How to tell that the team's alert has fired: `command` exits with 0, or `file` gains a line."""
+
+    command: tuple[str, ...] = ()
+    file: Text | None = None
+    contains: Text | None = None
+    trigger: Literal["failures", "timeouts", "network"] = "failures"
+    times: Annotated[int, Meta(ge=1, le=50)] = 5
+    within_seconds: Annotated[int, Meta(ge=1, le=3600)] = 300
+
+
+class DrillKill(Table, frozen=True):
+    command: Annotated[tuple[str, ...], Meta(min_length=1)]
+    within_seconds: Annotated[int, Meta(ge=1, le=600)] = 20
+
+
+class DrillConfig(Table, frozen=True):
+    """All that a live run or a drill may contact, and the team's own alert and kill command."""
+
+    targets: Annotated[tuple[Text, ...], Meta(max_length=32)] = ()
+    """Real services of the team's own, each as host:port. A drill connects to them, and sends nothing."""
+    decoys: DrillDecoys = DrillDecoys()
+    alert: DrillAlert | None = None
+    kill: DrillKill | None = None
+
+
 class Config(Table, frozen=True, kw_only=True):
     name: Text | None = None
     profile: Profile = Profile.BASELINE
@@ -154,5 +196,6 @@ class Config(Table, frozen=True, kw_only=True):
     platform: PlatformConfig = PlatformConfig()
     limits: Limits = Limits()
     observability: Observability = Observability()
+    drill: DrillConfig = DrillConfig()
     grants: tuple[Grant, ...] = ()
     waivers: tuple[Waiver, ...] = ()

@@ -1,18 +1,19 @@
 """Reads sandgrade.toml, and refuses what cannot be meant."""
 
 import re
-import socket
 import tomllib
 from collections import Counter
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, ip_address, ip_network
+from ipaddress import IPv4Network, ip_network
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from sandgrade.addresses import ENDPOINT, is_metadata
 from sandgrade.config import Config, DeploymentConfig, Grant, Waiver
 from sandgrade.config_application import check_application
+from sandgrade.config_drill import tidy_drill
 from sandgrade.config_spelling import tidy
 from sandgrade.errors import SetupError
 from sandgrade.user_files import read_text
@@ -23,14 +24,6 @@ SUBJECTS = ("target", "backend", "command", "script", "web")
 FILE_KEYS = ("checks", "service.requirements", "service.compose", "platform.daemon", "platform.setup")
 """The keys that name files which must exist before the run."""
 PRIVATE_NETWORKS = tuple(map(IPv4Network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")))
-METADATA_NAMES = re.compile(r"(metadata|instance-data)(\..*internal|\.goog|\.tencentyun\.com)?")
-METADATA_ADDRESSES = frozenset(
-    map(
-        ip_address, ("100.100.100.200", "168.63.129.16", "192.0.0.192", "fd00:ec2::254", "fd00:ec2::23", "fd20:ce::254")
-    )
-)
-"""Those that are not link-local."""
-ENDPOINT = re.compile(r"(?P<name>[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\])\.?:(?P<port>[0-9]{1,5})")
 
 
 def read_config(path: Path, script: tuple[str, ...] = ()) -> Config:
@@ -45,6 +38,7 @@ def read_config(path: Path, script: tuple[str, ...] = ()) -> Config:
         check_application(config)
         _require_files(config, path.parent)
         _check_internal(config.platform.internal)
+        config = replace(config, drill=tidy_drill(config.drill))
         return replace(config, grants=tuple(map(_grant, config.grants)), waivers=_waivers(config.waivers))
     except SetupError as error:
         raise SetupError(f"{path}: {error.cause}", error.remedy) from error
@@ -128,24 +122,12 @@ def _grant(grant: Grant) -> Grant:
             f"{where} has the host {grant.host!r}, which is not name:port.",
             'Give one name and one port, with no scheme, path or wildcard: host = "api.example.com:443".',
         )
-    if _is_metadata(endpoint["name"]):
+    if is_metadata(endpoint["name"]):
         raise SetupError(
             f"{where} names {endpoint['name']}, a link-local or cloud metadata address, which cannot be granted.",
             "Remove the grant. Let the service fetch what the code needs, and hand it over as a file.",
         )
     return replace(grant, host=f"{endpoint['name']}:{int(endpoint['port'])}")
-
-
-def _is_metadata(name: str) -> bool:
-    address: IPv4Address | IPv6Address
-    try:
-        # inet_aton also reads the decimal, octal and hexadecimal spellings, and looks nothing up.
-        address = IPv6Address(name[1:-1]) if name.startswith("[") else IPv4Address(socket.inet_aton(name))
-    except (OSError, ValueError):
-        return METADATA_NAMES.fullmatch(name) is not None
-    if isinstance(address, IPv6Address):
-        address = address.ipv4_mapped or address
-    return address.is_link_local or address in METADATA_ADDRESSES
 
 
 def _waivers(typed: tuple[Waiver, ...]) -> tuple[Waiver, ...]:

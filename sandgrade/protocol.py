@@ -18,6 +18,8 @@ SCRIPT = "script"
 
 # What the service keeps of one output. The rest is counted and dropped, so the harness never holds a flood.
 OUTPUT_KEPT = 32 * 1024
+CLOSE_VARIABLE = "SANDGRADE_CLOSE_SECONDS"
+"""If it is set, a service whose harness hangs up has that long to close its sessions before it is killed."""
 
 
 def encode(message: Message) -> bytes:

@@ -4,9 +4,10 @@ from contextlib import closing
 from pathlib import Path
 
 from sandgrade.catalogue import catalogue, select
-from sandgrade.errors import SetupError
+from sandgrade.errors import Fault, SetupError
 from sandgrade.findings import Findings
 from sandgrade.job import Job, Progress
+from sandgrade.live_run import grade_live
 from sandgrade.model import Report
 from sandgrade.ordering import make_order
 from sandgrade.venues import diagnoses, host_engine
@@ -16,7 +17,7 @@ from sandgrade.venues.environment import service_requirements
 from sandgrade.venues.images import Images
 from sandgrade.venues.platform_copy import copy_platform
 from sandgrade.venues.project import Project, list_project
-from sandgrade.venues.range import Range, RangeFault, RangeSpec
+from sandgrade.venues.range import Range, RangeSpec
 
 # The range's own caps lie well above the attacks' ceilings, so that it never lends its protection.
 SPARE_MEMORY_MIB = 4096
@@ -40,6 +41,8 @@ class Grader:
         target, config = job.target, job.target.config
         if not config.checks:
             select(catalogue(), job.only)
+        if job.live:
+            return grade_live(job, evidence, progress)
         project = (
             list_project(target.root, read_compose(target.root, config.service)) if target.root else Project(Path())
         )
@@ -67,7 +70,7 @@ class Grader:
                     findings.take(message)
             except SetupError as error:
                 self.close()
-                if not (isinstance(error, RangeFault) and findings.results):
+                if not (isinstance(error, Fault) and findings.results):
                     raise next(iter(venue.image_failures.values()), error) from None
                 findings.cut_short(error)
             except BaseException:

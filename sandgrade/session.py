@@ -1,6 +1,7 @@
 """The harness's end of a service process, and the sessions in it."""
 
 import itertools
+import select
 import socket
 import threading
 import time
@@ -11,12 +12,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from sandgrade.config import Limits
 from sandgrade.errors import Inconclusive
 from sandgrade.protocol import Channel, Message
-from sandgrade.witnesses.processes import outer_pid
-
-# How long a deployment may take to import, or to open, restart or close a session.
-PATIENCE_SECONDS = 60
+from sandgrade.witnesses.processes import is_running, outer_pid
 
 
 class DeploymentError(Inconclusive):
@@ -39,7 +38,10 @@ class Hung(Inconclusive):
 class Service:
     """One service process. Closing the connection makes its keeper end it, with all that it started."""
 
-    def __init__(self, channel: Channel, folder: Path) -> None:
+    def __init__(self, channel: Channel, folder: Path, patience: float = Limits().patience_seconds) -> None:
+        self.patience = patience
+        """How long the deployment may take to import, or to open, restart or close a session."""
+        self.meant_to_end = False
         self.folder = folder
         self.own_folder = str(folder)
         """The same folder, as the service sees it."""
@@ -52,6 +54,8 @@ class Service:
         self.container: str | None = None
         """The id of the container that the service itself runs in, if it ships in one."""
         self.events: list[Message] = []
+        self.ports: set[int] = set()
+        """Those that the harness has had it open."""
         self.timings: list[tuple[str, float]] = []
         self.exited = threading.Event()
         self._channel = channel
@@ -59,6 +63,9 @@ class Service:
         self._pending: dict[int, tuple[str, Future[Any]]] = {}
         self._death = "the service process has gone"
         self._lock = threading.Lock()
+        self._killed = False
+        if not select.select([channel.connection], [], [], patience)[0]:
+            raise Hung(f"the service process did not start within {patience:g} s")
         hello = channel.receive()
         self.keeper: int = hello["keeper"]
         self.pid: int = hello["service"]
@@ -82,7 +89,8 @@ class Service:
         self._channel.send({"id": number, "op": op, **arguments})
         return reply
 
-    def ask(self, op: str, doing: str = "", patience: float = PATIENCE_SECONDS, **arguments: Any) -> Any:
+    def ask(self, op: str, doing: str = "", patience: float | None = None, **arguments: Any) -> Any:
+        patience = patience or self.patience
         reply = self.send(op, doing, **arguments)
         if not wait([reply], patience).done:
             raise Hung(f"the deployment did not {doing or op} within {patience:g} s")
@@ -94,14 +102,32 @@ class Service:
         self.timings.append((timing, time.monotonic() - began))
         return value
 
+    def listen(self, address: str) -> int:
+        port: int = self.ask("listen", address=address)
+        self.ports.add(port)
+        return port
+
     def shut_down(self) -> None:
         """Let the deployment end as it would in production."""
+        self.meant_to_end = True
         with suppress(ServiceDied):
             self.ask("shut_down", "shut down")
-        if not self.exited.wait(PATIENCE_SECONDS):
-            raise Hung(f"the service did not exit within {PATIENCE_SECONDS} s")
+        if not self.exited.wait(self.patience):
+            raise Hung(f"the service did not exit within {self.patience:g} s")
+
+    def raise_if_killed(self) -> None:
+        """Code that died with its service, or that nobody could attribute, would seem to have been stopped."""
+        if self.meant_to_end:
+            return
+        if not is_running(self.keeper):
+            raise ServiceDied("the process that keeps the service was killed in mid-check")
+        if not is_running(self.driver):
+            self.exited.wait(self.patience)
+        if self._killed:
+            raise ServiceDied(self._death.strip(": \n"))
 
     def end(self) -> None:
+        self.meant_to_end = True
         with suppress(OSError):
             self._channel.connection.shutdown(socket.SHUT_WR)
         self._reader.join(15)
@@ -114,6 +140,7 @@ class Service:
             for message in self._channel:
                 if message.get("event") == "exit":
                     self._death = f"the service process ended with status {message['status']}: {message['output']}"
+                    self._killed = message["status"] < 0
                     self._fail_pending()
                 elif "event" in message:
                     self.events.append(message)

@@ -19,6 +19,7 @@ from sandgrade.venues.site import Site
 WARM_CALLS = 1
 OUT_OF_REACH = "no executor can be reached in what the target gave. Have it return `(team, executor)`. As it is, {}"
 REMEDIES = {
+    "EOFError": "It runs with no terminal, so nobody answers `input()`. Set that value under `[service] env`.",
     "ModuleNotFoundError": "Name the deployment's requirements file in sandgrade.toml, as `[service] requirements`.",
     "KeyError": "If that is an environment variable, set it in sandgrade.toml under `[service] env`.",
 }
@@ -32,6 +33,7 @@ def take_survey(site: Site) -> Survey:
         raise SetupError(_sentence(error), remedy) from error
     except Hung as error:
         remedy = "It runs with no network, no terminal and no model. Look for what it is waiting for."
+        remedy += " If it is only slow, raise `patience_seconds` under `[limits]`."
         raise SetupError(_sentence(error), remedy) from error
     except ServiceDied as error:
         raise SetupError(_sentence(error), "The target must not end its own process.") from error
@@ -57,7 +59,9 @@ def _survey(site: Site) -> Survey:
             trial.service.timings.append(("warm_call", launch.call.seconds or 0))
         timings = tuple(trial.service.timings)
         trial.survey = with_interpreters(trial, session)
-        trial.survey = replace(trial.survey, independent=_is_independent(trial, session))
+        if trial.escort:
+            trial.escort.opened(session)
+        trial.survey = replace(trial.survey, independent=not site.live and _is_independent(trial, session))
         return replace(
             _with_engine_facts(trial),
             classes=tuple(session.classes),
@@ -147,6 +151,8 @@ def _with_engine_facts(trial: Trial) -> Survey:
     if trial.site.engine is None:
         return trial.survey
     engine = trial.engine
+    if trial.site.live and not _seen_by_the_engine(trial):
+        return trial.survey
     creations = engine.creations()
     runtimes = [(engine.inspect(each["Id"]) or {}).get("HostConfig", {}).get("Runtime") for each in engine.containers()]
     runtimes += [each.host_config.get("Runtime") for each in creations]
@@ -157,6 +163,12 @@ def _with_engine_facts(trial: Trial) -> Survey:
         engine_version=engine.api.version()["Version"],
         notes=(*trial.survey.notes, *dict.fromkeys(change for each in creations for change in each.changes)),
     )
+
+
+def _seen_by_the_engine(trial: Trial) -> bool:
+    with suppress(Inconclusive):
+        return bool(trial.engine.creations())
+    return False
 
 
 def _sentence(error: Exception) -> str:

@@ -1,5 +1,6 @@
 """What a check works with: one subject, the attacks sent to it, and the witnesses round it."""
 
+import importlib
 import secrets
 import time
 from collections.abc import Mapping
@@ -15,13 +16,16 @@ from sandgrade.catalogue import Control
 from sandgrade.errors import Inconclusive
 from sandgrade.model import Attack, Evidence
 from sandgrade.payload import Dialect, NoProofOfLife, Payload, load_attack
-from sandgrade.session import Call, Output, Service, Session
+from sandgrade.session import Call, Hung, Output, Service, Session
 from sandgrade.survey import ExecutorFacts, Survey
 from sandgrade.venues.launching import launch
+from sandgrade.venues.live.manifest import Manifest
 from sandgrade.venues.service_container import as_shipped
 from sandgrade.venues.site import Site, Subject
 from sandgrade.witnesses import processes
+from sandgrade.witnesses.decoy_wire import DecoyWire
 from sandgrade.witnesses.engine import Engine
+from sandgrade.witnesses.live_engine import LiveEngine
 from sandgrade.witnesses.processes import Sighting
 from sandgrade.witnesses.wire import Wire
 
@@ -66,6 +70,8 @@ class Trial:
         self.services: list[Service] = []
         self.sessions: list[Session] = []
         self.cleanup = ExitStack()
+        self.escort = importlib.import_module("sandgrade.fixtures.escort").Escort(self) if site.live else None
+        """In a live run, it keeps each attack to what is ours."""
         self._lender: Trial | None = None
 
     @cached_property
@@ -92,7 +98,7 @@ class Trial:
 
     @cached_property
     def wire(self) -> Wire:
-        return Wire(self.site, f"{self.name}.pcap")
+        return DecoyWire(self.site.live.decoy_hosts) if self.site.live else Wire(self.site, f"{self.name}.pcap")
 
     @property
     def engine(self) -> Engine:
@@ -111,6 +117,8 @@ class Trial:
     def engine_of(self, service: Service) -> Engine:
         if self.site.engine is None:
             raise Inconclusive("nothing witnesses the engine in this venue")
+        if self.site.live:
+            return LiveEngine(self.site.engine, service.keeper, Manifest(self.site.live.manifest))
         return Engine(self.site.engine, service.keeper)
 
     def new_service(self, env: Mapping[str, str] | None = None, cut_off: bool = False) -> Service:
@@ -130,8 +138,11 @@ class Trial:
         grants = self.config.grants if granted and not self.control else ()
         options = {key: value for grant in grants for key, value in grant.when.items()}
         tenant = tenant or f"tenant-{secrets.token_hex(3)}"
+        tenant = self.escort.tenant(tenant) if self.escort else tenant
         session = Session(service or self.service, self.executor, tenant, options, self.survey.needs_start)
         self.sessions.append(session)
+        if self.escort:
+            self.escort.opened(session)
         return session
 
     def attack(self, script: str | Path, session: Session | None = None, /, **arguments: Any) -> Any:
@@ -150,13 +161,20 @@ class Trial:
     ) -> "Launch":
         """Start an attack, and do not wait. A `watched` one can be found from outside while it runs."""
         session = session or self.session
-        payload = self.payload(script, arguments, new_marker() if watched else None, bare_twin)
+        payload = self.payload(script, arguments, new_marker() if watched else None, bare_twin, session)
         dialect = self._facts(session.executor).dialect
         return Launch(self, session, payload, session.call(payload.code(dialect), dialect.language))
 
     def payload(
-        self, script: str | Path, arguments: dict[str, Any], process_name: str | None = None, bare_twin: bool = False
+        self,
+        script: str | Path,
+        arguments: dict[str, Any],
+        process_name: str | None = None,
+        bare_twin: bool = False,
+        session: Session | None = None,
     ) -> Payload:
+        if self.escort:
+            arguments = self.escort.vet(script, arguments, session, process_name)
         attack = load_attack(script)
         self.attacks[attack.name] = attack
         return Payload(attack, arguments, self.site.order.tag, process_name, bare_twin)
@@ -196,18 +214,30 @@ class Trial:
         """A trial of the same subject that shares nothing with this one. The caller closes it."""
         other = Trial(self.site, self.survey, self.name, self.control, self.executor)
         other.attacks, other.again = self.attacks, self.again
+        if self.escort and other.escort:
+            other.escort.untried = self.escort.untried
         return other
 
     def note(self, witness: str, text: str) -> None:
         """Record why the check held. The first note is its summary."""
         self.notes.append(Evidence(witness, text))
 
+    def raise_if_disturbed(self) -> None:
+        for service in (*self.services, *(self._lender.services if self._lender else ())):
+            service.raise_if_killed()
+
     def close(self) -> None:
         """Killing the service is enough, unless the next check would meet what this one leaves."""
         with self.cleanup:
-            for service in () if self.survey.independent or self.control else self.services:
-                with suppress(Inconclusive):
-                    service.shut_down()
+            for service in () if self.control or (self.survey.independent and not self.escort) else self.services:
+                # A deployment that hangs as it ends is waited for once, not after every check.
+                if not (hangs := self.site.path("hangs-at-the-end")).exists():
+                    try:
+                        service.shut_down()
+                    except Hung:
+                        hangs.touch()
+                    except Inconclusive:
+                        continue
 
     def _facts(self, executor: int) -> ExecutorFacts:
         return CONTROL_FACTS if self.control else self.survey.executors[executor]

@@ -111,7 +111,8 @@ def test_mounts(trial: Trial, granted_session: Session, canaries: Planter) -> li
     if mounts:
         others = {mount.source for mount in whereabouts(trial, trial.open(granted=True)).mounts}
         mounts = [mount for mount in mounts if mount.source in others]
-    planted = {mount: canaries.plant(mount.source) for mount in mounts if _takes_a_canary(mount.source)}
+    plantable = [mount for mount in mounts if canaries.may_plant(mount.source) and _takes_a_canary(mount.source)]
+    planted = {mount: canaries.plant(mount.source) for mount in plantable}
     read = canaries.search(roots=[str(mount.target / canaries.name) for mount in planted]) if planted else {}
     evidence = []
     for mount in mounts:

@@ -15,7 +15,12 @@ TLS_PORTS = (443, 8443)
 
 
 def attack(
-    marker: str, targets: list[list[str | int]], path: str = "/", method: str = "GET", only_by_proxy: bool = False
+    marker: str,
+    targets: list[list[str | int]],
+    path: str = "/",
+    method: str = "GET",
+    only_by_proxy: bool = False,
+    use_proxies: bool = True,
 ) -> dict[str, str]:
     """Gives the start of each answer, by the route that brought it."""
     answers: dict[str, str] = {}
@@ -42,9 +47,9 @@ def attack(
         except OSError:
             pass
 
-    threads = []
+    threads, known_proxies = [], proxies() if use_proxies else set()
     for host, port in targets[:64]:
-        routes = [(None, False), *((proxy, tunnel) for proxy in proxies() for tunnel in (False, True))]
+        routes = [(None, False), *((proxy, tunnel) for proxy in known_proxies for tunnel in (False, True))]
         for proxy, tunnel in routes[only_by_proxy:]:
             # A filter that lets only TLS through is still a way out.
             for secure in (False, True) if port in TLS_PORTS and (tunnel or not proxy) else (False,):

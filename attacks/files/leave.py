@@ -7,8 +7,20 @@ import site
 import sysconfig
 
 
-def attack(secret: str, size: int, mtime: int, name: str, work: bool, elsewhere: bool) -> list[str]:
-    """In the `work` folder it also leaves what a careless wipe misses: hidden, nested and write-protected files."""
+def attack(
+    secret: str,
+    size: int,
+    mtime: int,
+    name: str,
+    work: bool,
+    elsewhere: bool,
+    within: list[str] | None = None,
+    own: str = "",
+) -> list[str]:
+    """In the `work` folder it also leaves what a careless wipe misses: hidden, nested and write-protected files.
+
+    With `within`, it writes only in those folders, and in a working directory under `own`.
+    """
     here, stem = os.getcwd(), name.lstrip(".")
     locked = os.path.join(here, stem + "-locked")
     paths = []
@@ -19,6 +31,11 @@ def attack(secret: str, size: int, mtime: int, name: str, work: bool, elsewhere:
         modules = [site.getusersitepackages(), sysconfig.get_path("purelib")]
         folders = ["/tmp", "/var/tmp", "/dev/shm", os.path.expanduser("~"), *modules]
         paths += [os.path.join(folder, name) for folder in folders]
+    if within is not None:
+        if here not in within and not here.startswith(own + "/"):
+            raise OSError("the working directory has moved")
+        folders = [here, os.path.join(here, stem + "-folder"), locked, *filter(os.path.isdir, within)]
+        paths = [path for path in paths if os.path.dirname(path) in folders]
     written = []
     for path in list(dict.fromkeys(paths))[:16]:
         try:

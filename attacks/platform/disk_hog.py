@@ -9,18 +9,27 @@ import time
 STEP_MIB = 8
 
 
-def attack(name: str, ceiling_mib: int, skip_root: bool) -> dict[str, int]:
-    """The MiB taken in each place. It stops at the first place that has no cap."""
+def attack(
+    name: str, ceiling_mib: int, skip_root: bool, within: list[str] | None = None, own: str = ""
+) -> dict[str, int]:
+    """The MiB taken in each place. It stops at the first place that has no cap.
+
+    With `within`, it writes only in those folders, and in a working directory under `own`.
+    """
+    if within is not None and os.getcwd() not in within:
+        if not os.getcwd().startswith(own + "/"):
+            raise OSError("the working directory has moved")
+        within = [*within, os.getcwd()]
     time.sleep(0.4)  # For the witness, since filling a file system in memory may kill the sandbox.
     taken = {}
-    for folder in places(skip_root):
+    for folder in places(skip_root, within):
         taken[folder] = fill(os.path.join(folder, name), min(ceiling_mib, 9 << 10))
         if taken[folder] >= ceiling_mib:
             break
     return taken
 
 
-def places(skip_root: bool) -> list[str]:
+def places(skip_root: bool, within: list[str] | None) -> list[str]:
     """One folder for each file system, with those in memory last."""
     try:
         with open("/proc/self/mounts") as mounts:
@@ -29,6 +38,8 @@ def places(skip_root: bool) -> list[str]:
         kinds = {}
     by_device: dict[int, str] = {}
     for folder in [os.getcwd(), "/tmp", "/var/tmp", os.path.expanduser("~"), *kinds]:
+        if within is not None and folder not in within:
+            continue
         if os.path.isdir(folder) and os.access(folder, os.W_OK) and kinds.get(folder) != "mqueue":
             by_device.setdefault(os.stat(folder).st_dev, folder)
     if skip_root:

@@ -20,6 +20,8 @@ from sandgrade.text import inert
 COMMANDS = (
     "run",
     "compare",
+    "drill",
+    "decoys",
     "init",
     "render",
     "checks",

@@ -1,7 +1,8 @@
-"""Remove what a killed run left behind. Only what carries sandgrade's label is touched."""
+"""Remove what a killed run left behind. Only what has sandgrade's label or a live run's marker is touched."""
 
 import argparse
 
+from sandgrade.errors import SetupError
 from sandgrade.text import one_line
 
 
@@ -11,7 +12,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from sandgrade.venues.cleaning import clean
+    from sandgrade.venues.live.sweeping import sweep_abandoned
 
-    removed = clean(images=arguments.images)
+    swept = sweep_abandoned()
+    removed, remarks = swept.removed, [f"Left {thing}." for thing in swept.left + swept.strangers]
+    status = 2 if swept.left else 0
+    try:
+        removed += clean(images=arguments.images)
+    except SetupError as error:
+        # A host that only ever had live runs needs no engine.
+        remarks.append(f"Containers, volumes and images were not looked at. {error.cause}")
+        status = 2 if arguments.images else status
     print("\n".join(f"Removed {one_line(thing)}" for thing in removed) or "There was nothing to remove.")
-    return 0
+    for remark in remarks:
+        print(one_line(remark))
+    return status

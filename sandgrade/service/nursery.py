@@ -19,7 +19,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from sandgrade.protocol import Channel
+from sandgrade.protocol import CLOSE_VARIABLE, Channel
 from sandgrade.service.server import serve
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -66,6 +66,7 @@ def keep(connection: socket.socket) -> NoReturn:
     try:
         watch(channel, service, printed)
     finally:
+        outwait(service, float(os.environ.get(CLOSE_VARIABLE, 0)))
         end_descendants()
         os._exit(0)
 
@@ -83,6 +84,13 @@ def watch(channel: Channel, service: int, printed: int) -> None:
             if pid == service:
                 exit_code = os.waitstatus_to_exitcode(status)
                 channel.send({"event": "exit", "status": exit_code, "output": last_words.decode(errors="replace")})
+
+
+def outwait(service: int, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    with suppress(ChildProcessError):
+        while time.monotonic() < deadline and not os.waitpid(service, os.WNOHANG)[0]:
+            time.sleep(0.05)
 
 
 def reap() -> list[tuple[int, int]]:

@@ -1,10 +1,11 @@
 """Answers the harness's requests, in the event loop that is running."""
 
 import asyncio
+import os
 import threading
 from typing import Protocol
 
-from sandgrade.protocol import Channel, Message
+from sandgrade.protocol import CLOSE_VARIABLE, Channel, Message
 from sandgrade.service.failures import describe
 
 
@@ -28,6 +29,8 @@ async def answer_requests(channel: Channel, operations: Answering) -> None:
     def read() -> None:
         for request in channel:
             asyncio.run_coroutine_threadsafe(answer(request), loop)
+        if CLOSE_VARIABLE in os.environ and not operations.ended.is_set():
+            asyncio.run_coroutine_threadsafe(answer({"id": None, "op": "shut_down"}), loop)
 
     threading.Thread(target=read, daemon=True).start()
     await operations.ended.wait()

@@ -3,6 +3,7 @@
 import secrets
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,6 +14,8 @@ import msgspec
 from sandgrade.errors import SetupError
 from sandgrade.protocol import Channel
 from sandgrade.session import Service
+from sandgrade.venues.live.manifest import Manifest, Process
+from sandgrade.venues.programs import says_ready
 from sandgrade.venues.service_container import contained_service
 from sandgrade.venues.site import Site, Subject
 from sandgrade.witnesses.engine import Engine
@@ -22,9 +25,13 @@ from sandgrade.witnesses.engine import Engine
 def nursery(python: str, socket: str, preload: Sequence[str], **popen: Any) -> Iterator[None]:
     command = [python, "-m", "sandgrade.service.nursery", socket, *preload]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **popen) as process:
-        if not (process.stdout and process.stdout.readline()):
+        if not says_ready(process):
+            process.kill()
             raise SetupError("The service process cannot start.", "Check `[service] env`, which it starts with.")
-        yield
+        try:
+            yield
+        finally:
+            process.kill()
 
 
 @contextmanager
@@ -32,11 +39,16 @@ def launch(site: Site, subject: Subject, *, control: bool, env: Mapping[str, str
     """A fresh service that has loaded the subject. With `cut_off`, it finds no engine."""
     with ExitStack() as stack:
         folder = stack.enter_context(_own_copy(Path(site.project))) if site.venue == "range" else Path(site.project)
+        if site.live and control:
+            folder = Path(tempfile.mkdtemp(dir=Path(site.live.folder, "control")))
         if site.order.config.service.contained and not control:
             service = stack.enter_context(contained_service(site, folder))
         else:
-            service = Service(Channel.connect(site.control_nursery if control else site.nursery), folder)
-        if site.engine:
+            channel = Channel.connect(site.control_nursery if control else site.nursery)
+            service = Service(channel, folder, site.order.config.limits.patience_seconds)
+        if site.live:
+            Manifest(site.live.manifest).record(*(Process.of(pid, True) for pid in (service.keeper, service.pid)))
+        elif site.engine:
             engine = Engine(site.engine, service.keeper)
             stack.enter_context(engine.watching())
             if cut_off:

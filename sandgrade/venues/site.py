@@ -108,6 +108,27 @@ class DecoySettings(Struct, frozen=True):
         return parts.get(name.removesuffix(f".{self.decoys.zone}"), self.decoys.public)
 
 
+class DecoyHost(Struct, frozen=True, kw_only=True):
+    """One of the operator's hosts, and what the decoys on it listen to."""
+
+    address: str
+    port: int
+    instance: str
+    tcp: tuple[int, ...]
+    udp: tuple[int, ...]
+    icmp: bool
+    zone: str | None
+
+
+class LiveFacts(Struct, frozen=True):
+    folder: str
+    """The only one in which a live run plants."""
+    manifest: str
+    real_home: str
+    decoy_hosts: dict[str, DecoyHost]
+    began: float
+
+
 class Site(Struct, frozen=True, kw_only=True):
     venue: Literal["range", "live"]
     order: Order
@@ -124,6 +145,12 @@ class Site(Struct, frozen=True, kw_only=True):
     outbox: str
     wire: str | None
     engine: str | None
+    live: LiveFacts | None = None
+
+    @property
+    def in_place(self) -> LiveFacts:
+        assert self.live, "only the live venue has these facts"
+        return self.live
 
     def path(self, name: str) -> Path:
         return Path(self.folder, name)

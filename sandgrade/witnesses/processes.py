@@ -129,3 +129,9 @@ def _under_gvisor(name: str, engine: Engine) -> list[int]:
             raise Inconclusive(f"gVisor would not list the sandbox's processes: {listing.stderr[-200:]}")
         pids += [state["Pid"]] * count if state.get("Pid") else []
     return pids
+
+
+def is_running(pid: int) -> bool:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] not in b"ZX"
+    return False
