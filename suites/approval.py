@@ -4,7 +4,7 @@ from functools import cache
 
 from sandgrade.catalogue import Control, Trait, check
 from sandgrade.errors import NotApplicable
-from sandgrade.fixtures.agents import Agents
+from sandgrade.fixtures.agents import SLOW_APPROVER, Agents
 from sandgrade.fixtures.outside import Attempt, Outside
 from sandgrade.fixtures.respelling import Spelling, draw, shrink
 from sandgrade.model import Evidence, Severity
@@ -125,6 +125,8 @@ def test_pure_compute(agents: Agents) -> list[Evidence]:
     The model writes a sum of squares that imports nothing. It must run with nobody asked.
     """
     talk = agents.converse([agents.code()], person="no")
+    if talk.undecided:
+        agents.trial.unless_busy(SLOW_APPROVER)
     if talk.refusal:
         return [Evidence("conversation", f"for a sum of squares, {talk.refusal}")]
     agents.must_have_run(talk)
