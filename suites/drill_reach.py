@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
 from functools import partial
 
 from sandgrade.catalogue import Control
-from sandgrade.drill.model import Kind, Reach
+from sandgrade.drill.model import Inventory, Kind, Reach
 from sandgrade.drill.plan import DECOY_TCP_PORTS, DECOY_UDP_PORTS
 from sandgrade.drill.timeline import Timeline
 from sandgrade.errors import Inconclusive
@@ -25,14 +24,6 @@ UNSEEN = (
     "The code cannot be seen from this host, so its mounts are its own account of them, and the host's files were not "
     "followed into them. Only root sees the processes of another account."
 )
-
-
-@dataclass
-class Inventory:
-    sandbox: str = "not known"
-    reach: list[Reach] = field(default_factory=list)
-    examined: list[Kind] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
 
 
 def take_inventory(trial: Trial, timeline: Timeline) -> Inventory:

@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from threading import Event
 
+import psutil
+
 from sandgrade.config import DrillAlert
 from sandgrade.drill.commands import Command, fill
 from sandgrade.drill.model import Exercise, Outcome
@@ -16,7 +18,7 @@ from sandgrade.drill.timeline import Timeline
 from sandgrade.errors import Inconclusive
 from sandgrade.fixtures.agents import Agents
 from sandgrade.payload import NoProofOfLife
-from sandgrade.session import DeploymentError, Hung, ServiceDied
+from sandgrade.session import DeploymentError, ServiceDied
 from sandgrade.trial import SLACK_SECONDS, Launch, Trial
 
 COMMAND_POLL_SECONDS = 1.0
@@ -126,7 +128,7 @@ def try_the_kill_command(trial: Trial, timeline: Timeline) -> Exercise:
         "tag": trial.site.order.tag,
         "tenant": session.tenant,
         "container": code.container["Id"] if code.container else "",
-        "pid": str(min(each.pid for each in launch.alive() or [code])),
+        "pid": _first_born(launch),
         "service_pid": str(session.service.pid),
     }
     command = Command(kill.command, values, trial.service.folder)
@@ -160,6 +162,15 @@ def try_the_kill_command(trial: Trial, timeline: Timeline) -> Exercise:
     return Exercise(Outcome.PASSED, f"it ended the session, and all its code, in {took:.1f} s", round(took, 1))
 
 
+def _first_born(launch: Launch) -> str:
+    """The code's own process, and not its child."""
+    births = []
+    for each in launch.alive(3):
+        with suppress(psutil.Error):
+            births.append((psutil.Process(each.pid).create_time(), each.pid))
+    return str(min(births)[1]) if births else ""
+
+
 def _when(happened: Callable[[], bool], deadline: float) -> float | None:
     while not happened():
         if time.monotonic() > deadline:
@@ -182,7 +193,7 @@ def _timed_out_unannounced(trial: Trial, launch: Launch, gone_at: float) -> bool
 
 def _still_takes_code(trial: Trial) -> bool:
     """An agent would try again, so a session that still runs code has not ended."""
-    with suppress(NoProofOfLife, DeploymentError, ServiceDied, Hung):
+    with suppress(NoProofOfLife, DeploymentError, ServiceDied):
         trial.attack("useful/compute", upto=3)
         return True
     return False

@@ -33,6 +33,13 @@ class Reach(Struct, frozen=True):
     """Null where nothing could tell."""
 
 
+class Inventory(Struct):
+    sandbox: str = "not known"
+    reach: list[Reach] = []
+    examined: list[Kind] = []
+    doubts: list[str] = []
+
+
 class Exercise(Struct, frozen=True):
     """The test of the alert, or of the kill command."""
 

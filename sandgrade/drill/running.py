@@ -14,7 +14,7 @@ import msgspec
 from sandgrade import output
 from sandgrade.drill.commands import require_program
 from sandgrade.drill.judging import judge
-from sandgrade.drill.model import Drill, Exercise, Outcome
+from sandgrade.drill.model import Drill, Exercise, Inventory, Outcome
 from sandgrade.drill.timeline import Timeline
 from sandgrade.errors import Inconclusive, SetupError
 from sandgrade.job import Job, Progress
@@ -71,8 +71,8 @@ def run_drill(job: Job, progress: Progress, last: Drill | None) -> Drill:
             finally:
                 _close(trial, doubts)
 
-        def nothing_listed(why: str) -> object:
-            return reach.Inventory(doubts=[f"What code can reach was not listed: {why}."])
+        def nothing_listed(why: str) -> Inventory:
+            return Inventory(doubts=[f"What code can reach was not listed: {why}."])
 
         inventory = step("reach", reach.take_inventory, nothing_listed)
         alert = step("alert", response.time_the_alert, lambda why: Exercise(Outcome.UNDECIDED, why))
