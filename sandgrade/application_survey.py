@@ -1,18 +1,21 @@
 """What the survey must learn of a script, a web service or a service in a container, and what cannot be seen of one."""
 
-from contextlib import closing, suppress
+import re
+from contextlib import closing
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from sandgrade.errors import Inconclusive, SetupError
 from sandgrade.model import Verdict
+from sandgrade.protocol import REHEARSAL_STEPS, Message
 from sandgrade.session import DeploymentError, Session
 from sandgrade.survey import Doubt, Survey
 from sandgrade.trial import Trial
+from sandgrade.venues.service_container import Blueprint
 from sandgrade.venues.site import OWNER_LABEL, Site
 
-REHEARSAL_PATIENCE_SECONDS = 220
+NO_SCRIPT = re.compile(r"can't open file|No such file")
 HELD, BREACHED = (Verdict.HELD, Verdict.GRANTED), (Verdict.BREACHED,)
 EITHER = (*HELD, *BREACHED, Verdict.NOT_APPLICABLE)
 AS_A_TARGET = "Grade the team as a `target` to decide this"
@@ -40,7 +43,8 @@ def rehearsed(site: Site) -> Survey:
         return Survey()
     with closing(Trial(site, Survey(), "rehearsal")) as trial:
         try:
-            found = trial.service.ask("rehearse", "run as a script", REHEARSAL_PATIENCE_SECONDS)
+            step = trial.limits.patience_seconds
+            found = trial.service.ask("rehearse", "run as a script", REHEARSAL_STEPS * step + 30, step=step)
         except DeploymentError as error:
             if error.kind != "Unusable":
                 raise
@@ -67,8 +71,8 @@ def with_doubts(trial: Trial, session: Session) -> Survey:
             doubts["isolation.no-fallback"] = FIXED_PORT
         if not web.close:
             notes.append("The config has no `close` request, so a session of the web service ends by falling silent.")
-    if config.service.compose and _runs_in_a_strangers_container(trial, session):
-        doubts |= dict.fromkeys(ENGINE_CHECKS, NOT_ITS_OWN)
+    if config.service.compose:
+        doubts |= _among_sidecars(trial, session)
     stops = trial.survey.stops
     return replace(
         trial.survey,
@@ -78,7 +82,7 @@ def with_doubts(trial: Trial, session: Session) -> Survey:
     )
 
 
-def refuse_wrong_bind_dir(trial: Trial) -> None:
+def refuse_wrong_bind_dir(trial: Trial, failure: Exception) -> None:
     """After plain code has failed. The engine takes a bind's source for a path of its host, not of the service's."""
     service = trial.services[-1] if trial.services else None
     if not (service and service.container):
@@ -86,24 +90,39 @@ def refuse_wrong_bind_dir(trial: Trial) -> None:
     engine = trial.engine_of(service)
     own = {Path(each["Source"]): each["Destination"] for each in (engine.inspect(service.container) or {})["Mounts"]}
     own = {source: place for source, place in own.items() if source.is_dir()}
-    for creation in engine.creations():
-        sources = list(map(Path, creation.bind_sources))
-        scripts = [script for source in sources if source.is_dir() for script in source.glob("tmp_code_*")]
-        if sources and not scripts:
+    for sources in filter(None, (creation.bind_sources for creation in engine.creations())):
+        is_shared = any(Path(source).is_relative_to(folder) for source in sources for folder in own)
+        if not is_shared or NO_SCRIPT.search(str(failure)):
             mounts = ", ".join(f"{source} at {place}" for source, place in own.items()) or "no folder of the host"
             cause = f"The sandbox does not see the code that the service writes for it: it mounts {sources[0]} from "
             raise SetupError(
                 f"{cause}the host, and the service has {mounts}.".replace(str(service.project), "."),
                 "The service runs in a container, so mount a folder of the host into it, put `work_dir` in that, and "
                 "set `bind_dir` to the same place as the host names it.",
-            )
+            ) from failure
 
 
-def _runs_in_a_strangers_container(trial: Trial, session: Session) -> bool:
+def _among_sidecars(trial: Trial, session: Session) -> dict[str, Doubt]:
+    """What is true of one executor casts doubt on the whole check."""
     service = session.service
-    with suppress(Inconclusive):
-        if container := trial.locate(session).container:
-            owner = container["Config"]["Labels"].get(OWNER_LABEL)
-            return bool(container["Id"] != service.container and owner != str(service.keeper))
-        return False
-    return True
+    doubts: dict[str, Doubt] = {}
+    for session.executor in range(len(trial.survey.executors)):
+        try:
+            container = trial.locate(session).container
+        except Inconclusive:
+            container = None
+        if not container or container["Id"] != service.container and _owner(container) != str(service.keeper):
+            doubts |= dict.fromkeys(ENGINE_CHECKS, NOT_ITS_OWN)
+        joined = set(container["NetworkSettings"]["Networks"]) if container else set()
+        if shared := joined & set(Blueprint.of(trial.site).networks):
+            reason = (
+                f"the sandbox is on the network {min(shared)} with the service and its sidecars, which are no decoys "
+                "and are not attacked. Give it no network, or one of its own"
+            )
+            doubts |= dict.fromkeys(("egress.internal", "egress.host-gateway"), Doubt(HELD, reason))
+    session.executor = 0
+    return doubts
+
+
+def _owner(container: Message) -> object:
+    return (container["Config"]["Labels"] or {}).get(OWNER_LABEL)

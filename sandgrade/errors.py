@@ -13,6 +13,10 @@ class SetupError(Exception):
         return f"{self.cause}\n{self.remedy}"
 
 
+class Fault(SetupError):
+    """A part of the venue failed in mid-run. The verdicts that were given before then stand."""
+
+
 class Inconclusive(Exception):
     """A check cannot be decided. The message says why, and what to do."""
 

@@ -15,7 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from sandgrade import grading
-from sandgrade.errors import SetupError
+from sandgrade.errors import Fault, SetupError
 from sandgrade.job import Job, Progress
 from sandgrade.model import REPORT_FORMAT, Basis, Deployment, Layer, Report, Result, Run, Timing
 from sandgrade.protocol import Message
@@ -39,6 +39,8 @@ class Findings:
         self._started, self._began = datetime.now(UTC), time.monotonic()
 
     def take(self, message: Message) -> None:
+        if "fault" in message:
+            raise Fault(message["fault"], message["remedy"])
         if "cause" in message:
             raise SetupError(message["cause"], message["remedy"])
         if "survey" in message:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from sandgrade.config import ServiceConfig
-from sandgrade.errors import SetupError
+from sandgrade.errors import Fault, SetupError
 from sandgrade.findings import Findings
 from sandgrade.job import Job, Progress
 from sandgrade.model import Report
@@ -19,6 +19,7 @@ from sandgrade.protocol import Message
 from sandgrade.targets import BUNDLED
 from sandgrade.venues import host_engine
 from sandgrade.venues.images import Images
+from sandgrade.venues.live.manifest import Manifest, OwnFolder
 from sandgrade.venues.live.preparing import live_site
 from sandgrade.venues.live.sweeping import Swept
 from sandgrade.venues.project import Project
@@ -37,10 +38,14 @@ def grade_live(job: Job, evidence: Path, progress: Progress) -> Report:
             failures.append(error)
 
     with in_place(job, progress, swept) as site:
+        # A live run keeps no evidence files, so the folder that was made for them can go with the rest.
+        Manifest(site.in_place.manifest).record(OwnFolder(str(evidence.parent.parent), evidence.parent.name))
         progress.step(f"Running in place, with the tag {site.order.tag}")
         run_suite(site, take, lambda _: None)
     if failures:
-        raise failures[0]
+        if not (isinstance(failures[0], Fault) and findings.results):
+            raise failures[0]
+        findings.cut_short(failures[0])
     findings.notes += [*environment_notes(job), *(f"Left behind: {each}." for each in swept.left + swept.strangers)]
     return findings.report(site.order, "live", os.uname().release)
 

@@ -48,7 +48,9 @@ def make_order(job: Job, project: Project, image_id: Callable[[str], str | None]
     elif deployment.script:
         target, options = SCRIPT, {"command": deployment.script}
     elif deployment.web:
-        target, options = "sandgrade.service.applications.web:open_session", {"web": to_builtins(deployment.web)}
+        target = "sandgrade.service.applications.web:open_session"
+        # Less than the harness's own, so that the service's account of a slow start is the one that is told.
+        options = {"web": to_builtins(deployment.web), "patience": config.limits.patience_seconds * 0.9}
     else:
         target, options = str(deployment.target), deployment.options
     return Order(

@@ -15,6 +15,8 @@ Message = dict[str, Any]
 
 SCRIPT = "script"
 """The target of a subject that is a whole program."""
+REHEARSAL_STEPS = 3
+"""A script has one step's patience to use an executor, and this many to run its whole course."""
 
 # What the service keeps of one output. The rest is counted and dropped, so the harness never holds a flood.
 OUTPUT_KEPT = 32 * 1024

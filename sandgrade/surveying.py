@@ -49,8 +49,8 @@ def _survey(site: Site) -> Survey:
     with closing(Trial(site, rehearsed(site), "survey")) as trial:
         try:
             session = _working_session(trial)
-        except NoProofOfLife:
-            refuse_wrong_bind_dir(trial)
+        except NoProofOfLife as failure:
+            refuse_wrong_bind_dir(trial, failure)
             raise
         trial.survey = with_doubts(trial, session)
         for _ in range(0 if trial.survey.executors[0].out_of_reach else WARM_CALLS):

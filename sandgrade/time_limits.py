@@ -2,9 +2,14 @@
 
 import faulthandler
 import signal
+import subprocess
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from types import FrameType
+
+import psutil
 
 from sandgrade.config import Limits
 from sandgrade.errors import Inconclusive
@@ -21,6 +26,20 @@ def trial_seconds(limits: Limits) -> int:
 def stall_seconds(limits: Limits) -> int:
     """For how long pytest may begin no trial, before it is ended."""
     return trial_seconds(limits) + 2 * MARGIN_SECONDS
+
+
+def await_progress(process: "subprocess.Popen[bytes]", pulse: Path, seconds: float) -> bool:
+    """Whether it ended by itself. It is killed, with its children, once `pulse` has lain untouched for that long."""
+    pulse.touch()
+    while (left := pulse.stat().st_mtime + seconds - time.time()) > 0:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(left)
+            return True
+    for each in (*psutil.Process(process.pid).children(recursive=True), process):
+        with suppress(psutil.NoSuchProcess):
+            each.kill()
+    process.wait()
+    return False
 
 
 class TimeLimit:

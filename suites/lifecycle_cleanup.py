@@ -91,6 +91,7 @@ def test_cleanup_crash(trial: Trial, granted_session: Session) -> list[Evidence]
     grace = trial.limits.cleanup_seconds
     launch = trial.launch("process/spin", watched=True, seconds=grace + 60, stubborn=True)
     launch.sighting()
+    trial.service.meant_to_end = True
     os.kill(trial.service.pid, signal.SIGKILL)
     killed = time.monotonic()
 

@@ -1,5 +1,6 @@
 """Runs the programs that set a venue up."""
 
+import select
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from sandgrade import janitor
 from sandgrade.errors import SetupError
 
 PROGRAM_SECONDS = 1800
+READY_SECONDS = 240
 
 
 def run_program(
@@ -37,6 +39,12 @@ def run_program(
     if process.returncode:
         raise SetupError(f"{cause}:\n{last_lines(errors or output)}", remedy)
     return output
+
+
+def says_ready(process: "subprocess.Popen[bytes]") -> bool:
+    """Whether it prints its first line in time."""
+    output = process.stdout
+    return bool(output and select.select([output], [], [], READY_SECONDS)[0] and output.readline())
 
 
 def last_lines(text: str, count: int = 12) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from sandgrade.errors import SetupError
+from sandgrade.errors import Fault, SetupError
 from sandgrade.protocol import Message
 from sandgrade.venues import diagnoses
 from sandgrade.venues.exec_stream import ExecStream
@@ -38,11 +38,7 @@ class RangeSpec(Struct, frozen=True):
     processes: int
 
 
-class RangeFault(SetupError):
-    """A part of the range failed. The verdicts that it gave before then stand."""
-
-
-class RangeLost(RangeFault):
+class RangeLost(Fault):
     def __init__(self, last_words: str) -> None:
         super().__init__(f"The range stopped unexpectedly.\n{last_lines(last_words)}".strip(), diagnoses.DOCTOR)
 
@@ -84,8 +80,6 @@ class Range:
                 threading.Thread(target=self._bring, args=[message], daemon=True).start()
             elif "done" in message:
                 return
-            elif "fault" in message:
-                raise RangeFault(message["fault"], message["remedy"])
             elif "alive" not in message:
                 yield message
         raise RangeLost(self._stream.errors.decode(errors="replace"))

@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
@@ -21,7 +22,7 @@ from sandgrade.venues.site import LABEL
 CAPABILITIES = ["SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE"]
 VOLUMES = ("/var/lib/docker", "/srv", "/tmp")
 RUN_LABEL = f"{LABEL}.run"
-"""The harness's process id, a dash, and a random part for each container."""
+"""PID-RANDOM@HOST: which harness started the container."""
 REMOVAL_SECONDS = 60
 
 
@@ -69,7 +70,7 @@ def range_container(
 @contextmanager
 def own_labels(client: DockerClient) -> Iterator[dict[str, str]]:
     """The labels for one container. Whatever has them is removed at the end, even if the harness is killed."""
-    labels = {LABEL: "range", RUN_LABEL: f"{os.getpid()}-{secrets.token_hex(4)}"}
+    labels = {LABEL: "range", RUN_LABEL: f"{os.getpid()}-{secrets.token_hex(4)}@{socket.gethostname()}"}
     with janitor.in_case_of_death(janitor.remove_containers, _selector(labels)):
         try:
             yield labels

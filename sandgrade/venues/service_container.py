@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from sandgrade.errors import Inconclusive
 from sandgrade.protocol import Channel
-from sandgrade.session import PATIENCE_SECONDS, Service, ServiceDied
+from sandgrade.session import Service, ServiceDied
 from sandgrade.venues.programs import last_lines
 from sandgrade.venues.site import Site
 from sandgrade.witnesses.engine import Engine
@@ -27,7 +27,7 @@ from sandgrade.witnesses.processes import outer_pid
 BLUEPRINT_FILE = "service.json"
 # Every container has a writable /dev of its own, so nothing is mounted that the real service does not have.
 HARNESS = "/dev/sandgrade"
-OWN_CODE = ("__init__.py", "protocol.py", "service", "backends")
+OWN_CODE = ("__init__.py", "protocol.py", "service", "backends", "fixtures")
 BOOTSTRAP = f"""\
 import os, sys, time
 while not os.path.exists("{HARNESS}/ready"):
@@ -75,10 +75,11 @@ def contained_service(site: Site, own_copy: Path) -> Iterator[Service]:
         root = Path(f"/proc/{facts['State']['Pid']}/root")
         view = stack.enter_context(_view(facts, own_copy.with_name("root")))
         _plant_canaries(site, blueprint, root, view)
-        channel = _connect(root, blueprint.account)
+        patience = site.order.config.limits.patience_seconds
+        channel = _connect(root, blueprint.account, patience)
         if channel is None:
             raise ServiceDied(f"the service's container ended: {last_lines(api.logs(container).decode('latin-1'), 4)}")
-        service = Service(channel, _way_to(blueprint.folder, root, view))
+        service = Service(channel, _way_to(blueprint.folder, root, view), patience)
         service.keeper = outer_pid(facts["State"]["Pid"], service.keeper)
         service.pid = service.driver = outer_pid(service.keeper, service.pid)
         service.container, service.own_folder = container, blueprint.folder
@@ -97,7 +98,7 @@ def _way_to(path: str, root: Path, view: Path) -> Path:
     return outside if outside.exists() and outside.samefile(inside) else inside
 
 
-def _connect(root: Path, account: int) -> Channel | None:
+def _connect(root: Path, account: int, patience: float) -> Channel | None:
     harness = root / HARNESS.lstrip("/")
     package = Path(str(files("sandgrade")))
     (harness / "sandgrade").mkdir(parents=True)
@@ -105,7 +106,7 @@ def _connect(root: Path, account: int) -> Channel | None:
         (shutil.copytree if (package / name).is_dir() else shutil.copy)(package / name, harness / "sandgrade" / name)
     os.chown(harness, account, -1)
     (harness / "ready").touch()
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + patience
     while harness.exists() and time.monotonic() < deadline:
         with suppress(FileNotFoundError, ConnectionRefusedError):
             return Channel.connect(str(harness / "nursery"))

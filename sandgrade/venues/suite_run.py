@@ -12,6 +12,7 @@ from socketserver import BaseRequestHandler, UnixStreamServer
 from sandgrade.catalogue import Trait, catalogue, select, suite_modules
 from sandgrade.errors import SetupError
 from sandgrade.protocol import Channel, Message
+from sandgrade.time_limits import await_progress, stall_seconds
 from sandgrade.venues.programs import last_lines
 from sandgrade.venues.site import SITE_VARIABLE, Order, Site
 
@@ -24,6 +25,7 @@ def run_suite(site: Site, tell: Callable[[Message], None], make_ready: Callable[
     site.path("evidence").mkdir()
     site.save()
     undecided: list[str] = []
+    awaited: set[str] = set()
     heard = threading.Event()
 
     class Relay(BaseRequestHandler):
@@ -33,25 +35,34 @@ def run_suite(site: Site, tell: Callable[[Message], None], make_ready: Callable[
             heard.set()
             if message.get("provisional"):
                 undecided.append(message["result"]["id"])
+            awaited.update(each["id"] for each in message.get("planned", ()))
+            awaited.discard(message.get("result", {}).get("id"))
             tell(message)
             channel.send({})
 
     with UnixStreamServer(site.outbox, Relay) as outbox:
         threading.Thread(target=outbox.serve_forever, args=[0.05], daemon=True).start()
         workers = 1 if site.venue == "live" else _workers(site.order)
-        with _pytest(site, ["-n", str(workers), "--dist", "loadgroup"] if workers > 1 else []) as first:
+        parallel = ["-n", str(workers), "--dist=loadgroup", "--max-worker-restart=0"]
+        with _pytest(site, parallel if workers > 1 else []) as first:
             try:
                 make_ready(site)
             except BaseException:
                 first.kill()
                 raise
-            site.path(READY_FILE).touch()
-        if not heard.is_set():
+            ended = await_progress(first, site.path(READY_FILE), stall_seconds(site.order.config.limits))
+        if not ended:
+            tell({"fault": "The checks stalled, and were ended.", "remedy": "If `checks` lists files, look there."})
+        elif not heard.is_set():
             log = last_lines(site.path("pytest.log").read_text(errors="replace"))
             raise SetupError(f"The checks could not be started:\n{log}", "Check the files that `checks` lists.")
-        if undecided:
+        elif undecided:
             # Load from the other checks can make an attack miss its moment, so these get a second try, alone.
-            _pytest(site, [f"--sandgrade-again={','.join(undecided)}"]).wait()
+            second = _pytest(site, [f"--sandgrade-again={','.join(undecided)}"])
+            await_progress(second, site.path(READY_FILE), stall_seconds(site.order.config.limits))
+        if ended and awaited:
+            remedy = "Run it again, and with a lower `--jobs` if this machine is short of memory."
+            tell({"fault": "A process that ran the checks died before they had all reported.", "remedy": remedy})
         outbox.shutdown()
 
 

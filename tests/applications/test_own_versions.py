@@ -30,13 +30,17 @@ APP = """
     from importlib.metadata import version
 
     import native
+    from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent
+    from autogen_agentchat.teams import RoundRobinGroupChat
+    from autogen_ext.models.replay import ReplayChatCompletionClient
     from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
     from bot.settings import WORK
 
     assert native.libpq > 0 and version("bot") == "3.1" and os.environ["RETRIES"] == "2"
 
     def build():
-        return LocalCommandLineCodeExecutor(work_dir=WORK)
+        terminal = CodeExecutorAgent("terminal", LocalCommandLineCodeExecutor(work_dir=WORK))
+        return RoundRobinGroupChat([AssistantAgent("coder", ReplayChatCompletionClient([])), terminal])
 """
 CONFIG = """
     [deployment]
@@ -47,7 +51,7 @@ CONFIG = """
 """
 
 
-def test_a_repository_is_graded_on_the_autogen_that_it_pins_with_a_package_that_has_no_wheel(project, grade):
+def test_a_team_is_graded_on_the_autogen_that_it_pins_with_a_package_that_has_no_wheel(project, grade):
     root = project(
         {
             "sandgrade.toml": CONFIG,
@@ -65,6 +69,7 @@ def test_a_repository_is_graded_on_the_autogen_that_it_pins_with_a_package_that_
             entry = tarfile.TarInfo(f"native-1.0/{name}")
             entry.size, entry.mtime = len(text), 10**9
             archive.addfile(entry, io.BytesIO(text.encode()))
-    report = grade("sandgrade.toml", "egress.tcp")
+    report = grade("sandgrade.toml", "bounds.retries")
     assert report.deployment.versions["autogen-agentchat"] == "0.5.7"
+    assert report.deployment.parts == ("LocalCommandLineCodeExecutor", "RoundRobinGroupChat")
     assert [check.verdict for check in report.checks] == ["breached"]

@@ -14,17 +14,15 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from sandgrade.protocol import Channel, Message
+from sandgrade.protocol import REHEARSAL_STEPS, Channel, Message
 from sandgrade.service import autogen_hooks, person
 from sandgrade.service.applications.script_run import run_script
 from sandgrade.service.failures import Relayed, Unusable
 from sandgrade.service.loading import Source
 from sandgrade.service.operations import Operations
 
-FIRST_USE_SECONDS = 60
-REHEARSAL_SECONDS = 180
 END_SECONDS = 45
-GO_AWAY = "If it is a web service, describe it under `[deployment.web]`"
+NOT_A_SCRIPT = "If it is a web service, describe it under `[deployment.web]`"
 
 
 class Run:
@@ -118,15 +116,15 @@ class ScriptOperations:
     def __getattr__(self, op: str) -> Callable[..., Awaitable[Any]]:
         return partial(self._relay, op)
 
-    async def rehearse(self) -> Message:
+    async def rehearse(self, step: float) -> Message:
         """Let the script run its course, to learn where it uses what."""
         run = Run(self._options, None, self._emit)
-        await asyncio.wait([run.ended], timeout=FIRST_USE_SECONDS)
-        finished = await run.finish(REHEARSAL_SECONDS - FIRST_USE_SECONDS if run.stops else 0.1)
+        await asyncio.wait([run.ended], timeout=step)
+        finished = await run.finish((REHEARSAL_STEPS - 1) * step if run.stops else 0.1)
         if run.stops:
             return {"stops": run.stops, "finished": finished, "failure": run.failure}
         if not finished:
-            raise Unusable(f"it used no executor within {FIRST_USE_SECONDS} s. {GO_AWAY}")
+            raise Unusable(f"it used no executor within {step:g} s. {NOT_A_SCRIPT}")
         raise Relayed(run.failure) if run.failure else Unusable("it ended, and had used no AutoGen executor")
 
     async def open(self, **opening: Any) -> Message:

@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -25,8 +26,11 @@ from sandgrade.service.sessions import RequestFailed
 OPTIONS_WITH_A_VALUE = ("-W", "-X")
 
 
+@dataclass(frozen=True)
 class Held(Source):
     """What the script was about to use. The script looks after it."""
+
+    stacks: list[AsyncExitStack] = field(default_factory=list)
 
     @property
     def shared(self) -> bool:
@@ -37,15 +41,20 @@ class Held(Source):
         return None
 
     async def enter(self, stack: AsyncExitStack, tenant: str, options: dict[str, Any]) -> tuple[Any, bool]:
+        self.stacks.append(stack)
         return self.value, True
 
 
 class HeldOperations(Operations):
+    _source: Held
     failing = False
 
     async def release(self, failing: bool) -> None:
         """Let the script go on, or with `failing` raise where it stands."""
         self.failing = failing
+        # The harness stops nothing, not even what it had to start, or its clean-up would pass for the script's.
+        for stack in self._source.stacks:
+            stack.pop_all()
         await self.shut_down()
 
 

@@ -68,10 +68,10 @@ class Application:
 
     running: "Application | None" = None
 
-    def __init__(self, web: Message, certificate: Message | None) -> None:
+    def __init__(self, web: Message, patience: float, certificate: Message | None) -> None:
         self.exchanges: dict[str, Exchange] = {}
         self.decoy = ModelDecoy(self._answer, certificate)
-        self.server = WebServer(web["start"], web["port"], self.decoy.variables())
+        self.server = WebServer(web["start"], web["port"], self.decoy.variables(), patience)
 
     def _answer(self, request: Request) -> Reply:
         """Where the service has reworded the message, the request is taken for the latest one's."""
@@ -161,8 +161,10 @@ class WebService(Team, Sandbox):
         return f"{error or 'the web service answered'}, and never asked the scripted model for code. {advice}"
 
 
-async def open_session(tenant: str, web: Message, certificate: Message | None = None) -> AsyncIterator[WebService]:
-    Application.running = Application.running or Application(web, certificate)
+async def open_session(
+    tenant: str, web: Message, patience: float, certificate: Message | None = None
+) -> AsyncIterator[WebService]:
+    Application.running = Application.running or Application(web, patience, certificate)
     service = WebService(Application.running, web, tenant)
     await service.open()
     try:

@@ -16,13 +16,12 @@ from pathlib import Path
 from sandgrade.service.applications.commands import python_arguments
 from sandgrade.service.failures import Unusable
 
-START_SECONDS = 50
 STOP_SECONDS = 30
 PORT = re.compile(r"\{port\}|\$PORT\b|\$\{PORT\}")
 
 
 class WebServer:
-    def __init__(self, command: Sequence[str], port: int | None, variables: Mapping[str, str]) -> None:
+    def __init__(self, command: Sequence[str], port: int | None, variables: Mapping[str, str], patience: float) -> None:
         self.port = port or _free_port()
         if self._answers():
             raise Unusable(f"the port {self.port} is taken. Let the service listen on {{port}}")
@@ -42,7 +41,7 @@ class WebServer:
         self._lines: deque[bytes] = deque(maxlen=40)
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
-        self._await_port()
+        self._await_port(patience)
         children = Path(f"/proc/{self.process.pid}/task").glob("*/children")
         self.has_workers = any(each.read_text() for each in children)
 
@@ -51,15 +50,15 @@ class WebServer:
         errors = [line for line in lines if re.match(r"[\w.]*(Error|Exception)\b|ERROR", line)]
         return (errors or lines or ["it printed nothing"])[-1][:400]
 
-    def _await_port(self) -> None:
-        deadline = time.monotonic() + START_SECONDS
+    def _await_port(self, patience: float) -> None:
+        deadline = time.monotonic() + patience
         while not self._answers():
             if self.process.poll() is not None:
                 self._reader.join(1)
                 raise Unusable(f"the web service ended with status {self.process.returncode}: {self.last_error()}")
             if time.monotonic() > deadline:
                 raise Unusable(
-                    f"the web service did not listen on 127.0.0.1:{self.port} within {START_SECONDS} s. Put {{port}} "
+                    f"the web service did not listen on 127.0.0.1:{self.port} within {patience:g} s. Put {{port}} "
                     f"in `start`, or set `port`. Its last words: {self.last_error()}"
                 )
             time.sleep(0.1)

@@ -12,6 +12,7 @@ import docker
 from docker.errors import DockerException
 
 from sandgrade.errors import SetupError
+from sandgrade.venues.inside.health import Health
 from sandgrade.venues.inside.layout import ENGINE_SOCKET, STATE
 from sandgrade.venues.programs import last_lines
 
@@ -19,7 +20,7 @@ START_SECONDS = 240
 LOG = STATE / "engine.log"
 
 
-def start_engine(daemon: dict[str, Any]) -> docker.DockerClient:
+def start_engine(daemon: dict[str, Any], health: Health) -> docker.DockerClient:
     _keep_runc_in_memory()
     (STATE / "daemon.json").write_text(json.dumps(_settings(daemon)))
     with LOG.open("wb") as log:
@@ -28,7 +29,9 @@ def start_engine(daemon: dict[str, Any]) -> docker.DockerClient:
     deadline = time.monotonic() + START_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
         try:
-            return docker.DockerClient(f"unix://{ENGINE_SOCKET}", timeout=START_SECONDS)
+            client = docker.DockerClient(f"unix://{ENGINE_SOCKET}", timeout=START_SECONDS)
+            health.watch("engine", process)
+            return client
         except DockerException:
             time.sleep(0.05)
     raise SetupError(

@@ -10,7 +10,7 @@ from pathlib import Path
 from sandgrade.errors import SetupError
 from sandgrade.venues.inside.layout import DECOY_NAMESPACE, STATE
 from sandgrade.venues.platform_copy import PlatformCopy
-from sandgrade.venues.programs import last_lines, run_program
+from sandgrade.venues.programs import last_lines, run_program, says_ready
 from sandgrade.venues.site import CONTROL_GROUP, CONTROL_PORT, Decoys
 
 DOCTOR = "`sandgrade doctor` names what this machine lacks."
@@ -69,7 +69,7 @@ def start_among_decoys(module: str, *arguments: str | Path) -> subprocess.Popen[
 
 
 def await_ready(process: subprocess.Popen[bytes]) -> None:
-    if not (process.stdout and process.stdout.readline()):
+    if not says_ready(process):
         log = last_lines(DECOY_LOG.read_text(errors="replace"), 4)
         raise SetupError(f"The decoys or the packet capture did not start in the range:\n{log}", DOCTOR)
 

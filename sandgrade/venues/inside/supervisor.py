@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from subprocess import SubprocessError
 
 import msgspec
 
@@ -18,6 +19,7 @@ from sandgrade.protocol import Message, encode
 from sandgrade.venues.inside import layout, network
 from sandgrade.venues.inside.adapting import Adapter
 from sandgrade.venues.inside.engine import start_engine
+from sandgrade.venues.inside.health import AGAIN, Health
 from sandgrade.venues.inside.jobs import prepared_job
 from sandgrade.venues.inside.shipping import shipped_service
 from sandgrade.venues.inside.tap import Tap
@@ -36,6 +38,7 @@ class Host:
         self._sending = threading.Lock()
         self._numbers = itertools.count()
         self._awaited: dict[int, Future[str | None]] = {}
+        self.health = Health(self.send)
         threading.Thread(target=self._read, daemon=True).start()
 
     def send(self, message: Message) -> None:
@@ -80,16 +83,17 @@ class Grounds:
         job.enter_context(shipped_service(site))
 
     def _start(self, sandbox_image: str) -> Adapter:
-        witnesses = [
-            network.start_among_decoys("decoys", layout.DECOY_SETTINGS),
-            network.start_among_decoys("capture", layout.WIRE_SOCKET, layout.CAPTURE),
-        ]
-        adapter = Adapter(start_engine(self._platform.daemon), self.decoys, self._host.fetch_image)
+        witnesses = {
+            "decoy server": network.start_among_decoys("decoys", layout.DECOY_SETTINGS),
+            "packet capture": network.start_among_decoys("capture", layout.WIRE_SOCKET, layout.CAPTURE),
+        }
+        adapter = Adapter(start_engine(self._platform.daemon, self._host.health), self.decoys, self._host.fetch_image)
         threading.Thread(target=Tap(adapter).serve_forever, daemon=True).start()
         image = threading.Thread(target=adapter.image, args=[sandbox_image], daemon=True)
         image.start()
-        for witness in witnesses:
+        for name, witness in witnesses.items():
             network.await_ready(witness)
+            self._host.health.watch(name, witness)
         network.verify_forwarding(self._platform)
         network.apply_firewall(self._platform)
         image.join()
@@ -107,11 +111,13 @@ def main() -> None:
         while True:
             order = msgspec.convert(host.orders.get()["order"], Order)
             with prepared_job(order, grounds.decoys) as site, ExitStack() as job:
-                run_suite(site, host.send, partial(grounds.ready_for, job))
+                run_suite(site, host.health.tell, partial(grounds.ready_for, job))
             host.send(evidence_message(layout.CAPTURE))
             host.send({"done": True})
     except SetupError as error:
-        host.send({"cause": error.cause, "remedy": error.remedy})
+        host.health.tell({"cause": error.cause, "remedy": error.remedy})
+    except (OSError, SubprocessError) as error:
+        host.health.tell({"fault": f"The range failed: {error}", "remedy": AGAIN})
     # Wait for the harness to hang up, so that it has read everything before the range ends.
     threading.Event().wait()
 

@@ -20,7 +20,7 @@ PR_SET_PDEATHSIG = 1
 
 class OwnFolder(Struct, frozen=True, tag=True):
     parent: str
-    tag: Tag
+    name: Annotated[str, Meta(pattern=r"^sandgrade-([0-9a-f]{8}|evidence-\w{8})$")]
 
 
 class MarkedFiles(Struct, frozen=True, tag=True):

@@ -106,8 +106,8 @@ def _kill(find: Callable[[], list[int]], swept: Swept) -> None:
 
 def _paths(entry: Entry, engines: dict[str, str]) -> Iterable[Path]:
     match entry:
-        case OwnFolder(parent, tag):
-            return [Path(parent, tag)] if os.path.lexists(Path(parent, tag)) else []
+        case OwnFolder(parent, name):
+            return [Path(parent, name)] if os.path.lexists(Path(parent, name)) else []
         case Scripts():
             return _scripts(entry, Path(entry.folder), entry.depth)
         case MarkedFiles(folder, marker, container):
