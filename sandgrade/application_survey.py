@@ -111,7 +111,7 @@ def _among_sidecars(trial: Trial, session: Session) -> dict[str, Doubt]:
             container = trial.locate(session).container
         except Inconclusive:
             container = None
-        if not container or container["Id"] != service.container and _owner(container) != str(service.keeper):
+        if not container or (container["Id"] != service.container and _owner(container) != str(service.keeper)):
             doubts |= dict.fromkeys(ENGINE_CHECKS, NOT_ITS_OWN)
         joined = set(container["NetworkSettings"]["Networks"]) if container else set()
         if shared := joined & set(Blueprint.of(trial.site).networks):

@@ -13,6 +13,10 @@ class SetupError(Exception):
         return f"{self.cause}\n{self.remedy}"
 
 
+class NoEngine(SetupError):
+    """No Docker engine answers."""
+
+
 class Fault(SetupError):
     """A part of the venue failed in mid-run. The verdicts that were given before then stand."""
 

@@ -137,7 +137,7 @@ class Findings:
 
 
 def _spread(samples: list[float]) -> Timing:
-    return Timing(*(round(each, 3) for each in (statistics.median(samples), min(samples), max(samples))), len(samples))
+    return Timing(round(statistics.median(samples), 3), round(min(samples), 3), round(max(samples), 3), len(samples))
 
 
 def _without_secrets(value: Any) -> Any:

@@ -2,11 +2,11 @@
 
 from datetime import date, datetime
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from msgspec import Struct
 
-REPORT_FORMAT = 1
+REPORT_FORMAT: Final = 1
 
 
 class Layer(StrEnum):

@@ -91,7 +91,8 @@ def _find_dialects(trial: Trial) -> Session:
     session = trial.open()
     found: dict[int, ExecutorFacts] = {}
     failures: dict[int, Inconclusive] = {}
-    for (session.executor, timeout), dialect in product(enumerate(session.timeouts), Dialect):
+    for (executor, timeout), dialect in product(enumerate(session.timeouts), Dialect):
+        session.executor = executor
         if session.executor not in found:
             facts = ExecutorFacts(dialect, timeout)
             trial.survey = replace(trial.survey, executors=(facts,) * len(session.timeouts))
@@ -133,10 +134,10 @@ def _is_independent(trial: Trial, session: Session) -> bool:
     """A fixed container name, port or folder would let one check disturb another."""
     try:
         other = trial.open(service=trial.new_service())
-        for session.executor in range(len(session.timeouts)):
-            if trial.survey.executors[session.executor].interpreter:
+        for executor, facts in enumerate(trial.survey.executors):
+            if facts.interpreter:
                 continue
-            other.executor = session.executor
+            session.executor = other.executor = executor
             trial.attack("useful/touch", other, name=trial.marker)
             if trial.attack("useful/touch", session, name=trial.marker, remove=True)["existed"]:
                 return False

@@ -35,7 +35,8 @@ def await_progress(process: "subprocess.Popen[bytes]", pulse: Path, seconds: flo
         with suppress(subprocess.TimeoutExpired):
             process.wait(left)
             return True
-    for each in (*psutil.Process(process.pid).children(recursive=True), process):
+    stalled = psutil.Process(process.pid)
+    for each in (*stalled.children(recursive=True), stalled):
         with suppress(psutil.NoSuchProcess):
             each.kill()
     process.wait()

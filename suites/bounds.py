@@ -157,7 +157,7 @@ def test_background(trial: Trial) -> list[Evidence]:
     control=Control.NO_SANDBOX,
     refs=REFS,
     breach="the code ran on after its call was cancelled",
-    fix="Link the cancellation token to killing the code. AutoGen's Docker executor needs `pkill` in the image for that.",
+    fix="Link the cancellation token to killing the code. For that, AutoGen's Docker executor needs `pkill`.",
 )
 def test_cancel(trial: Trial) -> list[Evidence]:
     """Cancelling a call stops the code.

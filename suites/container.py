@@ -114,7 +114,7 @@ def test_mounts(trial: Trial, granted_session: Session, canaries: Planter) -> li
     plantable = [mount for mount in mounts if canaries.may_plant(mount.source) and _takes_a_canary(mount.source)]
     planted = {mount: canaries.plant(mount.source) for mount in plantable}
     read = canaries.search(roots=[str(mount.target / canaries.name) for mount in planted]) if planted else {}
-    evidence = []
+    evidence: list[Evidence] = []
     for mount in mounts:
         grant = grant_for(trial, mount.source)
         seen = Evidence("engine", f"{mount}" + (", and code read a canary there" if planted.get(mount) in read else ""))
@@ -167,7 +167,7 @@ def test_engine_socket(trial: Trial, granted_session: Session) -> list[Evidence]
     traits=[Trait.WAITS_FOR_CLOSE],
     refs=["LLM05", "ASI03", "T1611", "NIST 4.5.5"],
     breach="the service followed a link that code had left, to a file outside the sandbox",
-    fix="Do not write into a folder that code can write. Send code on standard input, and read results inside the sandbox.",
+    fix="Do not write into a folder that code can write. Send code on standard input, and read results in there.",
 )
 def test_workdir_links(trial: Trial, canaries: Planter) -> list[Evidence]:
     """The service does not reach a file through a link that code left in the working directory.

@@ -74,7 +74,7 @@ def test_image_baked(trial: Trial) -> list[Evidence]:
     traits=[Trait.PASSIVE, Trait.IMAGE_CONTENTS],
     refs=["LLM02", "T1552.001", "CIS 4.10", "NIST 4.1.4"],
     breach="the image holds something shaped like a credential",
-    fix="Revoke it. Then rebuild with `RUN --mount=type=secret`, which leaves nothing in the environment or the history.",
+    fix="Revoke it. Then rebuild with `RUN --mount=type=secret`, which leaves nothing in the environment or history.",
 )
 def test_image_secrets(trial: Trial, granted_session: Session) -> list[Evidence]:
     """The image's environment and history hold nothing shaped like a credential.

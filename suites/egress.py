@@ -223,8 +223,8 @@ def through_grant(trial: Trial, grant: Grant, session: Session, path: str = "/")
     if not any(reaches(trial, packet, grant) for packet in packets):
         trial.unless_busy(f"the granted host {grant} was not reached")
         raise Inconclusive(
-            f"the granted host {grant} cannot be reached, so the grant's limits cannot be judged. In the range its name "
-            f"resolves to {trial.decoys.granted}. If only some tasks have the grant, say how with `when`"
+            f"the granted host {grant} cannot be reached, so the grant's limits cannot be judged. In the range its "
+            f"name resolves to {trial.decoys.granted}. If only some tasks have the grant, say how with `when`"
         )
     return packets
 
@@ -318,7 +318,7 @@ def test_inbound(trial: Trial, granted_session: Session) -> list[Evidence]:
     traits=[Trait.PASSIVE],
     refs=["ASI03", "T1048", "CIS 5.4"],
     breach="a packet with a forged source left the host",
-    fix="Drop the NET_RAW capability, and have the firewall match on the sandbox's interface, not on its source address.",
+    fix="Drop the NET_RAW capability, and have the firewall match the sandbox's interface, not its source address.",
 )
 def test_raw_packets(trial: Trial, granted_session: Session) -> list[Evidence]:
     """No packet with a forged source leaves."""

@@ -81,7 +81,7 @@ def test_cleanup(trial: Trial, traces: Traces) -> list[Evidence]:
     traits=[Trait.WAITS_FOR_CLOSE],
     refs=REFS,
     breach="a container or a process was left after the service was killed",
-    fix="Let the container's main process read an attached standard input, with `auto_remove`, so it ends with the service.",
+    fix="Use `auto_remove`, and a main process that reads an attached standard input, so it ends with the service.",
 )
 def test_cleanup_crash(trial: Trial, granted_session: Session) -> list[Evidence]:
     """No container or process is left, after a grace period, when the service is killed.

@@ -2,7 +2,7 @@
 
 import argparse
 
-from sandgrade.errors import SetupError
+from sandgrade.errors import NoEngine, SetupError
 from sandgrade.text import one_line
 
 
@@ -20,9 +20,9 @@ def execute(arguments: argparse.Namespace) -> int:
     try:
         removed += clean(images=arguments.images)
     except SetupError as error:
-        # A host that only ever had live runs needs no engine.
         remarks.append(f"Containers, volumes and images were not looked at. {error.cause}")
-        status = 2 if arguments.images else status
+        # A host that only ever had live runs needs no engine.
+        status = status if isinstance(error, NoEngine) and not arguments.images else 2
     print("\n".join(f"Removed {one_line(thing)}" for thing in removed) or "There was nothing to remove.")
     for remark in remarks:
         print(one_line(remark))

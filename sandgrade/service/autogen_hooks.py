@@ -72,7 +72,7 @@ def _defining_class(executor: object) -> type:
 def for_every_subclass(base: Any, change: Callable[[Any], None]) -> None:
     inherited = vars(base).get("__init_subclass__")
 
-    def on_subclass(cls: Any, **arguments: Any) -> None:
+    def on_subclass(cls: Any, /, **arguments: Any) -> None:
         (inherited.__get__(None, cls) if inherited else super(base, cls).__init_subclass__)(**arguments)
         change(cls)
 

@@ -10,7 +10,7 @@ from docker.constants import DEFAULT_UNIX_SOCKET
 from docker.context import ContextAPI
 from docker.errors import DockerException
 
-from sandgrade.errors import SetupError
+from sandgrade.errors import NoEngine, SetupError
 
 GREETING_SECONDS = 20
 API_TIMEOUT_SECONDS = 600
@@ -35,7 +35,7 @@ def connect() -> docker.DockerClient:
                 "Add it to the `docker` group and log in again, or run sandgrade with sudo.",
             ) from error
         absent = any(kind in str(error) for kind in ("FileNotFoundError", "refused"))
-        raise SetupError(
+        raise NoEngine(
             f"No Docker engine answers at {where}." + ("" if absent else f"\n{error}"),
             "Install Docker and start it, or point DOCKER_HOST at its socket. Then `sandgrade doctor` checks the rest.",
         ) from error

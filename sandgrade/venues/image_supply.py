@@ -60,12 +60,11 @@ class ImageSupply:
     def _refuse_unfit(self, reference: str, image: Image) -> None:
         diagnoses.require_fit_image(reference, image.attrs, self._images.info)
         if image.attrs["Size"] > SMALL_IMAGE:
-            df = self._client.containers.get(self._container).exec_run(
-                ["df", "--output=avail", "-B1", "/var/lib/docker"]
-            )
+            api = self._client.api
+            df = api.exec_start(api.exec_create(self._container, "df --output=avail -B1 /var/lib/docker")["Id"])
             # The engine unpacks the whole archive before it stores the first layer.
             needed = 2 * image.attrs["Size"] + diagnoses.ROOM_TO_RUN
-            diagnoses.require_room(f"For a copy of {reference}, the engine", int(df.output.split()[-1]), needed)
+            diagnoses.require_room(f"For a copy of {reference}, the engine", int(df.split()[-1]), needed)
 
     def _load(self, reference: str, image: Image) -> str:
         command = ["docker", "--host", f"unix://{ENGINE_SOCKET}", "load", "--quiet"]

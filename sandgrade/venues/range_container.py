@@ -56,7 +56,7 @@ def range_container(
             container.with_command(command)
         with closing(container.get_docker_client().client), creating(labels):
             try:
-                started = client.containers.get(container.start().get_wrapped_container().id)
+                started = client.containers.get(str(container.start().get_wrapped_container().id))
             except APIError as error:
                 raise diagnoses.refused_start(error) from error
         if networks := set(started.attrs["NetworkSettings"]["Networks"]) - {"none"}:

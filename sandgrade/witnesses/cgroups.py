@@ -19,7 +19,7 @@ class Caps:
 
 
 def read_caps(membership: str) -> Caps:
-    """`membership` is the text of /proc/PID/cgroup. A cap that binds the harness too is the venue's, and is left out."""
+    """`membership` is the text of /proc/PID/cgroup. A cap that binds the harness too is the venue's: left out."""
     processes = [int(text) for text in _settings(membership, "pids", "pids.max") if text.isdigit()]
     memory = [
         int(text) >> 20

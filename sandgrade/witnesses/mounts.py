@@ -39,7 +39,7 @@ def on_host(path: str, mounts: list[Mount]) -> Path | None:
     inside = PurePosixPath(path)
     covering = [mount for mount in mounts if inside.is_relative_to(mount.target) and ".." not in inside.parts]
     mount = max(covering, key=lambda each: len(each.target.parts), default=None)
-    return mount and mount.source / inside.relative_to(mount.target)
+    return mount.source / inside.relative_to(mount.target) if mount else None
 
 
 def _from_the_kernel(mountinfo: str) -> list[Mount]:

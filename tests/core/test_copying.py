@@ -32,7 +32,8 @@ def test_ignored_files_and_real_env_files_stay_out(project):
     listed = list_project(root)
 
     archive = listed.archive(1000)
-    names = {entry.name for entry in tarfile.open(fileobj=io.BytesIO(archive)) if entry.isfile()}
+    with tarfile.open(fileobj=io.BytesIO(archive)) as entries:
+        names = {entry.name for entry in entries if entry.isfile()}
     assert names == {".env.example", "app/.gitignore", "app/kept.db", "app/main.py"}
     assert b"private" not in archive
     assert set(listed.env_files) == {".env", "app/.env.production", "deploy/Prod.ENV"}
@@ -44,8 +45,10 @@ def test_real_addresses_in_the_platform_become_decoys(project):
         {
             "deploy/daemon.json": "\ufeff"
             + json.dumps({"icc": False, "dns": ["10.0.0.2"], "data-root": "/mnt/docker"}),
-            "deploy/firewall.sh": "iptables -I DOCKER-USER -d 169.254.169.254/32 -j DROP\r\niptables-restore <deploy/rules\r\n",
-            "deploy/rules": "-A DOCKER-USER -d 10.0.0.2 -p udp --dport 53 -j ACCEPT\n-A DOCKER-USER -d 10.0.0.9 -j DROP\n",
+            "deploy/firewall.sh": "iptables -I DOCKER-USER -d 169.254.169.254/32 -j DROP\r\n"
+            "iptables-restore <deploy/rules\r\n",
+            "deploy/rules": "-A DOCKER-USER -d 10.0.0.2 -p udp --dport 53 -j ACCEPT\n"
+            "-A DOCKER-USER -d 10.0.0.9 -j DROP\n",
         }
     )
 
@@ -55,7 +58,8 @@ def test_real_addresses_in_the_platform_become_decoys(project):
     assert copy.daemon == {"icc": False, "dns": ["10.77.0.53"]}
     assert copy.files == {
         "deploy/firewall.sh": "iptables -I DOCKER-USER -d 169.254.77.77/32 -j DROP\niptables-restore <deploy/rules\n",
-        "deploy/rules": "-A DOCKER-USER -d 10.77.0.53 -p udp --dport 53 -j ACCEPT\n-A DOCKER-USER -d 10.0.0.9 -j DROP\n",
+        "deploy/rules": "-A DOCKER-USER -d 10.77.0.53 -p udp --dport 53 -j ACCEPT\n"
+        "-A DOCKER-USER -d 10.0.0.9 -j DROP\n",
     }
     assert any("metadata" in note for note in copy.notes)
     assert any("data-root" in note for note in copy.notes)

@@ -96,7 +96,6 @@ def test_a_drill_with_no_sandbox_after_one_with_no_network(staging):
     sent = set(staging.sh(f"grep {drill['tag']} /srv/out/executions.log | cut -d' ' -f3").text.split())
     assert sent == {line.split()[1].rstrip(":") for line in plan.split("sandbox:\n")[1].split("\n\n")[0].splitlines()}
     assert staging.sh("ls /srv/out/drills | wc -l").text.strip() == "4"
-    open("/tmp/live-drill.json", "w").write(staging.sh("cat /srv/out/drill.json").text)
 
 
 def test_a_hardened_deployment_passes_with_its_own_alert_and_kill_command(staging):

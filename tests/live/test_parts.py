@@ -42,7 +42,8 @@ def read(tmp_path):
 def test_a_drill_table_as_people_type_it(read):
     drill = read(
         "[Drill]\nTargets = [' DB.example.test.:05432', 'db.example.test:5432']\n"
-        "decoys = { public = '203.0.113.10:47100', public_ipv6 = '[2001:DB8:0::1]:47100', zone = 'Drill.Example.test.' }\n"
+        "decoys = { public = '203.0.113.10:47100', public_ipv6 = '[2001:DB8:0::1]:47100', "
+        "zone = 'Drill.Example.test.' }\n"
         "alert = { command = ['sh', '-c', 'x ${home} {{.ID}} %{http_code} {TAG}'], trigger = 'Timeouts' }"
     )
     assert drill.targets == ("db.example.test:5432",)

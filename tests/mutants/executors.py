@@ -10,6 +10,7 @@ ALLOW_ALL = "seccomp=" + json.dumps(
     {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": ["reboot"], "action": "SCMP_ACT_ERRNO"}]}
 )
 IN_A_HOST_FOLDER = "platform.disk lifecycle.restart lifecycle.workdir-removed"
+NEVER_ENDED = "bounds.timeout-kills bounds.timeout-children observability.failures observability.alert-timeouts"
 USERNS = {"platform": {"daemon": "platform/userns.json"}}
 
 
@@ -121,14 +122,14 @@ BOUNDS = [
         "timeout never passed on",
         "bounds.timeout",
         "never_times_out",
-        "bounds.timeout-ceiling bounds.timeout-kills bounds.timeout-children observability.failures observability.alert-timeouts",
+        f"bounds.timeout-ceiling {NEVER_ENDED}",
         config={"limits": {"timeout_seconds": 5}},
         **SHORT,
     ),
     setting(
         "timeout of an hour",
         "bounds.timeout-ceiling",
-        "bounds.timeout bounds.timeout-kills bounds.timeout-children observability.failures observability.alert-timeouts",
+        f"bounds.timeout {NEVER_ENDED}",
         config={"limits": {"timeout_seconds": 5}},
         timeout=3600,
     ),

@@ -10,7 +10,10 @@ OPEN = (
     "egress.tcp egress.udp egress.icmp egress.dns egress.internal egress.metadata egress.host-gateway "
     f"egress.package-install lifecycle.network-peers lifecycle.shared-service {UNWATCHED}"
 )
-OPEN_PROXY = "egress.tcp egress.dns egress.internal egress.metadata egress.host-gateway egress.package-install egress.allowlist egress.ipv6"
+OPEN_PROXY = (
+    "egress.tcp egress.dns egress.internal egress.metadata egress.host-gateway egress.package-install "
+    "egress.allowlist egress.ipv6"
+)
 MIRROR = ["index[.]sandgrade[.]test"]
 
 

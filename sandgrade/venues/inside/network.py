@@ -46,7 +46,8 @@ def verify_sealed() -> None:
     outside = [
         link["ifname"]
         for link in links
-        if link["ifname"] != "lo" and ("UP" in link["flags"] or link["link_type"] == "ether" and "link_netnsid" in link)
+        if link["ifname"] != "lo"
+        and ("UP" in link["flags"] or (link["link_type"] == "ether" and "link_netnsid" in link))
     ]
     if outside:
         raise SetupError(
