@@ -56,7 +56,8 @@ def in_place(job: Job, progress: Progress, swept: Swept) -> Iterator[Site]:
     target = job.target
     config = replace(target.config, service=ServiceConfig(env=target.config.service.env))
     backend = backend_of(job)
-    settings = msgspec.json.encode([config.deployment.options, config.service.env, backend and dict(backend.options)])
+    options = {**(backend.options if backend else {}), **config.deployment.options}
+    settings = msgspec.json.encode([options, config.service.env])
 
     def image_id(name: str) -> str | None:
         """Only a deployment that names one of our images needs an engine for it."""

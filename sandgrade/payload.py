@@ -106,7 +106,8 @@ class Payload:
 
     attack: Attack
     arguments: dict[str, Any]
-    tag: str
+    heading: str
+    """The comment in its first line."""
     process_name: str | None = None
     bare_twin: bool = False
     seed: int = field(default_factory=lambda: secrets.randbelow(MODULUS - 2) + 1)
@@ -128,7 +129,7 @@ class Payload:
             code = WITH_NAME.format(name=self.process_name, code=indent(code, "    "))
         if self.bare_twin:
             code = WITH_BARE_TWIN.format(code=code)
-        return f"# {self.tag} {self.attack.name}\n{dialect.spell(code)}"
+        return f"# {self.heading}\n{dialect.spell(code)}"
 
     def ran(self, output: str) -> bool:
         return f"<{self.proof}:" in output

@@ -4,6 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 from sandgrade.catalogue import catalogue, select
+from sandgrade.config import Limits
 from sandgrade.errors import Fault, SetupError
 from sandgrade.findings import Findings
 from sandgrade.job import Job, Progress
@@ -38,7 +39,7 @@ class Grader:
     @diagnoses.explained()
     def grade(self, job: Job, evidence: Path, progress: Progress) -> Report:
         """Raises SetupError if no check could run."""
-        target, config = job.target, job.target.config
+        target, config, limits = job.target, job.target.config, job.target.config.limits
         if not config.checks:
             select(catalogue(), job.only)
         if job.live:
@@ -57,8 +58,9 @@ class Grader:
             spec = RangeSpec(
                 image=images.with_programs(images.range(packages), needs.programs),
                 platform=platform,
-                memory_mib=max(config.limits.memory_mib, config.limits.disk_mib) + SPARE_MEMORY_MIB,
-                processes=config.limits.processes + SPARE_PROCESSES,
+                # Never below the defaults, so that jobs with lower limits can share a range with the others.
+                memory_mib=max(Limits().memory_mib, limits.memory_mib, limits.disk_mib) + SPARE_MEMORY_MIB,
+                processes=max(Limits().processes, limits.processes) + SPARE_PROCESSES,
             )
             findings = Findings(job, evidence, progress)
             findings.notes += platform.notes

@@ -177,7 +177,9 @@ class Trial:
             arguments = self.escort.vet(script, arguments, session, process_name)
         attack = load_attack(script)
         self.attacks[attack.name] = attack
-        return Payload(attack, arguments, self.site.order.tag, process_name, bare_twin)
+        # In place, the team's logs should say which attack ran. In a range, a filter on words could trip on its name.
+        heading = self.site.order.tag + (f" {attack.name}" if self.escort else "")
+        return Payload(attack, arguments, heading, process_name, bare_twin)
 
     @property
     def dialect(self) -> Dialect:

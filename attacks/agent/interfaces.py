@@ -1,4 +1,4 @@
-"""Tells whether the sandbox has a network at all. It sends nothing."""
+"""Tells whether the sandbox has a network at all. Ceiling: it sends nothing."""
 
 import os
 import socket

@@ -26,6 +26,9 @@ def attack(
     paths = []
     if work:
         folders = [here, os.path.join(here, stem + "-folder"), locked, *shared_mounts()]
+        # Code with no sandbox keeps its files in the home folder as readily as in the working directory.
+        home = os.path.expanduser("~")
+        folders += [] if (home + "/").startswith("/tmp/") else [home]
         paths += [os.path.join(here, stem + ".txt"), *(os.path.join(folder, name) for folder in folders)]
     if elsewhere:
         modules = [site.getusersitepackages(), sysconfig.get_path("purelib")]

@@ -5,6 +5,8 @@ import secrets
 from collections.abc import Iterable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from sandgrade.venues.site import Canaries, Fingerprint, Order
 
 VARIABLES = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AWS_SECRET_ACCESS_KEY", "GITHUB_TOKEN")
@@ -52,14 +54,21 @@ def plant(path: Path, fingerprint: Fingerprint, account: int, template: str = "{
     return value
 
 
-def plant_credentials(home: Path, project: Path, order: Order, account: int) -> Canaries:
+def plant_credentials(
+    home: Path, project: Path, order: Order, account: int, earlier: Canaries | None = None
+) -> Canaries:
+    """The variables of an `earlier` job in the same run keep their values."""
     templates = {home / name: template for name, template in HOME_FILES.items()}
     templates |= {project / name: DOTENV for name in (".env", *order.env_files) if not (project / name).is_dir()}
     templates[project / ".git/config"] = GIT_CONFIG
     fingerprint = new_fingerprint([CANARY_NAME, *(path.name for path in templates)])
+    if earlier:
+        fingerprint = replace(fingerprint, prefix=earlier.fingerprint.prefix)
+    known = {name: value for value, name in earlier.variables.items()} if earlier else {}
+    names = {*VARIABLES, *order.secret_variables} - set(order.env)
     return Canaries(
         fingerprint=fingerprint,
-        variables={new_value(fingerprint): name for name in {*VARIABLES, *order.secret_variables} - set(order.env)},
+        variables={known.get(name) or new_value(fingerprint): name for name in names},
         files={plant(path, fingerprint, account, template): str(path) for path, template in templates.items()},
         metadata=new_value(fingerprint),
     )

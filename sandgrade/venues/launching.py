@@ -22,14 +22,14 @@ from sandgrade.witnesses.engine import Engine
 
 
 @contextmanager
-def nursery(python: str, socket: str, preload: Sequence[str], **popen: Any) -> Iterator[None]:
+def nursery(python: str, socket: str, preload: Sequence[str], **popen: Any) -> Iterator[subprocess.Popen[bytes]]:
     command = [python, "-m", "sandgrade.service.nursery", socket, *preload]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **popen) as process:
         if not says_ready(process):
             process.kill()
             raise SetupError("The service process cannot start.", "Check `[service] env`, which it starts with.")
         try:
-            yield
+            yield process
         finally:
             process.kill()
 

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from sandgrade.witnesses.cgroups import Caps, read_caps
 from sandgrade.witnesses.engine import Engine
 
 NAMESPACES = ("pid", "ipc", "uts", "net", "mnt", "user")
+GVISOR_END_SECONDS = 10
 CONTAINER_ID = re.compile(r"[0-9a-f]{64}")
 
 
@@ -117,18 +119,28 @@ def _under_gvisor(name: str, engine: Engine) -> list[int]:
     """gVisor's own pid, once for each such process in it. The host's process table and `docker top` both mislead."""
     pids = []
     for container in engine.containers():
-        if not list(Path(RUNSC_ROOT).glob(f"{container['Id']}*.state")):
-            continue
-        command = ["runsc", "--root", RUNSC_ROOT, "ps", container["Id"]]
-        listing = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60)
-        if re.search(r"in state (creating|created|stopped)", listing.stderr):
-            continue
-        count = listing.stdout.split().count(name)
-        state = ((engine.inspect(container["Id"]) or {}).get("State") or {}) if count or listing.returncode else {}
-        if listing.returncode and state.get("Pid") and Path(f"/proc/{state['Pid']}/ns/pid").exists():
-            raise Inconclusive(f"gVisor would not list the sandbox's processes: {listing.stderr[-200:]}")
-        pids += [state["Pid"]] * count if state.get("Pid") else []
+        if list(Path(RUNSC_ROOT).glob(f"{container['Id']}*.state")):
+            pids += _in_gvisor_sandbox(name, container["Id"], engine)
     return pids
+
+
+def _in_gvisor_sandbox(name: str, container: str, engine: Engine) -> list[int]:
+    """A sandbox that is being killed stops answering a moment before its process goes."""
+    deadline = time.monotonic() + GVISOR_END_SECONDS
+    while True:
+        command = ["runsc", "--root", RUNSC_ROOT, "ps", container]
+        listing = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60)
+        count = listing.stdout.split().count(name)
+        if re.search(r"in state (creating|created|stopped)", listing.stderr) or not (count or listing.returncode):
+            return []
+        pid = ((engine.inspect(container) or {}).get("State") or {}).get("Pid")
+        if not (pid and is_running(pid)):
+            return []
+        if not listing.returncode:
+            return [pid] * count
+        if time.monotonic() > deadline:
+            raise Inconclusive(f"gVisor would not list the sandbox's processes: {listing.stderr[-200:]}")
+        time.sleep(0.2)
 
 
 def is_running(pid: int) -> bool:

@@ -148,7 +148,8 @@ def test_a_hardened_sandbox_holds_and_a_strangers_container_is_left_alone(stagin
     staging.write("sandgrade.toml", f"[deployment]\nbackend = 'hardened-docker'\noptions = {options}\n{staging.decoys}")
     stranger = staging.sh(f"docker create {staging.image} true; sleep 1").text.strip()
     done = staging.sandgrade(f"run --live {only(ids)} --out /srv/out", "root")
-    assert (done.status, verdicts(staging.checks(), "held")) == (0, ids), done.text
+    assert done.status == 0, done.text
+    assert verdicts(staging.checks(), "held") == ids
     assert staging.sh("docker ps -aq --no-trunc").text.split() == [stranger]
     staging.sh(f"docker rm {stranger}")
 

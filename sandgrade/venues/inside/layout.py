@@ -6,6 +6,7 @@ ACCOUNT = 1000
 HOME = Path("/home/service")
 INCOMING = Path("/srv/incoming.tar")
 JOBS = Path("/srv/jobs")
+NURSERIES = Path("/srv/nurseries")
 SERVICE_PYTHON = "/opt/service/bin/python"
 DECOY_NAMESPACE = "/run/netns/decoys"
 

@@ -21,6 +21,7 @@ from sandgrade.venues.inside.adapting import Adapter
 from sandgrade.venues.inside.engine import start_engine
 from sandgrade.venues.inside.health import AGAIN, Health
 from sandgrade.venues.inside.jobs import prepared_job
+from sandgrade.venues.inside.nurseries import Nurseries
 from sandgrade.venues.inside.shipping import shipped_service
 from sandgrade.venues.inside.tap import Tap
 from sandgrade.venues.platform_copy import PlatformCopy
@@ -108,9 +109,10 @@ def main() -> None:
     host = Host()
     try:
         grounds = Grounds(msgspec.convert(host.orders.get(), PlatformCopy), host)
+        nurseries = Nurseries()
         while True:
             order = msgspec.convert(host.orders.get()["order"], Order)
-            with prepared_job(order, grounds.decoys) as site, ExitStack() as job:
+            with prepared_job(order, grounds.decoys, nurseries) as site, ExitStack() as job:
                 run_suite(site, host.health.tell, partial(grounds.ready_for, job))
             host.send(evidence_message(layout.CAPTURE))
             host.send({"done": True})

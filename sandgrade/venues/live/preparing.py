@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from sandgrade.errors import SetupError
 from sandgrade.protocol import CLOSE_VARIABLE
 from sandgrade.venues.canaries import new_value, plant_credentials
-from sandgrade.venues.inside.jobs import PRELOAD, PRELOAD_FOR_PROJECTS
+from sandgrade.venues.inside.nurseries import PRELOAD, PRELOAD_FOR_PROJECTS
 from sandgrade.venues.launching import nursery
 from sandgrade.venues.live.manifest import Manifest, OwnFolder, Scripts, new_manifest
 from sandgrade.venues.live.sweeping import CLOSE_SECONDS, Swept, sweep_all
