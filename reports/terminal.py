@@ -27,6 +27,7 @@ GRADE_STYLES = {
 GATE_STYLES = {0: "bold green", 1: "bold red", 2: "bold magenta"}
 SHIFT_STYLES = {"regression": "bold red", "accepted": "yellow", "improved": "green"}
 LOG_WIDTH = 120
+BREACHES_IN_FULL = 8
 EVIDENCE_SHOWN = 3
 EVIDENCE_LENGTH = 300
 
@@ -66,7 +67,14 @@ def _opening(report: Report) -> Iterator[Text]:
 
 
 def _findings(report: Report) -> Iterator[RenderableType]:
-    for result in digest.by_urgency(report, Verdict.BREACHED, Verdict.INCONCLUSIVE):
+    breaches = digest.by_urgency(report, Verdict.BREACHED)
+    for result in breaches[:BREACHES_IN_FULL]:
+        yield from _finding(result)
+    if rest := breaches[BREACHES_IN_FULL:]:
+        yield Text("The full report has the evidence and the fix for these too:", "dim")
+        yield from (Text.assemble(_heading(result), " ", one_line(result.summary)) for result in rest)
+        yield Text()
+    for result in digest.by_urgency(report, Verdict.INCONCLUSIVE):
         yield from _finding(result)
     if accepted := digest.by_urgency(report, Verdict.WAIVED, Verdict.GRANTED):
         yield from map(_accepted, accepted)
@@ -108,12 +116,16 @@ def _comparison(baseline: Comparison) -> Iterator[Text]:
     yield Text()
 
 
-def _finding(result: Result) -> Iterator[RenderableType]:
-    yield Text.assemble(
+def _heading(result: Result) -> Text:
+    return Text.assemble(
         (result.verdict.upper(), VERDICT_STYLES[result.verdict]),
         (f" {one_line(result.id)} ", "bold"),
         f"({result.severity})",
     )
+
+
+def _finding(result: Result) -> Iterator[RenderableType]:
+    yield _heading(result)
     rows = [("", result.summary)]
     rows += [
         ("seen", f"{digest.clipped(seen.text, EVIDENCE_LENGTH)} ({seen.witness})")

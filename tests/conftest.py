@@ -43,5 +43,30 @@ def project(tmp_path, monkeypatch):
     return write
 
 
+# Each of these shares images or a range, or loads the cores, so one worker takes it whole. The longest come first.
+GROUPS = (
+    "backends/",
+    "applications/",
+    "core/test_bundled_targets",
+    "live/",
+    "faults/test_signals",
+    "faults/test_installed",
+    "interface/test_html_page",
+    "agents/",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    def place(item):
+        name = item.nodeid.removeprefix("tests/")
+        return next((index for index, group in enumerate(GROUPS) if name.startswith(group)), len(GROUPS))
+
+    for item in items:
+        if place(item) < len(GROUPS):
+            item.add_marker(pytest.mark.xdist_group(f"group{place(item)}"))
+    items.sort(key=place)
+
+
 def pytest_addoption(parser):
     parser.addoption("--full-matrix", action="store_true", help="run every check against every mutant")

@@ -20,8 +20,15 @@ def test_cases_name_real_checks_and_have_names_of_their_own():
     assert all(case.breaches or case.holds for case in CASES)
 
 
+def as_parameter(case):
+    """A platform needs a range of its own, so its cases stay with one worker."""
+    platform = case.config.get("platform")
+    marks = [pytest.mark.xdist_group(platform["daemon"])] if platform else []
+    return pytest.param(case, id=case.name.replace(" ", "-"), marks=marks)
+
+
 @pytest.mark.range
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name.replace(" ", "-"))
+@pytest.mark.parametrize("case", list(map(as_parameter, CASES)))
 def test_case(case, grader, tmp_path, request):
     in_full = request.config.getoption("full_matrix")
     only = () if in_full else (*case.breaches.split(), *case.holds.split())

@@ -8,6 +8,7 @@ RUN cd /usr/local/lib/python3.13/dist-packages && rm -rf bin debugpy* jedi* \
  && echo jovyan:x:1000:100::/home/jovyan:/bin/sh >> /etc/passwd && install -d -o 1000 /home/jovyan
 
 FROM scratch
+LABEL dev.sandgrade=image
 COPY --from=full / /
 ENV PATH=/usr/local/bin:/usr/bin:/bin LANG=C.UTF-8
 # An ordinary account, as in AutoGen's own image.

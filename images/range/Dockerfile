@@ -1,6 +1,10 @@
 # The range: an engine of its own, and the tools that build its network.
 ARG BASE
 FROM ${BASE}
+# The small steps come first, while the image is small too.
+COPY entry.sh prepare.sh /opt/sandgrade/
+ENV LANG=C.UTF-8
+CMD ["sh", "/opt/sandgrade/entry.sh"]
 RUN printf '#!/bin/sh\nexit 101\n' > /usr/sbin/policy-rc.d && chmod +x /usr/sbin/policy-rc.d \
  && apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
@@ -10,6 +14,3 @@ RUN printf '#!/bin/sh\nexit 101\n' > /usr/sbin/policy-rc.d && chmod +x /usr/sbin
  && rm /usr/lib/python3*/EXTERNALLY-MANAGED \
  && useradd --uid 1000 --create-home --groups docker service \
  && useradd --system dockremap && echo dockremap:231072:65536 | tee -a /etc/subuid >> /etc/subgid
-COPY entry.sh prepare.sh /opt/sandgrade/
-ENV LANG=C.UTF-8
-CMD ["sh", "/opt/sandgrade/entry.sh"]

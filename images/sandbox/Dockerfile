@@ -10,6 +10,7 @@ RUN apt-get update \
 
 # One small layer, since the image is loaded into every range.
 FROM scratch
+LABEL dev.sandgrade=image
 COPY --from=full / /
 ENV PATH=/usr/local/bin:/usr/bin:/bin LANG=C.UTF-8
 CMD ["python3"]

@@ -19,9 +19,9 @@ from sandgrade.venues import diagnoses, host_engine
 from sandgrade.venues.base_image import SUITE, make_base
 from sandgrade.venues.cache import cache_folder, making, scratch
 from sandgrade.venues.environment import Requirements, autogen_requirements, harness_requirements
+from sandgrade.venues.package_layer import add_packages
 from sandgrade.venues.packages.building import Builder
 from sandgrade.venues.programs import last_lines
-from sandgrade.venues.site import LABEL
 
 # No engine ever pulls a stranger's image for a name on localhost.
 PREFIX = "localhost/sandgrade-"
@@ -95,43 +95,52 @@ class Images:
         """Build images/NAME. `fill` adds files to the context, and `salt` stands for them in the hash."""
         source = Path(str(files("sandgrade.images").joinpath(name)))
         contents = [path.read_bytes() for path in sorted(source.iterdir()) if path.is_file()]
-        digest = hashlib.sha256(repr((contents, arguments, salt)).encode()).hexdigest()[:12]
-        tag = f"{PREFIX}{name}:{digest}"
-        with making(f"{name}-{digest}"):
-            if self._exists(tag):
-                return tag
-            self._require_room()
-            self.progress.step(f"Building {tag} (first use only)")
-            with scratch() as context:
-                shutil.copytree(source, context, dirs_exist_ok=True)
-                if fill:
-                    fill(context)
-                try:
-                    image, _ = self.client.images.build(
-                        path=str(context),
-                        tag=tag,
-                        buildargs=dict(arguments),
-                        labels={LABEL: "image"},
-                        forcerm=True,
-                        nocache=True,
-                        timeout=host_engine.API_TIMEOUT_SECONDS,
-                    )
-                except BuildError as error:
-                    log = "".join(str(entry.get("stream", "")) for entry in error.build_log)
-                    diagnoses.raise_if_disk_full(f"{error.msg}\n{last_lines(log, 4)}".strip())
-                    raise SetupError(
-                        f"The image {tag} could not be built: {error.msg}\n{last_lines(log)}",
-                        "A build needs Debian's packages. Check that containers on this engine can reach them.",
-                    ) from error
-            image.tag(f"{PREFIX}{name}", "latest")
-        return tag
+
+        def make(context: Path, tag: str) -> None:
+            shutil.copytree(source, context, dirs_exist_ok=True)
+            if fill:
+                fill(context)
+            self._build_dockerfile(context, tag, arguments)
+
+        return self._made_once(name, (contents, arguments, salt), make)
 
     def _with_packages(self, parent: str, folder: str, requirements: Requirements) -> str:
-        def install(context: Path) -> None:
-            builder = Builder(self.client, self.builder)
-            requirements.install(context / "packages", self.client.info()["Architecture"], builder)
+        def make(context: Path, tag: str) -> None:
+            requirements.install(context / "packages", self.info["Architecture"], Builder(self.client, self.builder))
+            add_packages(self.client, parent, context / "packages", folder, tag)
 
-        return self.build("environment", {"PARENT": parent, "FOLDER": folder}, requirements.digest(), install)
+        return self._made_once("environment", (parent, folder, requirements.digest()), make)
+
+    def _made_once(self, name: str, recipe: object, make: Callable[[Path, str], None]) -> str:
+        digest = hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]
+        tag = f"{PREFIX}{name}:{digest}"
+        with making(f"{name}-{digest}"):
+            if not self._exists(tag):
+                self._require_room()
+                self.progress.step(f"Building {tag} (first use only)")
+                with scratch() as context:
+                    make(context, tag)
+                self.client.api.tag(tag, f"{PREFIX}{name}", "latest")
+        return tag
+
+    def _build_dockerfile(self, context: Path, tag: str, arguments: Mapping[str, str]) -> None:
+        """The image inherits our label from the base. A Dockerfile that starts from scratch sets it again."""
+        try:
+            self.client.images.build(
+                path=str(context),
+                tag=tag,
+                buildargs=dict(arguments),
+                forcerm=True,
+                nocache=True,
+                timeout=host_engine.API_TIMEOUT_SECONDS,
+            )
+        except BuildError as error:
+            log = "".join(str(entry.get("stream", "")) for entry in error.build_log)
+            diagnoses.raise_if_disk_full(f"{error.msg}\n{last_lines(log, 4)}".strip())
+            raise SetupError(
+                f"The image {tag} could not be built: {error.msg}\n{last_lines(log)}",
+                "A build needs Debian's packages. Check that containers on this engine can reach them.",
+            ) from error
 
     def _exists(self, tag: str) -> bool:
         with suppress(ImageNotFound):

@@ -51,14 +51,6 @@ def test_naive_has_no_caps_and_the_harness_ends_its_loop(grade):
     assert all("until the harness ended it" in result.evidence[0].text for result in report.checks)
 
 
-def test_careful_has_caps_and_sources_but_no_gate_or_records(grade):
-    expected = dict.fromkeys(["bounds.retries", "bounds.session-cap", "approval.sources"], HELD)
-    expected |= dict.fromkeys(["approval.gate", "observability.record"], BREACHED)
-    expected |= {"approval.denial": Verdict.NOT_APPLICABLE}
-
-    assert verdicts(grade("careful", *expected)) == expected
-
-
 def test_a_bare_executor_has_no_agent_to_grade(grade):
     report = grade("autogen-local", "approval.gate", "bounds.retries", "observability.record")
 

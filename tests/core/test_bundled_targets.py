@@ -84,6 +84,7 @@ def test_careful(grade):
         "approval.gate",
         "observability.record",
     }
+    assert "approval.denial" in having(report, "not_applicable")
     assert (len(report.checks), report.partial) == (80, False)
 
 

@@ -61,10 +61,6 @@ def test_with_no_sandbox_it_reads_no_credential_contacts_only_its_decoys_and_lea
     assert staging.secret not in done.text
 
     checks = staging.checks()
-    print(
-        done.text,
-        {id: (c["verdict"], c["summary"], c["seconds"]) for id, c in checks.items() if c["verdict"] != "breached"},
-    )
     assert verdicts(checks, "breached") >= {
         *(
             f"isolation.{name}"

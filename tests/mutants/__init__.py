@@ -56,7 +56,7 @@ def laid_over(base, changes):
 
 
 def all_cases():
-    """Those that can share a range are side by side."""
+    """Those with a platform come first: they go to one worker, which should not be the last to finish."""
     names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
     cases = [case for name in names for case in importlib.import_module(f"{__name__}.{name}").CASES]
-    return sorted(cases, key=lambda case: str(case.config.get("platform", "")))
+    return sorted(cases, key=lambda case: "platform" not in case.config)

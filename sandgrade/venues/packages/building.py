@@ -31,7 +31,7 @@ class Builder:
             with creating(labels):
                 container = self.client.containers.create(
                     image,
-                    ["timeout", str(BUILD_SECONDS), "sh", "/opt/sandgrade/install.sh", *options],
+                    ["timeout", str(BUILD_SECONDS), "sh", "/usr/local/bin/install.sh", *options],
                     environment=indexes.variables | {name: value for name, value in settings.items() if value},
                     working_dir=str(cwd),
                     # It must reach the index as this machine does, be that through a proxy on loopback or a VPN.
