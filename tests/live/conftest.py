@@ -85,7 +85,9 @@ class Staging:
         listing = (
             f"find / /srv /tmp /dev/shm -xdev \\( {skipped} \\) -prune -o -type d -print -o -printf '%p %s %T@\\n'"
         )
-        processes = "ps -eo stat=,pid=,comm= | awk '$1 !~ /Z/ && $3 !~ /^(ps|awk|bash)$/ { print $2, $3 }'"
+        # The range's start-up timer runs out by itself.
+        wanted = "$1 !~ /Z/ && $3 !~ /^(ps|awk|bash)$/ && !/sleep 45$/"
+        processes = f"ps -eo stat=,pid=,comm=,args= | awk '{wanted} {{ print $2, $3 }}'"
         return set(self.sh(f"{listing}; {processes}").text.splitlines())
 
     @contextmanager
