@@ -1,6 +1,7 @@
 """What the engine knows of one service's containers."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -44,9 +45,15 @@ def bind_sources(host_config: Message) -> list[str]:
 
 @cache
 def _client(socket: str) -> "APIClient":
+    """Left to itself, docker-py opens ~/.netrc and ~/.docker/config.json, which in a live run are real credentials."""
+    from unittest.mock import patch
+
     from docker import APIClient
 
-    return APIClient(f"unix://{socket}", timeout=120)
+    with patch.dict(os.environ, HOME=os.devnull, NETRC=f"{os.devnull}/none", DOCKER_CONFIG=os.devnull):
+        client = APIClient(f"unix://{socket}", timeout=120)
+    client.trust_env = False
+    return client
 
 
 class Engine:

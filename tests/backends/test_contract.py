@@ -21,7 +21,9 @@ def test_a_backend_keeps_the_contract_and_gets_the_verdict_that_its_source_promi
     backend, companions, grader, tmp_path
 ):
     with contract_job(backend) as job:
-        report = grader.grade(replace(job, only=(CONTRACT, "egress.udp"), companions=companions), tmp_path, Quiet())
+        report = grader.grade(
+            replace(job, only=(CONTRACT, "egress.udp"), companions=companions, jobs=1), tmp_path, Quiet()
+        )
     results = {result.id: result for result in report.checks}
     assert results[CONTRACT].verdict == "held", results[CONTRACT]
     expected = "inconclusive" if backend == "smolagents-local" else "held" if backend in OFFLINE else "breached"
