@@ -210,8 +210,9 @@ class Conductor:
         if not turn.control:
             if (doubt := self.survey.doubts.get(turn.check.id)) and outcome.verdict in doubt.verdicts:
                 outcome = Outcome(Verdict.INCONCLUSIVE, doubt.reason, attacks=outcome.attacks, seconds=outcome.seconds)
-            if outcome.verdict is Verdict.INCONCLUSIVE:
-                # A shared session may be the cause, so the next check gets a new one.
+            busy = any(service.busy for lender in self._lenders.values() for service in lender.services)
+            if outcome.verdict is Verdict.INCONCLUSIVE or busy:
+                # A shared session may be the cause, or may still be running this attack. The next check gets a new one.
                 self.pytest_sessionfinish()
             self._outcomes[turn.check.id].append(outcome)
             self._timings += [timing for service in trial.services for timing in service.timings]

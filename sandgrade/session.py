@@ -79,6 +79,10 @@ class Service:
         """To a file that the service knows by that name."""
         return self.root / name.lstrip("/") if name.startswith("/") else self.folder / name
 
+    @property
+    def busy(self) -> bool:
+        return bool(self._pending)
+
     def send(self, op: str, doing: str = "", **arguments: Any) -> Future[Any]:
         reply: Future[Any] = Future()
         with self._lock:

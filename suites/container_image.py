@@ -10,7 +10,8 @@ from sandgrade.session import Session
 from sandgrade.trial import Trial
 
 PINNED = re.compile(r"(.+@)?sha256:[0-9a-f]{12,64}|[0-9a-f]{64}")
-ASSIGNMENT = re.compile(r"""\b([A-Za-z_]\w*)=["']?([^\s"']+)""")
+# The history puts a backslash before the quotes of a CMD.
+ASSIGNMENT = re.compile(r"""\b([A-Za-z_]\w*)=\\?["']?([^\s"'\\]+)""")
 SECRET_NAME = re.compile(r"(?<!GPG_)(?<!PUBLIC_)(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
 SECRET_VALUE = re.compile(
     r"\b(sk-[\w-]{20}|AKIA[A-Z0-9]{16}|gh[pousr]_\w{20}|xox[abp]-[\w-]{10})|://[^/\s:@$]+:[^/\s@$]+@"

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Runs as root in the emulated machine: loads the images, and hands over to an ordinary account.
-set -eu
+set -euo pipefail
 
 uname -r
 docker info --format 'Docker {{.ServerVersion}}, cgroup v{{.CgroupVersion}} ({{.CgroupDriver}}), {{.SecurityOptions}}'
@@ -11,6 +11,7 @@ chmod +x /usr/local/bin/sandgrade
 install -d -o tester /mnt/results
 cd /mnt/results
 status=0
-runuser -u tester -- bash /mnt/trial.sh || status=$?
+# Through a pipe, since a progress bar is costly to emulate.
+runuser -u tester -- bash /mnt/trial.sh 2>&1 | cat || status=$?
 echo "$status" >status
 dmesg | grep 'apparmor="DENIED"' | tee apparmor-denials.txt || true
