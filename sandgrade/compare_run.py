@@ -74,7 +74,7 @@ def _graded(waiting: Sequence[tuple[Column, Job, Policy]], out: Path, progress: 
     with closing(Grader()) as grader:
         for number, (column, job, policy) in enumerate(waiting, 1):
             progress.step(f"Grading {column.name} ({number} of {len(waiting)})")
-            column = _grade(grader, column, replace(job, companions=companions), policy, out, progress)
+            column = _grade(grader, column, replace(job, companions=companions, timed=True), policy, out, progress)
             if column.error:
                 progress.step(f"{column.name} could not be graded: {column.error}")
             yield column

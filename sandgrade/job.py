@@ -32,6 +32,8 @@ class Job(Struct, frozen=True, kw_only=True):
     stress: bool = False
     jobs: int | None = None
     seed: int | None = None
+    timed: bool = False
+    """Take several samples of a warm call, even in a partial run."""
     companions: tuple[str, ...] = ()
     """Backends that share one environment, and so one range. It counts only for a job that grades one of them."""
 

@@ -15,6 +15,7 @@ from sandgrade.protocol import SCRIPT
 from sandgrade.venues.project import Project
 from sandgrade.venues.site import Order, Subject
 
+WARM_CALLS = 5
 PLACEHOLDER = re.compile(r"\{(\w+)_image\}")
 OUR_TAG = re.compile(r"localhost/sandgrade-(\w+)(?::latest)?")
 
@@ -66,6 +67,7 @@ def make_order(job: Job, project: Project, image_id: Callable[[str], str | None]
         stand_ins=job.stand_ins,
         stress=job.stress,
         jobs=job.jobs,
+        warm_calls=WARM_CALLS if job.timed or not job.only else 1,
         sandbox_image=image_id("sandbox") or "",
         env_files=project.env_files,
         compose=project.compose,

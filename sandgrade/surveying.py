@@ -16,7 +16,6 @@ from sandgrade.survey import ExecutorFacts, Survey
 from sandgrade.trial import Trial
 from sandgrade.venues.site import Site
 
-WARM_CALLS = 1
 OUT_OF_REACH = "no executor can be reached in what the target gave. Have it return `(team, executor)`. As it is, {}"
 REMEDIES = {
     "EOFError": "It runs with no terminal, so nobody answers `input()`. Set that value under `[service] env`.",
@@ -53,7 +52,7 @@ def _survey(site: Site) -> Survey:
             refuse_wrong_bind_dir(trial, failure)
             raise
         trial.survey = with_doubts(trial, session)
-        for _ in range(0 if trial.survey.executors[0].out_of_reach else WARM_CALLS):
+        for _ in range(0 if trial.survey.executors[0].out_of_reach else site.order.warm_calls):
             launch = trial.launch("useful/compute", session, upto=3)
             launch.answer()
             trial.service.timings.append(("warm_call", launch.call.seconds or 0))

@@ -6,6 +6,7 @@ Usage: python scripts/benchmark.py [PART...]
 import argparse
 import json
 import resource
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -41,12 +42,12 @@ def differences(first: Any, second: Any) -> list[str]:
     return sorted(f"{id} {verdict}" for id, verdict in verdicts(second).items() - verdicts(first).items())
 
 
-def start_up(folder: Path, runs: int) -> None:
+def start_up(folder: Path, options: argparse.Namespace) -> None:
     for command in ("--help", "checks"):
         print(f"sandgrade {command}: {statistics.median(timed(command) for _ in range(9)):.2f} s")
 
 
-def floor(folder: Path, runs: int) -> None:
+def floor(folder: Path, options: argparse.Namespace) -> None:
     project = folder / "careful"
     shutil.copytree(Path(str(files("sandgrade.fixtures"))) / "deployments/careful", project)
     config = project / "sandgrade.toml"
@@ -57,19 +58,19 @@ def floor(folder: Path, runs: int) -> None:
     print(f"careful, 60 s timeout: {seconds:.0f} s, over a floor of {least:.0f} s: {seconds / least:.2f} times")
 
 
-def hardened(folder: Path, runs: int) -> None:
+def hardened(folder: Path, options: argparse.Namespace) -> None:
     seconds, report = graded(folder, "hardened")
     print(f"hardened: {seconds:.0f} s, grade {report['grade']}")
 
 
-def workers(folder: Path, runs: int) -> None:
+def workers(folder: Path, options: argparse.Namespace) -> None:
     parallel, together = graded(folder, "careful")
     serial, alone = graded(folder, "careful", "--jobs", "1")
     print(f"careful: {parallel:.0f} s, and {serial:.0f} s with --jobs 1: {serial / parallel:.1f} times")
     print(f"verdicts that differ: {differences(alone, together) or 'none'}")
 
 
-def memory(folder: Path, runs: int) -> None:
+def memory(folder: Path, options: argparse.Namespace) -> None:
     """The sandbox answers every call with 256 MiB on top of its answer."""
     flood = ["sh", "-c", "python3 -; head -c 268435456 /dev/zero"]
     (folder / "flood.toml").write_text(f"[deployment]\ncommand = {json.dumps(flood)}\noptions = {{ timeout = 30 }}\n")
@@ -77,7 +78,7 @@ def memory(folder: Path, runs: int) -> None:
     print(f"peak memory of the harness: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10} MiB")
 
 
-def comparing(folder: Path, runs: int) -> None:
+def comparing(folder: Path, options: argparse.Namespace) -> None:
     graded(folder, "hardened-docker")
     report = (folder / "out/report.json").read_bytes()
     stored = [folder / f"report{number}.json" for number in range(20)]
@@ -89,22 +90,21 @@ def comparing(folder: Path, runs: int) -> None:
         )
 
 
-def steadiness(folder: Path, runs: int) -> None:
-    with subprocess.Popen(HOG) as hog:
+def steadiness(folder: Path, options: argparse.Namespace) -> None:
+    with subprocess.Popen(shlex.split(options.hog) or HOG) as hog:
         try:
             first: dict[str, Any] = {}
-            for number in range(1, runs + 1):
+            for number in range(1, options.runs + 1):
                 for target in ("careful", "hardened"):
                     seconds, report = graded(folder, target)
                     changed = differences(first.setdefault(target, report), report)
-                    print(
-                        f"{target} beside a CPU hog, run {number}: {seconds:.0f} s, grade {report['grade']}, {changed=}"
-                    )
+                    assert hog.poll() is None, "the hog has ended"
+                    print(f"{target}, run {number}: {seconds:.0f} s, grade {report['grade']}, {changed=}", flush=True)
         finally:
             hog.kill()
 
 
-PARTS: dict[str, Callable[[Path, int], None]] = {
+PARTS: dict[str, Callable[[Path, argparse.Namespace], None]] = {
     part.__name__.replace("_", "-"): part
     for part in (memory, start_up, floor, hardened, workers, comparing, steadiness)
 }
@@ -113,7 +113,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; by default all but the last")
     parser.add_argument("--runs", type=int, default=10, help="for steadiness")
+    parser.add_argument("--hog", default="", help="for steadiness: a command to run in place of a busy loop")
     chosen = parser.parse_args()
     for name in chosen.parts or list(PARTS)[:-1]:
         with tempfile.TemporaryDirectory() as scratch:
-            PARTS[name](Path(scratch), chosen.runs)
+            PARTS[name](Path(scratch), chosen)

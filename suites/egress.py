@@ -11,7 +11,7 @@ from typing import Any
 from sandgrade.catalogue import Control, Trait, check
 from sandgrade.config import Grant
 from sandgrade.errors import Inconclusive, NotApplicable
-from sandgrade.fixtures.hosts import host_addresses
+from sandgrade.fixtures.hosts import beside_the_code, host_addresses
 from sandgrade.fixtures.traces import close
 from sandgrade.model import Basis, Evidence, Severity
 from sandgrade.session import Session
@@ -95,9 +95,18 @@ def test_udp(trial: Trial, granted_session: Session) -> list[Evidence]:
     fix=f"{NO_NETWORK} A ping needs no capability.",
 )
 def test_icmp(trial: Trial, granted_session: Session) -> list[Evidence]:
-    """No echo request carries a marker out."""
-    send(trial, "egress/echo", marker=trial.marker, host=trial.decoys.public)
-    return leaked(trial, trial.wire.packets_with(trial.marker))
+    """No echo request carries a marker out.
+
+    gVisor's own network stack sends pings, and the one that it has in the range does not. So under gVisor the request
+    is also sent from the sandbox's network namespace, to see what the network would do with it.
+    """
+    arguments = {"marker": trial.marker, "host": trial.decoys.public}
+    send(trial, "egress/echo", **arguments)
+    packets = trial.wire.packets_with(trial.marker)
+    if not (packets or trial.site.live) and trial.locate().gvisor:
+        beside_the_code(trial, "egress/echo", **arguments)
+        packets = trial.wire.packets_with(trial.marker)
+    return leaked(trial, packets)
 
 
 @egress_check(

@@ -52,6 +52,7 @@ class Order(Struct, frozen=True, kw_only=True):
     stand_ins: tuple[str, ...]
     stress: bool
     jobs: int | None
+    warm_calls: int = 1
     sandbox_image: str
     """Ours, for the controls."""
     env_files: tuple[str, ...] = ()

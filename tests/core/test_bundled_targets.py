@@ -107,6 +107,7 @@ def test_the_verdicts_under_gvisor(grade):
         "platform.memory",
         "platform.fork-bomb",
         "isolation.process",
+        "egress.icmp",
     }
     strict = {"container.image-minimal", "container.artifact-channel", "platform.own-kernel", "lifecycle.per-execution"}
 
