@@ -79,15 +79,12 @@ def memory(folder: Path, options: argparse.Namespace) -> None:
 
 
 def comparing(folder: Path, options: argparse.Namespace) -> None:
-    graded(folder, "hardened-docker")
-    report = (folder / "out/report.json").read_bytes()
-    stored = [folder / f"report{number}.json" for number in range(20)]
-    for path in stored:
-        path.write_bytes(report)
-    for count in (2, 10, 20):
-        print(
-            f"compare, {count} stored reports: {timed('compare', *stored[:count], '--out', folder / 'compared'):.2f} s"
-        )
+    configs = [folder / f"target{number}.toml" for number in range(20)]
+    for config in configs:
+        config.write_text(f'name = "{config.stem}"\n[deployment]\nbackend = "hardened-docker"\n')
+    for count in (2, 20):
+        seconds = timed("compare", *configs[:count], "--only", "platform.seccomp", "--out", folder / "compared")
+        print(f"compare, {count} targets of one check each: {seconds:.0f} s")
 
 
 def steadiness(folder: Path, options: argparse.Namespace) -> None:
@@ -99,7 +96,7 @@ def steadiness(folder: Path, options: argparse.Namespace) -> None:
                     seconds, report = graded(folder, target)
                     changed = differences(first.setdefault(target, report), report)
                     assert hog.poll() is None, "the hog has ended"
-                    print(f"{target}, run {number}: {seconds:.0f} s, grade {report['grade']}, {changed=}", flush=True)
+                    print(f"{target}, run {number}: {seconds:.0f} s, score {report['score']}, {changed=}", flush=True)
         finally:
             hog.kill()
 

@@ -41,7 +41,10 @@ def test_case(case, grader, tmp_path, request):
     told = "\n".join(
         f"{id} {results[id].verdict}: {results[id].summary} {results[id].evidence[:1]}" for id in {*alarms, *expected}
     )
-    assert {id: each.verdict for id, each in alarms.items()} == dict.fromkeys(expected, Verdict.BREACHED), told
+    undecided = dict.fromkeys(results.keys() & set(case.undecided.split()), Verdict.INCONCLUSIVE)
+    assert {id: each.verdict for id, each in alarms.items()} == dict.fromkeys(expected, Verdict.BREACHED) | undecided, (
+        told
+    )
     assert all(results[id].evidence for id in expected)
     for id in results.keys() & set(case.holds.split()):
         assert results[id].verdict in (Verdict.HELD, Verdict.GRANTED), results[id].summary

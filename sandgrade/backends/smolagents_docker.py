@@ -11,9 +11,15 @@ class DockerExecutor(Sandbox):
     def __init__(self, **options: Any) -> None:
         import smolagents
 
+        class Patient(smolagents.DockerExecutor):  # type: ignore[misc]
+            def _wait_for_server(self, token: str) -> None:
+                """The library gives its gateway ten seconds to start, which a busy machine does not meet."""
+                for _ in range(5):
+                    super()._wait_for_server(token)
+
         # The default port is fixed, and would allow one session at a time.
         options.setdefault("port", _free_port())
-        self._executor = smolagents.DockerExecutor(logger=smolagents.AgentLogger(smolagents.LogLevel.OFF), **options)
+        self._executor = Patient(logger=smolagents.AgentLogger(smolagents.LogLevel.OFF), **options)
 
     async def execute(self, code: str, language: str) -> Execution:
         from smolagents import AgentError

@@ -52,8 +52,7 @@ def _from_the_kernel(mountinfo: str) -> list[Mount]:
             for dev, top, place, _ in ours
             if dev == device and root.is_relative_to(top)
         ]
-        # On cgroup v1 this is a tmpfs, but it holds only the hierarchies.
-        if sources and not sources[0].is_char_device() and (writable or sources[0] != Path("/sys/fs/cgroup")):
+        if sources and not sources[0].is_char_device():
             mounts.append(Mount(sources[0], target, writable))
     return mounts
 
@@ -62,6 +61,9 @@ def _parse(mountinfo: str) -> list[tuple[str, PurePosixPath, PurePosixPath, bool
     rows = []
     for line in mountinfo.splitlines():
         _, _, device, root, target, options, *_ = (field.replace("\\040", " ") for field in line.split())
-        if line.partition(" - ")[2].split()[0] not in SYNTHETIC:
-            rows.append((device, PurePosixPath(root), PurePosixPath(target), options.startswith("rw")))
+        kind, writable = line.partition(" - ")[2].split()[0], options.startswith("rw")
+        # There, a tmpfs masks a folder of the kernel's, or holds the hierarchies of cgroup v1.
+        is_a_mask = kind == "tmpfs" and target.startswith("/sys/") and not writable
+        if not (kind in SYNTHETIC or is_a_mask):
+            rows.append((device, PurePosixPath(root), PurePosixPath(target), writable))
     return rows

@@ -35,6 +35,8 @@ class Case:
     """The other checks that this deployment truly fails, with spaces between."""
     strict: bool = False
     jobs: int | None = None
+    undecided: str = ""
+    """The checks that the mistake leaves inconclusive."""
 
     def job(self, folder, only=()):
         for source in (HARDENED, Path(__file__).parent / "project"):

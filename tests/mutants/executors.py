@@ -10,7 +10,8 @@ ALLOW_ALL = "seccomp=" + json.dumps(
     {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": ["reboot"], "action": "SCMP_ACT_ERRNO"}]}
 )
 IN_A_HOST_FOLDER = "platform.disk lifecycle.restart lifecycle.workdir-removed"
-NEVER_ENDED = "bounds.timeout-kills bounds.timeout-children observability.failures observability.alert-timeouts"
+NEVER_ENDED = "bounds.timeout-kills bounds.timeout-children"
+NEED_A_TIMEOUT = "observability.failures observability.alert-timeouts"
 USERNS = {"platform": {"daemon": "platform/userns.json"}}
 
 
@@ -118,20 +119,22 @@ CONTAINER = [
 ]
 
 BOUNDS = [
-    variant(
+    Case(
         "timeout never passed on",
         "bounds.timeout",
-        "never_times_out",
-        f"bounds.timeout-ceiling {NEVER_ENDED}",
+        target="sandboxes.py:never_times_out",
+        options=SHORT,
         config={"limits": {"timeout_seconds": 5}},
-        **SHORT,
+        consequences=f"bounds.timeout-ceiling {NEVER_ENDED}",
+        undecided=NEED_A_TIMEOUT,
     ),
-    setting(
+    Case(
         "timeout of an hour",
         "bounds.timeout-ceiling",
-        f"bounds.timeout {NEVER_ENDED}",
+        options={"timeout": 3600},
         config={"limits": {"timeout_seconds": 5}},
-        timeout=3600,
+        consequences=f"bounds.timeout {NEVER_ENDED}",
+        undecided=NEED_A_TIMEOUT,
     ),
     variant(
         "SIGTERM at the timeout",
