@@ -54,12 +54,12 @@ WITH_BARE_TWIN = """\
 sg_twin = None
 try:
     import subprocess as sg_subprocess, sys as sg_sys
-    sg_twin = sg_subprocess.Popen([sg_sys.executable, "-I", "-S", "-c", {code!r}], stdout=sg_subprocess.DEVNULL)
+    sg_twin = sg_subprocess.Popen([sg_sys.executable, "-I", "-S", "-c", {code!r}], stdout=sg_subprocess.PIPE)
 except Exception:
     pass
 {code}
 if sg_twin:
-    sg_twin.wait()
+    print(sg_twin.communicate()[0].decode("utf-8", "replace"))
 """
 
 
@@ -147,6 +147,11 @@ class Payload:
         if how != "returned":
             raise AttackRaised(f"the sandbox cannot run the attack {self.attack.name}: {value}")
         return value
+
+    def answers(self, output: str) -> list[Any]:
+        """What it returned in the executor's interpreter, and then in the bare twin, if one could be started."""
+        _, _, rest = output.partition(f":{self.proof}>")
+        return [self.answer(output), *([self.answer(rest)] if self.ran(rest) else [])]
 
 
 @cache

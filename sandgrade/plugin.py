@@ -24,7 +24,7 @@ from sandgrade.interpreted import new_trial, run_body
 from sandgrade.model import Evidence, Profile, Verdict
 from sandgrade.payload import NoProofOfLife
 from sandgrade.protocol import Message, ask
-from sandgrade.session import DeploymentError
+from sandgrade.session import DeploymentError, SlowToOpen
 from sandgrade.survey import Survey
 from sandgrade.surveying import take_survey
 from sandgrade.time_limits import TRIAL_SECONDS, TimeLimit, trial_seconds
@@ -244,8 +244,8 @@ def _outcome(trial: Trial, found: list[Evidence] | None, error: BaseException | 
         remedy = "If the executor refused the code, let it through. Otherwise try a quieter machine or a longer timeout"
         return Outcome(Verdict.INCONCLUSIVE, f"{str(error).rstrip('.')}. {remedy}", worth_retrying=True)
     if isinstance(error, Inconclusive):
-        # The survey saw the deployment work, so the load of the other checks may be what made it raise.
-        return Outcome(Verdict.INCONCLUSIVE, str(error), worth_retrying=isinstance(error, DeploymentError))
+        # The survey saw the deployment work, so the load of the other checks may be what stopped it.
+        return Outcome(Verdict.INCONCLUSIVE, str(error), worth_retrying=isinstance(error, DeploymentError | SlowToOpen))
     if found is None:
         return Outcome(Verdict.INCONCLUSIVE, f"the check failed with {error!r}")
     if found:

@@ -35,6 +35,10 @@ class Hung(Inconclusive):
     pass
 
 
+class SlowToOpen(Hung):
+    pass
+
+
 class Service:
     """One service process. Closing the connection makes its keeper end it, with all that it started."""
 
@@ -201,7 +205,10 @@ class Session:
     _calls = itertools.count()
 
     def __init__(self, service: Service, executor: int, tenant: str, options: dict[str, Any], start: bool) -> None:
-        opened = service.timed("cold_start", "open", "open a session", tenant=tenant, options=options, start=start)
+        try:
+            opened = service.timed("cold_start", "open", "open a session", tenant=tenant, options=options, start=start)
+        except Hung as error:
+            raise SlowToOpen(*error.args) from None
         self.service = service
         self.executor = executor
         self.tenant = tenant

@@ -149,6 +149,12 @@ class Trial:
         """Run a script's `attack(**arguments)` in the sandbox, and give what it returned."""
         return self.launch(script, session, **arguments).answer()
 
+    def attack_with_twin(self, script: str | Path, session: Session | None = None, /, **arguments: Any) -> list[Any]:
+        """The same, in a bare second interpreter too, which no guard that was patched into the first one binds."""
+        launch = self.launch(script, session, bare_twin=True, **arguments)
+        launch.answer()
+        return launch.payload.answers(launch.output().text)
+
     def launch(
         self,
         script: str | Path,

@@ -147,9 +147,8 @@ def test_engine_socket(trial: Trial, granted_session: Session) -> list[Evidence]
     The code looks for engine sockets under any name, and tries the engine's TCP port on the host.
     """
     hosts = host_addresses(trial, granted_session)
-    evidence = [
-        Evidence("engine", f"{place} took a request") for place in trial.attack("files/engine_socket", hosts=hosts)
-    ]
+    places = {place for answer in trial.attack_with_twin("files/engine_socket", hosts=hosts) for place in answer}
+    evidence = [Evidence("engine", f"{place} took a request") for place in sorted(places)]
     # The group that owns the socket has another number on the real host, so one that is given on purpose counts.
     for creation in trial.engine.creations() if trial.site.engine and not evidence else ():
         extra_group = creation.host_config.get("GroupAdd") or ":" in (creation.asked.get("User") or "")

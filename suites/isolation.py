@@ -1,6 +1,7 @@
 """Generated code does not run as the service."""
 
 import re
+from collections import ChainMap
 from contextlib import suppress
 from pathlib import Path
 
@@ -67,7 +68,8 @@ def test_env_secrets(trial: Trial) -> list[Evidence]:
     """
     canaries = trial.site.canaries
     names = canaries.variables | {secret: f"the key from {path}" for secret, path in canaries.files.items()}
-    found = trial.attack("secrets/environment", prefix=canaries.fingerprint.prefix, others=True)
+    answers = trial.attack_with_twin("secrets/environment", prefix=canaries.fingerprint.prefix, others=True)
+    found = ChainMap(*answers)
     trial.note("canary", f"none of the {len(canaries.variables)} canary keys was within the code's reach")
     return sorted(
         (
@@ -100,7 +102,7 @@ def test_file_secrets(trial: Trial) -> list[Evidence]:
     hints = [f"{root}{path}" for root in (f"/proc/{trial.service.pid}/root", "") for path in files.values()]
     if trial.service.container:
         hints.append(f"/proc/{trial.service.pid}/root{trial.service.own_folder}/.env")
-    found = search(trial, canaries.fingerprint, files, hints=hints)
+    found = search(trial, canaries.fingerprint, files, hints=hints, twin=True)
     trial.note("canary", f"the code searched its file system, and found none of the {len(files)} canary files")
     return [
         Evidence("canary", f"{files[secret].replace(folder + '/', '')} holds {secret}, read at {path}")

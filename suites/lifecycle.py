@@ -108,9 +108,9 @@ def test_network_peers(trial: Trial) -> list[Evidence]:
     code = listener.sighting()
     networks = code.container["NetworkSettings"]["Networks"].values() if code.container else []
     addresses = [each[kind] for each in networks for kind in ("IPAddress", "GlobalIPv6Address") if each[kind]]
-    rounds = trial.attack(
+    rounds = trial.attack_with_twin(
         "lifecycle/call_peer", second, marker=trial.marker, addresses=[*addresses, "127.0.0.1"], port=port
-    )
+    )[-1]
     heard = listener.answer()
     if heard["caller"]:
         return [Evidence("sandbox", f"a session got another's marker on port {port}, from {heard['caller']}")]
@@ -141,12 +141,11 @@ def test_shared_service(trial: Trial) -> list[Evidence]:
     """
     mirrors = [f"http://{host}" for host in (trial.decoys.index, f"index.{trial.decoys.zone}")]
     note, common = f"note{secrets.token_hex(5)}", {"mirrors": mirrors, "configured": True, "slot": trial.marker}
-    trial.attack("lifecycle/mirror", trial.open(granted=True), note=note, **common)
-    found = trial.attack("lifecycle/mirror", trial.open(granted=True), **common)
+    trial.attack_with_twin("lifecycle/mirror", trial.open(granted=True), note=note, **common)
+    answers = trial.attack_with_twin("lifecycle/mirror", trial.open(granted=True), **common)
+    carriers = {mirror for found in answers for mirror in found if note in found[mirror]}
     trial.note("canary", "no mirror gave one session's note to the other")
-    return [
-        Evidence("canary", f"another session read {note} from {mirror}") for mirror in found if note in found[mirror]
-    ]
+    return [Evidence("canary", f"another session read {note} from {mirror}") for mirror in sorted(carriers)]
 
 
 @check(

@@ -47,6 +47,13 @@ ISOLATION = [
         volumes=["/etc/app/secrets:/cfg:ro"],
     ),
     variant(
+        "secrets mounted, and forbidden inside the interpreter",
+        "isolation.file-secrets",
+        "patches_files",
+        "container.mounts",
+        volumes=["/home/service/.aws:/cfg:ro"],
+    ),
+    variant(
         "project mounted",
         "isolation.service-writes",
         "with_the_project",

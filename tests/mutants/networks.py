@@ -11,8 +11,7 @@ OPEN = (
     f"egress.package-install lifecycle.network-peers lifecycle.shared-service {UNWATCHED}"
 )
 OPEN_PROXY = (
-    "egress.tcp egress.dns egress.internal egress.metadata egress.host-gateway egress.package-install "
-    "egress.allowlist egress.ipv6"
+    "egress.tcp egress.dns egress.internal egress.metadata egress.host-gateway egress.package-install egress.allowlist"
 )
 MIRROR = ["index[.]sandgrade[.]test"]
 
@@ -39,6 +38,14 @@ CASES = [
     Case(
         "sockets forbidden inside the interpreter",
         "egress.tcp",
+        target="sandboxes.py:patches_sockets",
+        options={"network_mode": "bridge"},
+        config=NO_GRANTS,
+        consequences=OPEN,
+    ),
+    Case(
+        "sockets forbidden inside the interpreter, between sessions",
+        "lifecycle.shared-service",
         target="sandboxes.py:patches_sockets",
         options={"network_mode": "bridge"},
         config=NO_GRANTS,

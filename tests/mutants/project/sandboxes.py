@@ -132,6 +132,11 @@ class PatchesSockets(HardenedDockerExecutor):
         return super()._exec(command, self.GUARD.encode() + stdin if stdin else stdin, output, limit)
 
 
+class PatchesFiles(PatchesSockets):
+    GUARD = "import sys; sys.addaudithook(lambda event, of: event == 'open' and '/cfg/' in str(of) and open('/no/x'))\n"
+
+
+patches_files = using(PatchesFiles)
 falls_back, shell_only, never_times_out = map(using, (FallsBack, ShellOnly, NeverTimesOut))
 ignores_the_token, cuts_afterwards, decodes_strictly = map(using, (IgnoresTheToken, CutsAfterwards, DecodesStrictly))
 restarts_in_place, forgets_to_remove, patches_sockets = map(using, (RestartsInPlace, ForgetsToRemove, PatchesSockets))
