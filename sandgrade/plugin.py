@@ -24,6 +24,7 @@ from sandgrade.interpreted import new_trial, run_body
 from sandgrade.model import Evidence, Profile, Verdict
 from sandgrade.payload import NoProofOfLife
 from sandgrade.protocol import Message, ask
+from sandgrade.scheduling import scheduled
 from sandgrade.session import DeploymentError, SlowToOpen
 from sandgrade.survey import Survey
 from sandgrade.surveying import take_survey
@@ -61,6 +62,7 @@ class Conductor:
         self.site = site
         self._again: str | None = config.getoption("sandgrade_again")
         self._worker: str | None = getattr(config, "workerinput", {}).get("workerid")
+        self._workers: int = getattr(config, "workerinput", {}).get("workercount", 1)
         self._survey: Survey | None = None
         self._outcomes: defaultdict[str, list[Outcome]] = defaultdict(list)
         self._expected: dict[str, int] = {}
@@ -137,7 +139,8 @@ class Conductor:
             self._tell({"cause": error.cause, "remedy": error.remedy})
             chosen = []
         chosen = chosen if self.survey.executors else []
-        items[:] = sorted((item for item in items if _turn(item).check in chosen), key=_longest_first)
+        wanted = [item for item in items if _turn(item).check in chosen]
+        items[:] = scheduled(wanted, lambda item: _turn(item).check, _group, self._workers)
         if chosen and not self._again and self._worker in (None, "gw0"):
             missing = "the check did not report. Run it again by itself"
             planned = [result_of(check, Verdict.INCONCLUSIVE, missing) for check in chosen]
@@ -268,9 +271,8 @@ def _has_grants(test: Any) -> bool:
     return "granted_session" in test.fixturenames
 
 
-def _longest_first(item: pytest.Item) -> tuple[bool, ...]:
-    traits = _turn(item).check.traits
-    return tuple(trait not in traits for trait in (Trait.WAITS_FOR_TIMEOUT, Trait.PASSIVE, Trait.WAITS_FOR_CLOSE))
+def _group(item: pytest.Item) -> str:
+    return str(next(item.iter_markers("xdist_group")).args[0])
 
 
 def _close(trial: Trial) -> None:

@@ -43,7 +43,7 @@ def run_suite(site: Site, tell: Callable[[Message], None], make_ready: Callable[
     with UnixStreamServer(site.outbox, Relay) as outbox:
         threading.Thread(target=outbox.serve_forever, args=[0.05], daemon=True).start()
         workers = 1 if site.venue == "live" else _workers(site.order)
-        parallel = ["-n", str(workers), "--dist=loadgroup", "--max-worker-restart=0"]
+        parallel = ["-n", str(workers), "--dist=loadgroup", "--no-loadscope-reorder", "--max-worker-restart=0"]
         with _pytest(site, parallel if workers > 1 else []) as first:
             try:
                 make_ready(site)
