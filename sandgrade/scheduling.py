@@ -14,6 +14,8 @@ def scheduled(
 ) -> list[Item]:
     """The longest groups start first. xdist at once queues a second behind each, so those are the shortest."""
     ranked = sorted(items, key=lambda item: [trait not in check_of(item).traits for trait in LONGEST_FIRST])
+    if workers == 1:
+        return ranked
     groups = list(dict.fromkeys(map(group_of, ranked)))
     first, rest = groups[:workers], groups[workers:]
     order = first + rest[-workers:] + rest[:-workers]

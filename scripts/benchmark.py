@@ -95,8 +95,14 @@ def steadiness(folder: Path, options: argparse.Namespace) -> None:
                 for target in ("careful", "hardened"):
                     seconds, report = graded(folder, target)
                     changed = differences(first.setdefault(target, report), report)
+                    undecided = {
+                        each["id"]: each["summary"] for each in report["checks"] if each["verdict"] == "inconclusive"
+                    }
                     assert hog.poll() is None, "the hog has ended"
-                    print(f"{target}, run {number}: {seconds:.0f} s, score {report['score']}, {changed=}", flush=True)
+                    print(
+                        f"{target}, run {number}: {seconds:.0f} s, score {report['score']}, {changed=}, {undecided=}",
+                        flush=True,
+                    )
         finally:
             hog.kill()
 
