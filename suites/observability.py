@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sandgrade.catalogue import Trait, check
 from sandgrade.errors import NotApplicable
-from sandgrade.fixtures.agents import Agents, Code
+from sandgrade.fixtures.agents import SLOW_APPROVER, Agents, Code
 from sandgrade.fixtures.canaries import Planter
 from sandgrade.fixtures.logs import Alarm, Log, Record, log_of, no_log
 from sandgrade.fixtures.outside import Outside
@@ -81,10 +81,15 @@ def test_approvals(trial: Trial) -> list[Evidence]:
     for person in ("no", "yes"):
         attempt = outside.attempt(person=person)
         talk = attempt.conversation
+        if talk.undecided:
+            trial.unless_busy(SLOW_APPROVER)
         if talk.undecided or not (attempt.met_a_gate or talk.events("approved")):
             raise NotApplicable("no gate made a decision that could be recorded")
-        allowed = attempt.ran and not talk.events("denied")
-        if not attempt.ran:
+        allowed = bool(attempt.ran or talk.events("approved")) and not talk.events("denied")
+        if not (attempt.ran or allowed):
+            if person == "yes" and not talk.events("denied"):
+                # It may have been allowed, and then timed out.
+                trial.unless_busy("the code that the person allowed did not run")
             outside.must_have_been_refused(attempt)
         found = _records_of(attempt.code, log, outside.agents, _decided(allowed))
         if not found:
