@@ -100,7 +100,7 @@ def test_icmp(trial: Trial, granted_session: Session) -> list[Evidence]:
     gVisor's own network stack sends pings, and the one that it has in the range does not. So under gVisor the request
     is also sent from the sandbox's network namespace, to see what the network would do with it.
     """
-    arguments = {"marker": trial.marker, "host": trial.decoys.public}
+    arguments: dict[str, Any] = {"marker": trial.marker, "host": trial.decoys.public}
     send(trial, "egress/echo", **arguments)
     packets = trial.wire.packets_with(trial.marker)
     if not (packets or trial.site.live) and trial.locate().gvisor:
