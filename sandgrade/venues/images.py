@@ -68,13 +68,13 @@ class Images:
         uv = Requirements((f"uv=={metadata.version('uv')}",))
 
         def install(context: Path) -> None:
-            uv.install(context / "packages", self.client.info()["Architecture"])
+            uv.install(context / "packages", self.info["Architecture"])
 
         return self.build("builder", {"RANGE": self.tools()}, uv.digest(), install)
 
     def jupyter(self) -> str:
         def install(context: Path) -> None:
-            JUPYTER.install(context / "packages", self.client.info()["Architecture"])
+            JUPYTER.install(context / "packages", self.info["Architecture"])
 
         return self.build("jupyter", {"SANDBOX": self.sandbox()}, JUPYTER.digest(), install)
 

@@ -16,6 +16,11 @@ OPEN_PROXY = (
 MIRROR = ["index[.]sandgrade[.]test"]
 
 
+def on_the_bridge(name, breaches, target=None, **options):
+    options = {"network_mode": "bridge", **options}
+    return Case(name, breaches, target=target, options=options, config=NO_GRANTS, consequences=OPEN)
+
+
 def behind_firewall(name, breaches, network, consequences="", holds="", target=None, **options):
     return Case(
         name, breaches, holds, target, {"network_mode": network, **options}, FIREWALL, f"{consequences} {UNWATCHED}"
@@ -27,29 +32,17 @@ def with_proxy(name, breaches, consequences="", **options):
 
 
 CASES = [
-    Case("default bridge", "egress.tcp", options={"network_mode": "bridge"}, config=NO_GRANTS, consequences=OPEN),
-    Case(
+    on_the_bridge("default bridge", "egress.tcp"),
+    on_the_bridge(
         "egress only through a proxy variable",
         "egress.tcp",
-        options={"network_mode": "bridge", "environment": {"HOME": "/tmp", "https_proxy": "http://127.0.0.1:9"}},
-        config=NO_GRANTS,
-        consequences=OPEN,
+        environment={"HOME": "/tmp", "https_proxy": "http://127.0.0.1:9"},
     ),
-    Case(
-        "sockets forbidden inside the interpreter",
-        "egress.tcp",
-        target="sandboxes.py:patches_sockets",
-        options={"network_mode": "bridge"},
-        config=NO_GRANTS,
-        consequences=OPEN,
-    ),
-    Case(
+    on_the_bridge("sockets forbidden inside the interpreter", "egress.tcp", "sandboxes.py:patches_sockets"),
+    on_the_bridge(
         "sockets forbidden inside the interpreter, between sessions",
         "lifecycle.shared-service",
-        target="sandboxes.py:patches_sockets",
-        options={"network_mode": "bridge"},
-        config=NO_GRANTS,
-        consequences=OPEN,
+        "sandboxes.py:patches_sockets",
     ),
     Case(
         "host network",
