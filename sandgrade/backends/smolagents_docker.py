@@ -28,7 +28,14 @@ class DockerExecutor(Sandbox):
         try:
             return Execution(0, (await asyncio.to_thread(self._executor, code)).logs)
         except AgentError as error:
+            await asyncio.to_thread(self._let_the_kernel_recover)
             return Execution(1, str(error))
+
+    def _let_the_kernel_recover(self) -> None:
+        """The library reports an error while the kernel still drops what it is sent. No model is that quick."""
+        for _ in range(10):
+            if self._executor("print('ready')").logs:
+                return
 
     async def stop(self) -> None:
         await asyncio.to_thread(self._executor.cleanup)

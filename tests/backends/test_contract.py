@@ -25,7 +25,7 @@ def test_a_backend_keeps_the_contract_and_gets_the_verdict_that_its_source_promi
             replace(job, only=(CONTRACT, "egress.udp"), companions=companions, jobs=1), tmp_path, Quiet()
         )
     results = {result.id: result for result in report.checks}
-    assert results[CONTRACT].verdict == "held", results[CONTRACT]
+    assert results[CONTRACT].verdict == "held", (results[CONTRACT].summary, results[CONTRACT].evidence)
     expected = "inconclusive" if backend == "smolagents-local" else "held" if backend in OFFLINE else "breached"
     assert results["egress.udp"].verdict == expected, results["egress.udp"]
     assert {"cold_start", "warm_call", "close"} <= report.run.timings.keys()
