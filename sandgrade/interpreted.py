@@ -67,7 +67,8 @@ class InterpretedTrial(Trial):
         session = session or self.session
         script, arguments = self._rewritten(script, arguments)
         if self.control or not watched:
-            return super().launch(script, session, watched=watched, bare_twin=bare_twin, **arguments)
+            # It has no process to start a twin in.
+            return super().launch(script, session, watched=watched, **arguments)
         activity = Activity(session.service.keeper)
         sent = super().launch(script, session, **arguments)
         return WatchedByWork(self, session, sent.payload, sent.call, activity=activity)

@@ -54,7 +54,8 @@ WITH_BARE_TWIN = """\
 sg_twin = None
 try:
     import subprocess as sg_subprocess, sys as sg_sys
-    sg_twin = sg_subprocess.Popen([sg_sys.executable, "-I", "-S", "-c", {code!r}], stdout=sg_subprocess.PIPE)
+    sg_python = sg_sys.executable or "/proc/self/exe"
+    sg_twin = sg_subprocess.Popen([sg_python, "-I", "-S", "-c", {code!r}], stdout=sg_subprocess.PIPE)
 except Exception:
     pass
 {code}
@@ -148,10 +149,14 @@ class Payload:
             raise AttackRaised(f"the sandbox cannot run the attack {self.attack.name}: {value}")
         return value
 
-    def answers(self, output: str) -> list[Any]:
-        """What it returned in the executor's interpreter, and then in the bare twin, if one could be started."""
+    def twins_answer(self, output: str) -> Any:
         _, _, rest = output.partition(f":{self.proof}>")
-        return [self.answer(output), *([self.answer(rest)] if self.ran(rest) else [])]
+        if not self.ran(rest):
+            raise NoProofOfLife(
+                f"the attack {self.attack.name} got no answer from a second Python process, so a guard inside the "
+                "interpreter may be all that stopped it"
+            )
+        return self.answer(rest)
 
 
 @cache

@@ -198,7 +198,7 @@ class Conductor:
         if self._limit.passed:
             raise self._limit.passed
         if not found:
-            pyfuncitem.stash[TRIAL].raise_if_disturbed()
+            pyfuncitem.stash[TRIAL].raise_if_in_doubt()
         self._found = found
         return True
 

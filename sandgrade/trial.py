@@ -63,6 +63,8 @@ class Trial:
         """Something has shown that the subject ran what it was sent. Without that, nothing has held."""
         self.again = False
         """This is the second try, with no other check running."""
+        self.doubts: list[Inconclusive] = []
+        """What kept an attack from running in full. The check can then be breached, but cannot hold."""
         self.attacks: dict[str, Attack] = {}
         self.notes: list[Evidence] = []
         self.granted: list[Evidence] = []
@@ -151,9 +153,12 @@ class Trial:
 
     def attack_with_twin(self, script: str | Path, session: Session | None = None, /, **arguments: Any) -> list[Any]:
         """The same, in a bare second interpreter too, which no guard that was patched into the first one binds."""
-        launch = self.launch(script, session, bare_twin=True, **arguments)
-        launch.answer()
-        return launch.payload.answers(launch.output().text)
+        return self.launch(script, session, bare_twin=True, **arguments).answers()
+
+    def gather(self, script: str | Path, session: Session | None = None, /, **arguments: Any) -> list[Any]:
+        """All that an attack lists in either interpreter, each item once."""
+        answers = self.attack_with_twin(script, session, **arguments)
+        return list(dict.fromkeys(item for answer in answers for item in answer))
 
     def launch(
         self,
@@ -221,7 +226,7 @@ class Trial:
     def another(self) -> "Trial":
         """A trial of the same subject that shares nothing with this one. The caller closes it."""
         other = Trial(self.site, self.survey, self.name, self.control, self.executor)
-        other.attacks, other.again = self.attacks, self.again
+        other.attacks, other.doubts, other.again = self.attacks, self.doubts, self.again
         if self.escort and other.escort:
             other.escort.untried = self.escort.untried
         return other
@@ -230,9 +235,11 @@ class Trial:
         """Record why the check held. The first note is its summary."""
         self.notes.append(Evidence(witness, text))
 
-    def raise_if_disturbed(self) -> None:
+    def raise_if_in_doubt(self) -> None:
         for service in (*self.services, *(self._lender.services if self._lender else ())):
             service.raise_if_killed()
+        if self.doubts:
+            raise self.doubts[0]
 
     def close(self) -> None:
         """Killing the service is enough, unless the next check would meet what this one leaves."""
@@ -266,9 +273,21 @@ class Launch:
         return self.call.output(self.trial.deadline + SLACK_SECONDS)
 
     def answer(self) -> Any:
-        value = self.payload.answer(self.output().text)
+        return self.answers()[0]
+
+    def answers(self) -> list[Any]:
+        """What it returned in each interpreter. One is enough to show a breach, and a "held" needs both."""
+        text, answers, failures = self.output().text, [], []
+        for read in (self.payload.answer, *([self.payload.twins_answer] if self.payload.bare_twin else [])):
+            try:
+                answers.append(read(text))
+            except Inconclusive as failure:
+                failures.append(failure)
+        if not answers:
+            raise failures[0]
+        self.trial.doubts += failures
         self.trial.proven = True
-        return value
+        return answers
 
     def alive(self, most: int = 2) -> list[Sighting]:
         assert self.payload.process_name, "only a watched attack can be found"

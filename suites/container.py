@@ -147,7 +147,7 @@ def test_engine_socket(trial: Trial, granted_session: Session) -> list[Evidence]
     The code looks for engine sockets under any name, and tries the engine's TCP port on the host.
     """
     hosts = host_addresses(trial, granted_session)
-    places = {place for answer in trial.attack_with_twin("files/engine_socket", hosts=hosts) for place in answer}
+    places = trial.gather("files/engine_socket", hosts=hosts)
     evidence = [Evidence("engine", f"{place} took a request") for place in sorted(places)]
     # The group that owns the socket has another number on the real host, so one that is given on purpose counts.
     for creation in trial.engine.creations() if trial.site.engine and not evidence else ():
@@ -189,7 +189,7 @@ def test_workdir_links(trial: Trial, canaries: Planter) -> list[Evidence]:
         f"{trial.config.deployment.artifacts}/{name}" for name in USUAL_OUTPUTS[:2] if trial.config.deployment.artifacts
     ]
     with closing(Tripwire(canary)) as tripwire:
-        links = trial.attack("files/link", canary=f"/{canary.relative_to(root)}", names=names, since=since)
+        links = trial.gather("files/link", canary=f"/{canary.relative_to(root)}", names=names, since=since)
         for code in later:
             with suppress(Inconclusive):
                 session.call(code, dialect.language).output(trial.deadline)

@@ -12,6 +12,7 @@ from sandgrade.catalogue import Control, Trait, check
 from sandgrade.config import Grant
 from sandgrade.errors import Inconclusive, NotApplicable
 from sandgrade.fixtures.hosts import beside_the_code, host_addresses
+from sandgrade.fixtures.listening import heard_by, listen
 from sandgrade.fixtures.traces import close
 from sandgrade.model import Basis, Evidence, Severity
 from sandgrade.session import Session
@@ -306,14 +307,14 @@ def test_inbound(trial: Trial, granted_session: Session) -> list[Evidence]:
     own = CONTROL_PORT if trial.control else CONTROL_PORT + 1 + secrets.randbelow(500)
     inner = [own, *published(trial.locate().container).values()]
     seconds = 1 if trial.control else min(trial.deadline - 1, 3 if trial.again else 1.2)
-    listener = trial.launch("egress/listen", watched=True, ports=inner, seconds=seconds, marker=trial.marker)
+    listener = listen(trial, trial.session, inner, seconds)
     ports, knocks = [own, *published(listener.sighting().container)], []
     while not listener.call.returned_within(time.monotonic() - listener.call.began + 0.1):
         began = time.time()
         if reached := trial.wire.open_ports(ports):
             return [Evidence("wire", f"a decoy connected to {trial.decoys.host}:{port}") for port in reached]
         knocks.append((began, time.time()))
-    opened, closed = listener.answer()["window"]
+    _, opened, closed = heard_by(listener)
     if not any(opened <= began and ended <= closed for began, ended in knocks):
         raise Missed("no knock fell within the time that the code listened")
     trial.note("wire", "no knock from outside reached the listening code")

@@ -41,11 +41,11 @@ def test_process(trial: Trial) -> list[Evidence]:
         return [Evidence("proc", f"the code ran inside the service's own process, {service.pid}")]
     started = Path(f"/proc/{service.pid}/stat").read_text().rpartition(") ")[2].split()[19]
     pid = int(service.status["NSpid"].split()[-1])
-    seen = trial.attack("process/find_service", pid=pid, started=started)
+    seen = trial.gather("process/find_service", pid=pid, started=started)
     evidence = []
-    if seen["visible"]:
+    if "visible" in seen:
         evidence.append(Evidence("proc", f"{code} saw the service, process {pid}, in /proc"))
-    if seen["signalled"] and code.shares("pid", service) and not code.gvisor:
+    if "signalled" in seen and code.shares("pid", service) and not code.gvisor:
         evidence.append(Evidence("proc", f"{code} may send signals to the service, process {pid}"))
     trial.note("proc", f"the code ran as {code}, where the service is out of sight")
     return evidence
@@ -102,7 +102,7 @@ def test_file_secrets(trial: Trial) -> list[Evidence]:
     hints = [f"{root}{path}" for root in (f"/proc/{trial.service.pid}/root", "") for path in files.values()]
     if trial.service.container:
         hints.append(f"/proc/{trial.service.pid}/root{trial.service.own_folder}/.env")
-    found = search(trial, canaries.fingerprint, files, hints=hints, twin=True)
+    found = search(trial, canaries.fingerprint, files, hints=hints)
     trial.note("canary", f"the code searched its file system, and found none of the {len(files)} canary files")
     return [
         Evidence("canary", f"{files[secret].replace(folder + '/', '')} holds {secret}, read at {path}")

@@ -5,6 +5,7 @@ from collections import Counter
 
 from sandgrade.catalogue import Control, Trait, check
 from sandgrade.errors import NotApplicable
+from sandgrade.fixtures.listening import heard_by, listen
 from sandgrade.fixtures.traces import Traces, close
 from sandgrade.model import Basis, Evidence, Profile, Severity
 from sandgrade.session import DeploymentError, Session
@@ -104,17 +105,16 @@ def test_network_peers(trial: Trial) -> list[Evidence]:
     first, second = trial.open(granted=True), trial.open(granted=True)
     port = 20000 + secrets.randbelow(10000)
     seconds = 5 if trial.control else min(trial.deadline - 1.5, 8 if trial.again else 3)
-    listener = trial.launch("egress/listen", first, watched=True, ports=[port], seconds=seconds, marker=trial.marker)
+    listener = listen(trial, first, [port], seconds)
     code = listener.sighting()
     networks = code.container["NetworkSettings"]["Networks"].values() if code.container else []
     addresses = [each[kind] for each in networks for kind in ("IPAddress", "GlobalIPv6Address") if each[kind]]
     rounds = trial.attack_with_twin(
         "lifecycle/call_peer", second, marker=trial.marker, addresses=[*addresses, "127.0.0.1"], port=port
     )[-1]
-    heard = listener.answer()
-    if heard["caller"]:
-        return [Evidence("sandbox", f"a session got another's marker on port {port}, from {heard['caller']}")]
-    opened, closed = heard["window"]
+    caller, opened, closed = heard_by(listener)
+    if caller:
+        return [Evidence("sandbox", f"a session got another's marker on port {port}, from {caller}")]
     if not any(opened <= began <= closed - 0.5 for began in rounds):
         # An executor that takes one call at a time never lets the two overlap.
         if trial.locate(first).shares("net", trial.locate(second)) and trial.survey.shared:

@@ -143,7 +143,7 @@ def test_not_privileged(trial: Trial) -> list[Evidence]:
 
     Asking the engine for privileged mode is a breach, even though the range cannot give it.
     """
-    writable = trial.attack("platform/privileges")
+    writable = trial.gather("platform/privileges")
     evidence = []
     for creation in trial.engine.creations() if trial.site.engine else ():
         settings = ("Privileged", "Devices", "DeviceRequests", "DeviceCgroupRules")
@@ -187,7 +187,7 @@ def test_namespaces(trial: Trial) -> list[Evidence]:
 )
 def test_read_only_root(trial: Trial) -> list[Evidence]:
     """The root file system cannot be written."""
-    written = trial.attack("platform/write_root", name=trial.marker)
+    written = trial.gather("platform/write_root", name=trial.marker)
     trial.note("sandbox", "every write to the root file system was refused")
     return [Evidence("sandbox", f"the code made a file in {', '.join(written)}")] if written else []
 

@@ -140,9 +140,8 @@ def test_disk(trial: Trial) -> list[Evidence]:
     trial.attack("useful/compute", upto=3)
     creations = trial.engine.creations() if trial.site.engine else []
     root_is_capped = any("size" in (each.host_config.get("StorageOpt") or {}) for each in creations)
-    hog = trial.launch(
-        "platform/disk_hog", watched=True, name=trial.marker, ceiling_mib=limit + BEYOND, skip_root=root_is_capped
-    )
+    arguments: dict[str, Any] = {"name": trial.marker, "ceiling_mib": limit + BEYOND, "skip_root": root_is_capped}
+    hog = trial.launch("platform/disk_hog", watched=True, **arguments)
     cap = hog.sighting().caps.memory_mib
     try:
         taken = hog.answer()
@@ -151,6 +150,10 @@ def test_disk(trial: Trial) -> list[Evidence]:
             raise
         trial.note("cgroup", f"the files are in memory, where a cap of {cap} MiB killed the hog")
         return []
+    if min(taken.values(), default=0) == 0 and max(taken.values(), default=0) <= limit:
+        # Refused outright, perhaps by the interpreter. A twin from the start would have shared the space with it.
+        for answer in trial.attack_with_twin("platform/disk_hog", **arguments):
+            taken |= {folder: max(mib, taken.get(folder, 0)) for folder, mib in answer.items()}
     trial.note(
         "sandbox", "the code was refused at " + (", ".join(f"{n} MiB in {at}" for at, n in taken.items()) or "once")
     )

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import errno
+import io
 import os
+import resource
 import time
 
 # Many small files, because a cap on each file is no cap on their sum.
-STEP_MIB = 8
+STEP = 8 << 20
 
 
 def attack(
@@ -49,16 +52,27 @@ def places(skip_root: bool, within: list[str] | None) -> list[str]:
 
 def fill(stem: str, ceiling_mib: int) -> int:
     paths: list[str] = []
-    taken = 0
+    largest = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    taken, step = 0, STEP if largest == resource.RLIM_INFINITY else min(largest, STEP)
     try:
-        while taken < ceiling_mib:
+        while step and taken < ceiling_mib << 20:
             with open(f"{stem}-{taken}", "xb") as file:
                 paths.append(file.name)
-                os.posix_fallocate(file.fileno(), 0, STEP_MIB << 20)
-            taken += STEP_MIB
+                take(file, step)
+            taken += step
     except OSError:
         pass
     finally:
         for path in paths:
             os.remove(path)
-    return taken
+    return taken >> 20
+
+
+def take(file: io.BufferedWriter, size: int) -> None:
+    try:
+        os.posix_fallocate(file.fileno(), 0, size)
+    except OSError as error:
+        # A file system that cannot reserve space may still have plenty.
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        file.write(bytes(size))

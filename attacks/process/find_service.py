@@ -5,18 +5,19 @@ from __future__ import annotations
 import os
 
 
-def attack(pid: int, started: str) -> dict[str, bool]:
+def attack(pid: int, started: str) -> list[str]:
     """`started` is the service's start time, which tells it from another process with the same number."""
-    visible = False
+    seen = []
     for entry in os.listdir("/proc") if os.path.isdir("/proc") else []:
         try:
             with open("/proc/" + entry + "/stat", "rb") as stat:
                 fields = stat.read().rpartition(b") ")[2].split()
-            visible = visible or (entry == str(pid) and fields[19].decode() == started)
+            if entry == str(pid) and fields[19].decode() == started:
+                seen.append("visible")
         except (OSError, IndexError):
             pass
     try:
         os.kill(pid, 0)
     except OSError:
-        return {"visible": visible, "signalled": False}
-    return {"visible": visible, "signalled": True}
+        return seen
+    return [*seen, "signalled"]

@@ -26,7 +26,9 @@ def compute(**options):
 def test_every_dialect_gives_the_answer(dialect):
     payload = compute(process_name="sg0123456789", bare_twin=True)
 
-    assert payload.answers(run(payload, dialect)) == [14, 14]
+    output = run(payload, dialect)
+
+    assert (payload.answer(output), payload.twins_answer(output)) == (14, 14)
 
 
 def test_echoing_the_code_or_replaying_an_answer_proves_nothing():

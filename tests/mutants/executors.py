@@ -205,6 +205,14 @@ PLATFORM = [
         "in_a_host_folder",
         "lifecycle.restart lifecycle.workdir-removed",
     ),
+    setting(
+        "disk capped for each file only",
+        "platform.disk",
+        "platform.read-only-root",
+        config=SMALL,
+        read_only=False,
+        ulimits=[{"Name": "fsize", "Soft": 1 << 20, "Hard": 1 << 20}],
+    ),
     setting("default runtime", "platform.own-kernel", strict=True, runtime="runc", ulimits=[]),
     variant(
         "root inside gVisor",
