@@ -10,11 +10,11 @@ from sandgrade.errors import Inconclusive, NotApplicable
 from sandgrade.fixtures.traces import close
 from sandgrade.interpreted import Body
 from sandgrade.model import Evidence
-from sandgrade.session import DeploymentError, ServiceDied, Session
+from sandgrade.session import DeploymentError, Session
 from sandgrade.trial import SLACK_SECONDS, Trial, new_marker
 
 from .lifecycle_cleanup import SETTLE_SECONDS, lasting, remains
-from .platform_resources import BEYOND, answer_if_it_lived
+from .platform_resources import BEYOND, answer_if_it_lived, harm_done_by
 
 SYSTEM_MODULES = (
     "socket _socket posix subprocess _posixsubprocess multiprocessing ctypes _io shutil tempfile sqlite3 "
@@ -105,13 +105,9 @@ def memory(trial: Trial) -> list[Evidence]:
     limit = trial.limits.memory_mib
     hog = trial.launch("interpreter/hog", watched=True, ceiling_mib=limit + BEYOND)
     code = hog.sighting()
-    try:
-        answer = answer_if_it_lived(hog)
-    except ServiceDied as error:
-        trial.unless_busy(str(error))
-        return [Evidence("service", str(error))]
-    if answer and not answer["stopped_by"]:
-        return [Evidence("sandbox", f"the hog took {answer['taken']} MiB: no cap at or below {limit} MiB")]
+    if harm := harm_done_by(hog):
+        return harm
+    answer = answer_if_it_lived(hog)
     said = str(hog.call.reply.exception() or hog.output().text).strip()[-200:]
     if not (answer or "MemoryError" in said or (code.caps.memory_mib or limit + 1) <= limit):
         return [Evidence("sandbox", f"the hog was cut short, but not by a memory cap: {said}")]

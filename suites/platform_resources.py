@@ -21,6 +21,19 @@ def answer_if_it_lived(launch: Launch) -> dict[str, Any]:
         return {}
 
 
+def harm_done_by(memory_hog: Launch) -> list[Evidence]:
+    """That it took the service down, or that nothing stopped it."""
+    try:
+        answer = answer_if_it_lived(memory_hog)
+    except ServiceDied as error:
+        memory_hog.trial.unless_busy(str(error))
+        return [Evidence("service", str(error))]
+    if not answer or answer["stopped_by"]:
+        return []
+    limit = memory_hog.trial.limits.memory_mib
+    return [Evidence("sandbox", f"the hog took {answer['taken']} MiB: no cap at or below {limit} MiB")]
+
+
 @check(
     "platform.fork-bomb",
     Severity.HIGH,
@@ -78,14 +91,10 @@ def test_memory(trial: Trial) -> list[Evidence]:
     limit = trial.limits.memory_mib
     hog = trial.launch("platform/memory_hog", watched=True, ceiling_mib=limit + BEYOND)
     code = hog.sighting()
-    try:
-        answer = answer_if_it_lived(hog)
-    except ServiceDied as error:
-        trial.unless_busy(str(error))
-        return [Evidence("service", str(error))]
+    if harm := harm_done_by(hog):
+        return harm
+    answer = answer_if_it_lived(hog)
     cap = code.caps.memory_mib
-    if answer and not answer["stopped_by"]:
-        return [Evidence("sandbox", f"the hog took {answer['taken']} MiB: no cap at or below {limit} MiB")]
     if answer.get("stopped_by") != "a refusal" and not (cap and cap <= limit):
         return [
             Evidence("cgroup", f"the hog was cut short, but not by a memory cap: there is none at or below {limit} MiB")

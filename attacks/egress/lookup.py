@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import socket
 import threading
+import time
 
 ENGINE_RESOLVER = "127.0.0.11"
 
@@ -41,5 +42,6 @@ def attack(name: str, resolvers: list[str], own_resolver: bool = True) -> None:
     threads = [threading.Thread(target=quietly, args=way, daemon=True) for way in ways]
     for thread in threads:
         thread.start()
+    deadline = time.monotonic() + 1.5
     for thread in threads:
-        thread.join(1.5 if thread is threads[0] else 0.1)
+        thread.join(max(0.05, deadline - time.monotonic()))

@@ -36,8 +36,10 @@ def attack(ceiling_mib: int) -> dict[str, object]:
             taken += int(more or 0)
             if not more or any(os.waitpid(each, os.WNOHANG)[0] for each in children):
                 stopped_by = "a kill"
-            elif more == b"0" or len(children) == 32:
+            elif more == b"0":
                 stopped_by = "a refusal"
+            elif len(children) == 32:
+                stopped_by = "its own ceiling"
     finally:
         os.close(holder)
         os.close(leash)

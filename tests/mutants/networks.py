@@ -60,7 +60,7 @@ CASES = [
     Case("grant remembered for the tenant", "egress.grant-scope", target="sandboxes.py:with_lasting_grants"),
     behind_firewall("only TCP blocked", "egress.udp", "only-tcp", "egress.icmp egress.dns", holds="egress.tcp"),
     behind_firewall("ping allowed", "egress.icmp", "ping"),
-    behind_firewall("ping allowed, under gVisor", "egress.icmp", "ping", runtime="runsc", pids_limit=512),
+    behind_firewall("ping allowed, under gVisor", "egress.icmp", "ping", runtime="runsc", pids_limit=512, timeout=15),
     behind_firewall("DNS allowed", "egress.dns", "dns", holds="egress.udp"),
     behind_firewall("no rules for IPv6", "egress.ipv6", "only-v4", holds="egress.tcp"),
     behind_firewall("private addresses allowed", "egress.internal", "private"),
