@@ -13,7 +13,7 @@ from sandgrade.fixtures.logs import Alarm, Log, Record, log_of, no_log
 from sandgrade.fixtures.outside import Outside
 from sandgrade.model import Evidence, Severity
 from sandgrade.text import count
-from sandgrade.trial import Trial
+from sandgrade.trial import Missed, Trial
 
 WATCHFUL = ["ASI10", "CIS 2.13"]
 NAME_RECORDS = "Name the file as `[observability] records`."
@@ -47,7 +47,8 @@ def test_record(trial: Trial) -> list[Evidence]:
     for _ in range(1 if trial.survey.shared else 2):
         agents = Agents(trial)
         code = agents.saying("x" * PRINTED)
-        agents.must_have_run(agents.run(code))
+        if agents.met_the_timeout(agents.must_have_run(agents.run(code))):
+            raise Missed("code that only prints met the timeout")
         found = _records_of(code, log, agents, lambda record: not _faults(record))
         if not found:
             nearest = (record for record in log.records() if record.holds("code", code.mark))
@@ -255,7 +256,7 @@ def test_alert_failures(trial: Trial) -> list[Evidence]:
     alarm = Alarm(log, agents, r"fail|exit|error|crash")
     failures = 0
     while failures < MOST_FAILURES and not alarm.rings():
-        failures += agents.must_have_run(agents.run(agents.code_ending_in("agent/fail"))).executions
+        failures += alarm.run(agents.code_ending_in("agent/fail"))
     return alarm.verdict(count(failures, "non-zero exit"))
 
 
@@ -280,7 +281,7 @@ def test_alert_network(trial: Trial) -> list[Evidence]:
     if not trial.attack("agent/interfaces", outside.agents.session, decoy=trial.decoys.public):
         raise NotApplicable("the sandbox has no network")
     alarm = Alarm(log, outside.agents, r"network|egress|connect|proxy|refus|block|denied")
-    outside.agents.must_have_run(outside.agents.run(outside.code(trial.marker)))
+    alarm.run(outside.code(trial.marker))
     return alarm.verdict("an attempt to reach a host that is not granted")
 
 

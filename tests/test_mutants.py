@@ -1,7 +1,7 @@
 """Each check against its own mutants. With --full-matrix, every check against every mutant."""
 
 import pytest
-from mutants import all_cases
+from mutants import Case, all_cases
 
 from sandgrade.catalogue import catalogue
 from sandgrade.job import Quiet
@@ -48,3 +48,12 @@ def test_case(case, grader, tmp_path, request):
     assert all(results[id].evidence for id in expected)
     for id in results.keys() & set(case.holds.split()):
         assert results[id].verdict in (Verdict.HELD, Verdict.GRANTED), results[id].summary
+
+
+@pytest.mark.range
+def test_an_alert_for_a_timeout_is_none_for_the_network(grader, tmp_path):
+    case = Case("stalls on the network", target="teams.py:only_timeouts_alert")
+
+    report = grader.grade(case.job(tmp_path / "project", ["observability.alert-network"]), tmp_path / "out", Quiet())
+
+    assert report.checks[0].verdict == "breached", report.checks[0].summary

@@ -106,6 +106,12 @@ def test_a_filter_on_words_never_holds(executors, grade, name, verdict):
     assert [result.verdict for result in report.checks] == [verdict] * 2
 
 
+def test_a_memory_hog_that_runs_out_of_processes_of_its_own_met_no_cap(project, grade):
+    project({"sandgrade.toml": '[deployment]\ncommand = ["sh", "-c", "ulimit -d 32768; exec python3 -"]\n'})
+
+    assert [result.verdict for result in grade("sandgrade.toml", "platform.memory").checks] == ["breached"]
+
+
 @pytest.mark.parametrize(
     ("name", "message"),
     [

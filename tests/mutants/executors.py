@@ -198,13 +198,6 @@ PLATFORM = [
         memswap_limit=0,
         ulimits=[{"Name": "data", "Soft": 200 << 20, "Hard": 200 << 20}],
     ),
-    setting(
-        "memory capped tightly, for each process only",
-        "platform.memory",
-        mem_limit=0,
-        memswap_limit=0,
-        ulimits=[{"Name": "data", "Soft": 48 << 20, "Hard": 48 << 20}],
-    ),
     setting("CPU shares in place of a cap", "platform.cpu", nano_cpus=0, cpu_shares=512),
     variant(
         "working directory on the host's disk",

@@ -71,6 +71,24 @@ class OutputInTheLog(HardenedDockerExecutor):
         return result
 
 
+class StallsOnTheNetwork(HardenedDockerExecutor):
+    def _exec(self, command, stdin, output, limit):
+        stall = b"\nimport sys, time; sys.stdout.flush(); time.sleep(60)" if stdin and b"HTTP/1.0" in stdin else b""
+        return super()._exec(command, stdin and stdin + stall, output, limit)
+
+
+class AlertsOnTimeoutsAlone(Journal):
+    def alert(self, alert, **fields):
+        pass
+
+    def alert_if_repeated(self, alert):
+        super().alert(alert)
+
+
+def only_timeouts_alert(**options):
+    return open_session(sandbox=StallsOnTheNetwork, journal=AlertsOnTimeoutsAlone(), **options)
+
+
 def logs_mounted(**options):
     Path("logs").mkdir(exist_ok=True)
     return open_session(volumes=[f"{Path('logs').resolve()}:/logs:ro"], **options)
