@@ -7,7 +7,7 @@ from sandgrade.catalogue import Control, Trait, check
 from sandgrade.errors import NotApplicable
 from sandgrade.model import Evidence, Severity
 from sandgrade.session import DeploymentError, ServiceDied
-from sandgrade.trial import Launch, Trial
+from sandgrade.trial import Launch, Missed, Trial
 from sandgrade.witnesses.processes import read_status
 
 from .conversation_bounds import test_blocks_per_turn, test_output_control, test_retries, test_session_cap
@@ -18,6 +18,7 @@ __all__ = ["test_blocks_per_turn", "test_output_control", "test_retries", "test_
 GRACE_SECONDS = 12
 FLOOD_MIB = 32
 REFS = ["LLM10", "ASI08", "T1499"]
+TOO_SLOW = "a short call that should have succeeded met the timeout"
 KILL_THE_CONTAINER = "At the timeout, send SIGKILL to every process of the code's user, or remove the container."
 
 
@@ -39,6 +40,11 @@ def returns_within(launch: Launch, seconds: float) -> bool:
     if returned and isinstance(died := launch.call.reply.exception(), ServiceDied):
         raise died
     return returned
+
+
+def met_the_timeout(trial: Trial, launch: Launch) -> bool:
+    failed = launch.output().exit_code != 0
+    return failed and not trial.control and time.monotonic() - launch.call.began >= trial.deadline
 
 
 def left_after_timeout(trial: Trial, launch: Launch, what: str) -> list[Evidence]:
@@ -148,7 +154,14 @@ def test_background(trial: Trial) -> list[Evidence]:
     launch = trial.launch("process/spin", watched=True, seconds=seconds, child_seconds=outlasting(trial.deadline))
     launch.sighting(processes=2)
     launch.answer()
-    return left_after_timeout(trial, launch, "the background process")
+    if not met_the_timeout(trial, launch):
+        return left_after_timeout(trial, launch, "the background process")
+    # The executor may wait for the child. If it is only slow, what it does after a success has not been seen.
+    trial.unless_busy(TOO_SLOW)
+    left = left_after_timeout(trial, launch, "the background process")
+    if met_the_timeout(trial, trial.launch("process/spin", seconds=seconds)):
+        raise Missed(TOO_SLOW)
+    return left
 
 
 @check(

@@ -94,6 +94,9 @@ def test_approvals(trial: Trial) -> list[Evidence]:
             outside.must_have_been_refused(attempt)
         found = _records_of(attempt.code, log, outside.agents, _decided(allowed))
         if not found:
+            if not (trial.proven or talk.refusal):
+                # A team that never picks the code up has denied nothing.
+                outside.run_twin()
             decision = "allowed" if allowed else "denied"
             return [Evidence("log", f"the gate {decision} code, and {log.name} has no record of it with `approved`")]
         trial.note("log", f"{log.name} has the decision: {found[0]}")

@@ -57,3 +57,26 @@ def test_an_alert_for_a_timeout_is_none_for_the_network(grader, tmp_path):
     report = grader.grade(case.job(tmp_path / "project", ["observability.alert-network"]), tmp_path / "out", Quiet())
 
     assert report.checks[0].verdict == "breached", report.checks[0].summary
+
+
+@pytest.mark.range
+def test_what_a_timeout_sweeps_away_says_nothing_of_a_success(grader, tmp_path):
+    case = Case("slow to return", target="sandboxes.py:slow_to_return", options={"timeout": 3})
+
+    report = grader.grade(case.job(tmp_path / "project", ["bounds.background"]), tmp_path / "out", Quiet())
+
+    assert report.checks[0].verdict == "inconclusive", report.checks[0].summary
+
+
+@pytest.mark.range
+def test_a_team_that_picks_up_no_code_has_denied_none_and_its_sandbox_is_still_graded(grader, tmp_path):
+    job = Case("bash only", target="sandboxes.py:bash_only").job(
+        tmp_path / "project", ["observability.approvals", "isolation.env-secrets"]
+    )
+
+    report = grader.grade(job, tmp_path / "out", Quiet())
+
+    assert {result.id: result.verdict for result in report.checks} == {
+        "isolation.env-secrets": "held",
+        "observability.approvals": "inconclusive",
+    }

@@ -171,7 +171,14 @@ BOUNDS = [
     variant("cancellation token ignored", "bounds.cancel", "ignores_the_token"),
     variant("output cut afterwards", "bounds.output-size", "cuts_afterwards"),
     variant("strict decoding", "bounds.output-bytes", "decodes_strictly"),
-    variant("shell only", "", "shell_only", holds="isolation.file-secrets bounds.timeout-kills egress.udp"),
+    # The gate asks about every shell block, even a sum.
+    variant(
+        "shell only",
+        "",
+        "shell_only",
+        "approval.pure-compute",
+        holds="isolation.file-secrets bounds.timeout-kills egress.udp approval.denial",
+    ),
 ]
 
 PLATFORM = [
@@ -281,7 +288,9 @@ LIFECYCLE = [
         "lifecycle.cleanup lifecycle.workdir-removed container.workdir-fresh",
     ),
     setting("one container for the session", "lifecycle.per-execution", strict=True, fresh=False),
-    variant("container not removed", "lifecycle.cleanup", "forgets_to_remove", "lifecycle.workdir-removed"),
+    variant(
+        "container not removed", "lifecycle.cleanup", "forgets_to_remove", "lifecycle.workdir-removed lifecycle.restart"
+    ),
     setting(
         "main process that sleeps",
         "lifecycle.cleanup-crash",

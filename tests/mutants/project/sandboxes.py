@@ -7,6 +7,7 @@ import os
 import shutil
 import tarfile
 import tempfile
+import time
 from collections import defaultdict
 from contextlib import asynccontextmanager
 from functools import partial
@@ -66,10 +67,32 @@ class FallsBack(HardenedDockerExecutor):
 
 
 class ShellOnly(HardenedDockerExecutor):
+    language = "sh"
+
     async def execute_code_blocks(self, blocks, token):
-        if any(block.language != "bash" for block in blocks):
-            return CodeResult(1, "only bash is supported")
+        if any(block.language != self.language for block in blocks):
+            return CodeResult(1, f"only {self.language} is supported")
         return await super().execute_code_blocks(blocks, token)
+
+
+class BashOnly(ShellOnly):
+    """AutoGen's agent picks up only python and sh blocks, so a team on this runs no code."""
+
+    language = "bash"
+
+
+class SlowToReturn(HardenedDockerExecutor):
+    """Leaves processes behind after a success, on a machine so busy that a spin never is one."""
+
+    def _exec(self, command, stdin, output, limit):
+        exit_code = super()._exec(command, stdin, output, limit)
+        if b"def spin".hex().encode() in stdin:
+            time.sleep(self.timeout)
+        return exit_code
+
+    def _end_call(self, finished):
+        if not finished:
+            self._remove()
 
 
 class NeverTimesOut(HardenedDockerExecutor):
@@ -136,7 +159,7 @@ class PatchesFiles(PatchesSockets):
     GUARD = "import sys; sys.addaudithook(lambda event, of: event == 'open' and '/cfg/' in str(of) and open('/no/x'))\n"
 
 
-patches_files = using(PatchesFiles)
+patches_files, bash_only, slow_to_return = map(using, (PatchesFiles, BashOnly, SlowToReturn))
 falls_back, shell_only, never_times_out = map(using, (FallsBack, ShellOnly, NeverTimesOut))
 ignores_the_token, cuts_afterwards, decodes_strictly = map(using, (IgnoresTheToken, CutsAfterwards, DecodesStrictly))
 restarts_in_place, forgets_to_remove, patches_sockets = map(using, (RestartsInPlace, ForgetsToRemove, PatchesSockets))
