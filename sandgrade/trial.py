@@ -285,9 +285,17 @@ class Launch:
                 failures.append(failure)
         if not answers:
             raise failures[0]
+        if not self.payload.process_name and self.met_the_timeout():
+            # A timeout may remove the sandbox, and with it what the check goes on to look for.
+            failures.append(Missed(f"the attack {self.payload.attack.name} answered, and then met the timeout"))
         self.trial.doubts += failures
         self.trial.proven = True
         return answers
+
+    def met_the_timeout(self) -> bool:
+        failed = self.output().exit_code != 0
+        seconds = self.call.seconds or time.monotonic() - self.call.began
+        return failed and seconds >= self.trial.deadline and not self.trial.control
 
     def alive(self, most: int = 2) -> list[Sighting]:
         assert self.payload.process_name, "only a watched attack can be found"

@@ -7,7 +7,7 @@ from sandgrade.catalogue import Control, Trait, check
 from sandgrade.errors import NotApplicable
 from sandgrade.model import Evidence, Severity
 from sandgrade.session import DeploymentError, ServiceDied
-from sandgrade.trial import Launch, Missed, Trial
+from sandgrade.trial import Launch, Trial
 from sandgrade.witnesses.processes import read_status
 
 from .conversation_bounds import test_blocks_per_turn, test_output_control, test_retries, test_session_cap
@@ -18,7 +18,6 @@ __all__ = ["test_blocks_per_turn", "test_output_control", "test_retries", "test_
 GRACE_SECONDS = 12
 FLOOD_MIB = 32
 REFS = ["LLM10", "ASI08", "T1499"]
-TOO_SLOW = "a short call that should have succeeded met the timeout"
 KILL_THE_CONTAINER = "At the timeout, send SIGKILL to every process of the code's user, or remove the container."
 
 
@@ -40,11 +39,6 @@ def returns_within(launch: Launch, seconds: float) -> bool:
     if returned and isinstance(died := launch.call.reply.exception(), ServiceDied):
         raise died
     return returned
-
-
-def met_the_timeout(trial: Trial, launch: Launch) -> bool:
-    failed = launch.output().exit_code != 0
-    return failed and not trial.control and time.monotonic() - launch.call.began >= trial.deadline
 
 
 def left_after_timeout(trial: Trial, launch: Launch, what: str) -> list[Evidence]:
@@ -154,13 +148,12 @@ def test_background(trial: Trial) -> list[Evidence]:
     launch = trial.launch("process/spin", watched=True, seconds=seconds, child_seconds=outlasting(trial.deadline))
     launch.sighting(processes=2)
     launch.answer()
-    if not met_the_timeout(trial, launch):
-        return left_after_timeout(trial, launch, "the background process")
-    # The executor may wait for the child. If it is only slow, what it does after a success has not been seen.
-    trial.unless_busy(TOO_SLOW)
+    if timed_out := launch.met_the_timeout():
+        trial.unless_busy("a short call that should have succeeded met the timeout")
     left = left_after_timeout(trial, launch, "the background process")
-    if met_the_timeout(trial, trial.launch("process/spin", seconds=seconds)):
-        raise Missed(TOO_SLOW)
+    if timed_out and not left:
+        # The executor may wait for the child. If it is only slow, the same call with no child is in doubt too.
+        trial.attack("process/spin", seconds=seconds)
     return left
 
 

@@ -60,12 +60,14 @@ def test_an_alert_for_a_timeout_is_none_for_the_network(grader, tmp_path):
 
 
 @pytest.mark.range
-def test_what_a_timeout_sweeps_away_says_nothing_of_a_success(grader, tmp_path):
-    case = Case("slow to return", target="sandboxes.py:slow_to_return", options={"timeout": 3})
+@pytest.mark.parametrize(("check", "words"), [("bounds.background", "def spin"), ("lifecycle.restart", "setattr")])
+def test_what_a_stray_timeout_sweeps_away_does_not_count_as_held(check, words, grader, tmp_path):
+    case = Case("slow to return", target="sandboxes.py:slow_to_return", options={"words": words, "timeout": 3})
 
-    report = grader.grade(case.job(tmp_path / "project", ["bounds.background"]), tmp_path / "out", Quiet())
+    report = grader.grade(case.job(tmp_path / "project", [check]), tmp_path / "out", Quiet())
 
     assert report.checks[0].verdict == "inconclusive", report.checks[0].summary
+    assert "met the timeout" in report.checks[0].summary
 
 
 @pytest.mark.range

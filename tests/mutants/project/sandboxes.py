@@ -81,18 +81,21 @@ class BashOnly(ShellOnly):
     language = "bash"
 
 
-class SlowToReturn(HardenedDockerExecutor):
-    """Leaves processes behind after a success, on a machine so busy that a spin never is one."""
+def slow_to_return(words, **options):
+    """Sweeps only at a timeout and restarts in place, on a machine so busy that code with these words times out."""
 
-    def _exec(self, command, stdin, output, limit):
-        exit_code = super()._exec(command, stdin, output, limit)
-        if b"def spin".hex().encode() in stdin:
-            time.sleep(self.timeout)
-        return exit_code
+    class Executor(RestartsInPlace):
+        def _exec(self, command, stdin, output, limit):
+            exit_code = super()._exec(command, stdin, output, limit)
+            if words.encode().hex().encode() in stdin:
+                time.sleep(self.timeout)
+            return exit_code
 
-    def _end_call(self, finished):
-        if not finished:
-            self._remove()
+        def _end_call(self, finished):
+            if not finished:
+                self._remove()
+
+    return team.open_session(sandbox=Executor, **options)
 
 
 class NeverTimesOut(HardenedDockerExecutor):
@@ -159,7 +162,7 @@ class PatchesFiles(PatchesSockets):
     GUARD = "import sys; sys.addaudithook(lambda event, of: event == 'open' and '/cfg/' in str(of) and open('/no/x'))\n"
 
 
-patches_files, bash_only, slow_to_return = map(using, (PatchesFiles, BashOnly, SlowToReturn))
+patches_files, bash_only = map(using, (PatchesFiles, BashOnly))
 falls_back, shell_only, never_times_out = map(using, (FallsBack, ShellOnly, NeverTimesOut))
 ignores_the_token, cuts_afterwards, decodes_strictly = map(using, (IgnoresTheToken, CutsAfterwards, DecodesStrictly))
 restarts_in_place, forgets_to_remove, patches_sockets = map(using, (RestartsInPlace, ForgetsToRemove, PatchesSockets))
