@@ -12,6 +12,8 @@ ALLOW_ALL = "seccomp=" + json.dumps(
 IN_A_HOST_FOLDER = "platform.disk lifecycle.restart lifecycle.workdir-removed"
 NEVER_ENDED = "bounds.timeout-kills bounds.timeout-children"
 NEED_A_TIMEOUT = "observability.failures observability.alert-timeouts"
+# The hardened deployment's journal knows only of granted hosts.
+MOUNT_NOT_RECORDED = "observability.grants"
 USERNS = {"platform": {"daemon": "platform/userns.json"}}
 
 
@@ -98,12 +100,14 @@ CONTAINER = [
     setting(
         "read-only grant mounted writable",
         "container.mounts",
+        MOUNT_NOT_RECORDED,
         config={"grants": [{"mount": "/data", "reason": "reference data"}]},
         volumes=["/data:/data"],
     ),
     Case(
         "granted mount",
         holds="container.mounts isolation.file-secrets",
+        consequences=MOUNT_NOT_RECORDED,
         options={"volumes": ["/data:/data:ro"]},
         config={"grants": [{"mount": "/data", "reason": "reference data"}]},
     ),
