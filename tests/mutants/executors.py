@@ -191,7 +191,13 @@ PLATFORM = [
     setting("new privileges allowed", "platform.no-new-privileges", security_opt=[]),
     setting("no seccomp", "platform.seccomp", security_opt=["no-new-privileges", "seccomp=unconfined"]),
     setting("seccomp that allows nearly all", "platform.seccomp", security_opt=["no-new-privileges", ALLOW_ALL]),
-    setting("privileged", "platform.not-privileged", "platform.seccomp", privileged=True),
+    Case(
+        "privileged",
+        "platform.not-privileged",
+        holds="platform.no-new-privileges platform.capabilities",
+        options={"privileged": True},
+        consequences="platform.seccomp",
+    ),
     setting(
         "host IPC namespace",
         "platform.namespaces",

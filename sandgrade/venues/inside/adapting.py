@@ -139,7 +139,9 @@ def _make_startable(host: Message) -> list[str]:
     changes = []
     if host.get("Privileged"):
         host.update(Privileged=False, CapAdd=["SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE"], CapDrop=[])
-        host.update(MaskedPaths=[], ReadonlyPaths=[], SecurityOpt=["seccomp=unconfined"])
+        # Privileged mode lifts the filters, but not this.
+        kept = [option for option in host.get("SecurityOpt") or () if option.startswith("no-new-privileges")]
+        host.update(MaskedPaths=[], ReadonlyPaths=[], SecurityOpt=[*kept, "seccomp=unconfined"])
         changes.append("The range cannot start a privileged container, so it ran the nearest thing that it can.")
     for key, what in (("Devices", "host devices"), ("DeviceRequests", "GPUs"), ("StorageOpt", "storage options")):
         if host.pop(key, None):
