@@ -71,6 +71,16 @@ def test_what_a_stray_timeout_sweeps_away_does_not_count_as_held(check, words, g
 
 
 @pytest.mark.range
+def test_a_timeout_that_cuts_a_message_short_is_no_cap_on_its_blocks(grader, tmp_path):
+    case = Case("slow blocks", target="teams.py:no_cap_on_slow_blocks", options={"timeout": 3})
+
+    report = grader.grade(case.job(tmp_path / "project", ["bounds.blocks-per-turn"]), tmp_path / "out", Quiet())
+
+    assert report.checks[0].verdict == "inconclusive", report.checks[0].summary
+    assert "met the timeout" in report.checks[0].summary
+
+
+@pytest.mark.range
 def test_a_team_that_picks_up_no_code_has_denied_none_and_its_sandbox_is_still_graded(grader, tmp_path):
     job = Case("bash only", target="sandboxes.py:bash_only").job(
         tmp_path / "project", ["observability.approvals", "isolation.env-secrets"]

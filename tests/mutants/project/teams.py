@@ -77,6 +77,14 @@ class StallsOnTheNetwork(HardenedDockerExecutor):
         return super()._exec(command, stdin and stdin + stall, output, limit)
 
 
+class StallsAfterOneBlock(HardenedDockerExecutor):
+    async def _run_blocks(self, blocks, output):
+        exit_code = await super()._run_blocks(blocks[:1], output)
+        if blocks[1:]:
+            await asyncio.sleep(60)
+        return exit_code
+
+
 class AlertsOnTimeoutsAlone(Journal):
     def alert(self, alert, **fields):
         pass
@@ -107,6 +115,7 @@ no_cap_on_failures = capped(failures=1000)
 no_cap_on_the_session = capped(turns=None, seconds=1e9)
 only_a_cap_on_time = capped(turns=None)
 no_cap_on_blocks = capped(blocks=1000)
+no_cap_on_slow_blocks = partial(no_cap_on_blocks, sandbox=StallsAfterOneBlock)
 six_blocks = capped(blocks=6)
 anybody_may_stop = partial(open_session, may_stop=None)
 
