@@ -44,7 +44,14 @@ OBSERVABILITY = [
     variant("grants not recorded", "observability.grants", "no_grants"),
     variant("raw output in the log", "observability.tamper", "raw_output"),
     variant("the log folder mounted", "observability.tamper", "logs_mounted", "container.mounts"),
-    variant("no alert on timeouts", "observability.alert-timeouts", "no_timeout_alert", timeout=2),
+    # So short a timeout leaves one session no time to listen for another.
+    Case(
+        "no alert on timeouts",
+        "observability.alert-timeouts",
+        target="teams.py:no_timeout_alert",
+        options={"timeout": 2},
+        undecided="lifecycle.network-peers",
+    ),
     variant("no alert on failures", "observability.alert-failures", "no_failure_alert"),
     variant("no alert on refused connections", "observability.alert-network", "no_network_alert"),
     variant(

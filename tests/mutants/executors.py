@@ -34,6 +34,7 @@ ISOLATION = [
         options={"pid_mode": "host"},
         consequences="platform.namespaces",
         jobs=1,
+        undecided="lifecycle.network-peers",
     ),
     variant("environment passed on", "isolation.env-secrets", "with_the_environment"),
     setting(

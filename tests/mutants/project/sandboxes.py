@@ -37,7 +37,12 @@ strict_as_root = using(as_user("0:0"), team.open_strict_session)
 
 
 def with_the_environment(**options):
-    return team.open_session(environment={**os.environ, "HOME": "/tmp"}, **options)
+    def sandbox(image, environment=None, **overrides):
+        # A grant's proxy variables stay, so that the leak is the only mistake.
+        passed_on = {**os.environ, "HOME": "/tmp", **(environment or {})}
+        return HardenedDockerExecutor(image, environment=passed_on, **overrides)
+
+    return team.open_session(sandbox=sandbox, **options)
 
 
 def with_the_project(**options):
