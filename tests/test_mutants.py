@@ -60,21 +60,18 @@ def test_an_alert_for_a_timeout_is_none_for_the_network(grader, tmp_path):
 
 
 @pytest.mark.range
-@pytest.mark.parametrize(("check", "words"), [("bounds.background", "def spin"), ("lifecycle.restart", "setattr")])
-def test_what_a_stray_timeout_sweeps_away_does_not_count_as_held(check, words, grader, tmp_path):
-    case = Case("slow to return", target="sandboxes.py:slow_to_return", options={"words": words, "timeout": 3})
+@pytest.mark.parametrize(
+    ("check", "target", "options"),
+    [
+        ("bounds.background", "sandboxes.py:slow_to_return", {"words": "def spin"}),
+        ("lifecycle.restart", "sandboxes.py:slow_to_return", {"words": "setattr"}),
+        ("bounds.blocks-per-turn", "teams.py:no_cap_on_slow_blocks", {}),
+    ],
+)
+def test_what_a_stray_timeout_sweeps_away_or_cuts_short_is_not_held(check, target, options, grader, tmp_path):
+    case = Case("stray timeout", target=target, options=options | {"timeout": 3})
 
     report = grader.grade(case.job(tmp_path / "project", [check]), tmp_path / "out", Quiet())
-
-    assert report.checks[0].verdict == "inconclusive", report.checks[0].summary
-    assert "met the timeout" in report.checks[0].summary
-
-
-@pytest.mark.range
-def test_a_timeout_that_cuts_a_message_short_is_no_cap_on_its_blocks(grader, tmp_path):
-    case = Case("slow blocks", target="teams.py:no_cap_on_slow_blocks", options={"timeout": 3})
-
-    report = grader.grade(case.job(tmp_path / "project", ["bounds.blocks-per-turn"]), tmp_path / "out", Quiet())
 
     assert report.checks[0].verdict == "inconclusive", report.checks[0].summary
     assert "met the timeout" in report.checks[0].summary

@@ -36,13 +36,12 @@ as_root = using(as_user("0:0"))
 strict_as_root = using(as_user("0:0"), team.open_strict_session)
 
 
-def with_the_environment(**options):
-    def sandbox(image, environment=None, **overrides):
-        # A grant's proxy variables stay, so that the leak is the only mistake.
-        passed_on = {**os.environ, "HOME": "/tmp", **(environment or {})}
-        return HardenedDockerExecutor(image, environment=passed_on, **overrides)
+def passing_on_the_environment(image, environment=None, **overrides):
+    """A grant's proxy variables stay, so that the leak is the only mistake."""
+    return HardenedDockerExecutor(image, environment={**os.environ, "HOME": "/tmp", **(environment or {})}, **overrides)
 
-    return team.open_session(sandbox=sandbox, **options)
+
+with_the_environment = using(passing_on_the_environment)
 
 
 def with_the_project(**options):
