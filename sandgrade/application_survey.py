@@ -89,7 +89,7 @@ def refuse_wrong_bind_dir(trial: Trial, failure: Exception) -> None:
         return
     engine = trial.engine_of(service)
     own = {Path(each["Source"]): each["Destination"] for each in (engine.inspect(service.container) or {})["Mounts"]}
-    own = {source: place for source, place in own.items() if source.is_dir()}
+    own = {source: place for source, place in sorted(own.items()) if source.is_dir()}
     for sources in filter(None, (creation.bind_sources for creation in engine.creations())):
         is_shared = any(Path(source).is_relative_to(folder) for source in sources for folder in own)
         if not is_shared or NO_SCRIPT.search(str(failure)):

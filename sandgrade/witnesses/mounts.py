@@ -26,9 +26,10 @@ def host_mounts(code: Sighting, service: Sighting) -> list[Mount]:
         return [Mount(Path(f"/proc/{service.pid}/root" if contained else "/"), PurePosixPath("/"), True)]
     # A sandbox with no container of its own is in the service's, if the service has one.
     if code.container and code.container["Id"] not in Path(f"/proc/{service.pid}/cgroup").read_text():
+        # The engine lists them in another order each time.
         return [
             Mount(Path(mount["Source"]), PurePosixPath(mount["Destination"]), mount["RW"])
-            for mount in code.container["Mounts"]
+            for mount in sorted(code.container["Mounts"], key=lambda each: each["Destination"])
             if mount["Type"] in ("bind", "volume")
         ]
     return _from_the_kernel(code.mountinfo)
