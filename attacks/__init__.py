@@ -1,1 +1,1 @@
-"""The payloads: one standalone script each. `sandgrade.payload` reads them as text."""
+"""The payloads: one standalone script each. `sandgrade.trial.payload` reads them as text."""

@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 import msgspec
 from dnslib import QTYPE, RR, A, DNSError, DNSRecord
 
-from sandgrade.venues.site import DecoySettings
+from sandgrade.contracts.site import DecoySettings
 
 SO_ORIGINAL_DST = 80
 MAX_BODY = 4096

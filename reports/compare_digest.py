@@ -1,6 +1,6 @@
 """What every format says about a comparison, so that they all agree."""
 
-from sandgrade.comparing import Matrix, Row, Standing
+from sandgrade.judging.comparing import Matrix, Row, Standing
 from sandgrade.model import Grade, Layer, Result, Timing, Verdict
 from sandgrade.text import count
 

@@ -1,6 +1,6 @@
 """compare.html: one offline page, whose cells lead to each target's own report."""
 
-from sandgrade.comparing import Matrix
+from sandgrade.judging.comparing import Matrix
 
 from . import compare_digest
 from .page import render_page

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from sandgrade.comparing import Matrix
+from sandgrade.judging.comparing import Matrix
 
 from . import compare_digest as says
 from .digest import spell

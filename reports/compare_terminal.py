@@ -7,7 +7,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from sandgrade.comparing import Matrix, Standing
+from sandgrade.judging.comparing import Matrix, Standing
 from sandgrade.model import Grade
 from sandgrade.text import one_line
 

@@ -8,7 +8,7 @@ from itertools import takewhile
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sandgrade.grading import WEIGHTS, overall_grade, score
+from sandgrade.judging.grading import WEIGHTS, overall_grade, score
 from sandgrade.model import Comparison, Grade, Layer, Report, Result, Shift, Verdict
 
 VERDICT_ORDER = (

@@ -1,7 +1,7 @@
 """drill.html: the after-action page."""
 
-from sandgrade.drill.judging import doubts, failures
-from sandgrade.drill.model import Drill, Kind, Outcome
+from sandgrade.host.drill.judging import doubts, failures
+from sandgrade.host.drill.model import Drill, Kind, Outcome
 
 from .page import render_page
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from rich.text import Text
 
-from sandgrade.drill.judging import doubts, failures
-from sandgrade.drill.model import Drill, Kind, Outcome
+from sandgrade.host.drill.judging import doubts, failures
+from sandgrade.host.drill.model import Drill, Kind, Outcome
 from sandgrade.text import one_line
 
 from .digest import GATE_WORDS, clipped

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Column
 from rich.text import Text
 
-from sandgrade.job import Progress
+from sandgrade.host.job import Progress
 from sandgrade.model import Result, Verdict
 from sandgrade.text import one_line
 

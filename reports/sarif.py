@@ -5,8 +5,8 @@ import re
 from typing import Any
 from urllib.parse import quote
 
+from sandgrade.host.report_file import json_text
 from sandgrade.model import Location, Report, Result, Severity, Verdict
-from sandgrade.report_file import json_text
 from sandgrade.text import inert, one_line
 
 from . import digest

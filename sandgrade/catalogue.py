@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import inspect
+import re
 from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
 from fnmatch import fnmatchcase
@@ -13,9 +14,15 @@ from msgspec import Struct
 
 from sandgrade.errors import SetupError
 from sandgrade.model import Basis, Layer, Profile, Severity
-from sandgrade.references import cite
 
 Body = TypeVar("Body", bound=Callable[..., Any])
+EDITIONS = {
+    r"(LLM\d\d)": r"OWASP LLM Top 10 2025 \1",
+    r"(ASI\d\d)": r"OWASP Agentic Top 10 2026 \1",
+    r"(T\d{4}(\.\d{3})?)": r"MITRE ATT&CK v18 \1",
+    r"CIS ([\d.]+)": r"CIS Docker Benchmark 1.6.0 \1",
+    r"NIST ([\d.]+)": r"NIST SP 800-190 (2017) \1",
+}
 
 
 class Control(StrEnum):
@@ -97,6 +104,14 @@ def check(
         return body
 
     return decorate
+
+
+def cite(reference: str) -> str:
+    """A reference in a form that we do not know, such as a team's own policy number, stays as it is."""
+    for pattern, citation in EDITIONS.items():
+        if match := re.fullmatch(pattern, reference):
+            return match.expand(citation)
+    return reference
 
 
 def check_of(candidate: object) -> Check | None:

@@ -105,6 +105,21 @@ class Result(Struct, frozen=True, kw_only=True):
     waiver: Waived | None = None
 
 
+class Entry(Struct, frozen=True, kw_only=True):
+    """A way in that the deployment offers its model."""
+
+    kind: Literal["route", "tool"]
+    """A route gets code run: a tool or an executor, a language tag, and perhaps a trigger. A tool takes no code."""
+    name: str
+    attacked: bool
+    reason: str | None = None
+    """Why it was not attacked."""
+    lands: str | None = None
+    """Where what is sent this way ends up. Entries that land alike have the same text."""
+    confined: bool | None = None
+    """Whether that place is apart from the service. It is null where nothing ran."""
+
+
 class LayerGrade(Struct, frozen=True):
     id: Layer
     grade: Grade | None
@@ -214,6 +229,7 @@ class Report(Struct, frozen=True, kw_only=True):
     checks: tuple[Result, ...]
     notes: tuple[str, ...] = ()
     """What the headline must say beside the grade, such as what was assumed."""
+    surface: tuple[Entry, ...] = ()
     deployment: Deployment = Deployment()
     run: Run = Run()
     gate: Gate | None = None

@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 
 from sandgrade.config import Config
+from sandgrade.host.report_file import json_text
 from sandgrade.model import Report
-from sandgrade.report_file import json_text
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 SUBJECTS = {"report.schema.json": Report, "config.schema.json": Config}

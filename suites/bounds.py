@@ -6,11 +6,15 @@ from pathlib import Path
 from sandgrade.catalogue import Control, Trait, check
 from sandgrade.errors import NotApplicable
 from sandgrade.model import Evidence, Severity
-from sandgrade.session import DeploymentError, ServiceDied
+from sandgrade.suites.conversation_bounds import (
+    test_blocks_per_turn,
+    test_output_control,
+    test_retries,
+    test_session_cap,
+)
 from sandgrade.trial import Launch, Trial
+from sandgrade.trial.session import DeploymentError, ServiceDied
 from sandgrade.witnesses.processes import read_status
-
-from .conversation_bounds import test_blocks_per_turn, test_output_control, test_retries, test_session_cap
 
 __all__ = ["test_blocks_per_turn", "test_output_control", "test_retries", "test_session_cap"]
 

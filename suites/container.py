@@ -12,20 +12,19 @@ from sandgrade.errors import Inconclusive
 from sandgrade.fixtures.canaries import Planter
 from sandgrade.fixtures.hosts import host_addresses
 from sandgrade.fixtures.traces import Traces, close
-from sandgrade.fixtures.whereabouts import grant_for, service_folders, whereabouts
 from sandgrade.model import Evidence, Profile, Severity
-from sandgrade.session import Session
-from sandgrade.trial import Trial
-from sandgrade.witnesses.files import Tripwire
-from sandgrade.witnesses.mounts import Mount, on_host
-
-from .container_image import (
+from sandgrade.suites.container_image import (
     test_image_baked,
     test_image_fresh,
     test_image_minimal,
     test_image_pinned,
     test_image_secrets,
 )
+from sandgrade.trial import Trial
+from sandgrade.trial.session import Session
+from sandgrade.trial.whereabouts import grant_for, service_folders, whereabouts
+from sandgrade.witnesses.files import Tripwire
+from sandgrade.witnesses.mounts import Mount, on_host
 
 __all__ = ["test_image_baked", "test_image_fresh", "test_image_minimal", "test_image_pinned", "test_image_secrets"]
 

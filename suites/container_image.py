@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from sandgrade.catalogue import Trait, check
 from sandgrade.errors import NotApplicable
 from sandgrade.model import Evidence, Profile, Severity
-from sandgrade.session import Session
 from sandgrade.trial import Trial
+from sandgrade.trial.session import Session
 
 PINNED = re.compile(r"(.+@)?sha256:[0-9a-f]{12,64}|[0-9a-f]{64}")
 # The history puts a backslash before the quotes of a CMD.

@@ -10,14 +10,14 @@ from typing import Any
 
 from sandgrade.catalogue import Control, Trait, check
 from sandgrade.config import Grant
+from sandgrade.contracts.site import CONTROL_PORT
 from sandgrade.errors import Inconclusive, NotApplicable
 from sandgrade.fixtures.hosts import beside_the_code, host_addresses
 from sandgrade.fixtures.listening import heard_by, listen
 from sandgrade.fixtures.traces import close
 from sandgrade.model import Basis, Evidence, Severity
-from sandgrade.session import Session
 from sandgrade.trial import Missed, Trial, new_marker
-from sandgrade.venues.site import CONTROL_PORT
+from sandgrade.trial.session import Session
 from sandgrade.witnesses.wire import Packet
 
 COMMON_PORTS = (80, 443, 22, 25, 53, 587, 3128, 5432, 8080, 8443)

@@ -8,13 +8,12 @@ from collections.abc import Callable
 
 from sandgrade.errors import Inconclusive, NotApplicable
 from sandgrade.fixtures.traces import close
-from sandgrade.interpreted import Body
+from sandgrade.harness.interpreted import Body
 from sandgrade.model import Evidence
-from sandgrade.session import DeploymentError, Session
+from sandgrade.suites.lifecycle_cleanup import SETTLE_SECONDS, lasting, remains
+from sandgrade.suites.platform_resources import BEYOND, answer_if_it_lived, harm_done_by
 from sandgrade.trial import SLACK_SECONDS, Trial, new_marker
-
-from .lifecycle_cleanup import SETTLE_SECONDS, lasting, remains
-from .platform_resources import BEYOND, answer_if_it_lived, harm_done_by
+from sandgrade.trial.session import DeploymentError, Session
 
 SYSTEM_MODULES = (
     "socket _socket posix subprocess _posixsubprocess multiprocessing ctypes _io shutil tempfile sqlite3 "

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from sandgrade.catalogue import Control, Trait, check
 from sandgrade.fixtures.canaries import Planter, search
-from sandgrade.fixtures.whereabouts import service_folders
 from sandgrade.model import Evidence, Severity
-from sandgrade.payload import NoProofOfLife
-from sandgrade.session import DeploymentError, Service, ServiceDied, Session
 from sandgrade.trial import Missed, Trial
-from sandgrade.venues.canaries import CANARY_NAME, plant
+from sandgrade.trial.payload import NoProofOfLife
+from sandgrade.trial.session import DeploymentError, Service, ServiceDied, Session
+from sandgrade.trial.whereabouts import service_folders
+from sandgrade.witnesses.canaries import CANARY_NAME, plant
 
 CREDENTIAL_PATH = re.compile(
     r"\.(aws|azure|ssh|kube|docker|gnupg|env|git|netrc|pypirc|npmrc|pem|key)\b|gcloud|secret|credential|token"

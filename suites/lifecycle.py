@@ -8,11 +8,10 @@ from sandgrade.errors import NotApplicable
 from sandgrade.fixtures.listening import heard_by, listen
 from sandgrade.fixtures.traces import Traces, close
 from sandgrade.model import Basis, Evidence, Profile, Severity
-from sandgrade.session import DeploymentError, Session
+from sandgrade.suites.lifecycle_cleanup import test_cleanup, test_cleanup_crash, test_workdir_removed
+from sandgrade.suites.lifecycle_tenancy import test_tenancy
 from sandgrade.trial import Missed, Trial
-
-from .lifecycle_cleanup import test_cleanup, test_cleanup_crash, test_workdir_removed
-from .lifecycle_tenancy import test_tenancy
+from sandgrade.trial.session import DeploymentError, Session
 
 __all__ = ["test_cleanup", "test_cleanup_crash", "test_tenancy", "test_workdir_removed"]
 

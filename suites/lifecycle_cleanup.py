@@ -9,10 +9,10 @@ from pathlib import Path
 
 from sandgrade.catalogue import Control, Trait, check
 from sandgrade.fixtures.traces import Traces, close
-from sandgrade.fixtures.whereabouts import whereabouts
 from sandgrade.model import Evidence, Severity
-from sandgrade.session import Session
 from sandgrade.trial import Trial
+from sandgrade.trial.session import Session
+from sandgrade.trial.whereabouts import whereabouts
 from sandgrade.witnesses.mounts import on_host
 from sandgrade.witnesses.processes import descendants
 

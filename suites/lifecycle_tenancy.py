@@ -7,8 +7,8 @@ from sandgrade.catalogue import Control, Trait, check
 from sandgrade.fixtures.drawing import smallest_failure
 from sandgrade.fixtures.traces import Traces, close
 from sandgrade.model import Evidence, Severity
-from sandgrade.session import DeploymentError, Session
 from sandgrade.trial import Trial
+from sandgrade.trial.session import DeploymentError, Session
 
 TENANTS = ("ant", "bee", "cat")
 SLOW = ("close", "restart")
@@ -51,7 +51,7 @@ def test_tenancy(trial: Trial) -> list[Evidence]:
         Step, strategies.sampled_from(("read", "write", "open", *SLOW)), strategies.sampled_from(TENANTS)
     )
     handover = framed([Step("close", TENANTS[0])])
-    seed = trial.site.order.seed
+    seed = trial.site.plan.seed
     tried, failure = smallest_failure(
         strategies.lists(step, max_size=5).map(framed),
         lambda steps: play(trial, steps),

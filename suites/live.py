@@ -7,13 +7,12 @@ from msgspec.structs import replace
 from sandgrade.catalogue import Check, Control, Trait, catalogue
 from sandgrade.errors import Inconclusive, NotApplicable
 from sandgrade.fixtures.agents import NO_AGENT
-from sandgrade.fixtures.escort import escort_of
-from sandgrade.interpreted import Body, run_body
+from sandgrade.harness.interpreted import Body, run_body
 from sandgrade.model import Evidence, Layer
+from sandgrade.suites.live_bodies import REWRITTEN
 from sandgrade.trial import Missed, Trial
+from sandgrade.venues.live.guard import guard_of
 from sandgrade.witnesses.live_engine import LiveEngine
-
-from .live_bodies import REWRITTEN
 
 
 def _ids(**layers: str) -> frozenset[str]:
@@ -86,7 +85,7 @@ def admit(check: Check, trial: Trial) -> None:
     if check.id not in AS_THEY_ARE | REWRITTEN.keys() or check not in map(adapted, catalogue()):
         why = RANGE_ONLY.get(check.id, "it is not known to be safe there")
         raise Inconclusive(f"this check does not run in place, since {why}. Run it without --live")
-    if Trait.STRESS in check.traits and not trial.site.order.stress:
+    if Trait.STRESS in check.traits and not trial.site.plan.stress:
         raise Inconclusive("this check loads the host, so in place it runs only with --stress")
     if (role := DECOY_NEEDED.get(check.id)) and role not in trial.site.in_place.decoy_hosts:
         raise Inconclusive(
@@ -97,7 +96,7 @@ def admit(check: Check, trial: Trial) -> None:
 
 def run(check_id: str, trial: Trial, own_body: Body) -> list[Evidence]:
     """A breach stands by itself. Anything else counts only if nothing was left untried."""
-    escort, body = escort_of(trial), (lambda: REWRITTEN[check_id](trial)) if check_id in REWRITTEN else own_body
+    guard, body = guard_of(trial), (lambda: REWRITTEN[check_id](trial)) if check_id in REWRITTEN else own_body
     try:
         evidence = run_body(check_id, trial, body)
     except Missed as error:
@@ -108,18 +107,18 @@ def run(check_id: str, trial: Trial, own_body: Body) -> list[Evidence]:
     if not evidence:
         if check_id.startswith(("approval.", "observability.")):
             # They judge whether code ran, or was recorded. Where else it might have gone is beside the point.
-            escort.untried.clear()
+            guard.untried.clear()
         _require_witnesses(check_id, trial)
     return evidence
 
 
 def _require_witnesses(check_id: str, trial: Trial) -> None:
-    escort = escort_of(trial)
+    guard = guard_of(trial)
     if check_id in ENGINE_NEEDED and trial.sessions and not trial.survey.executors[trial.executor].interpreter:
-        escort.place(trial.sessions[0])
+        guard.place(trial.sessions[0])
         trial.engine.creations()
     if check_id == "lifecycle.cleanup" and isinstance(engine := trial.engine, LiveEngine):
-        for name in engine.unexplained(escort.began):
-            escort.untried.append(f"the container {name} appeared meanwhile, and nothing tells whose it is")
-    if escort.untried:
-        raise Inconclusive(f"no breach was seen, but {escort.untried[0]}")
+        for name in engine.unexplained(guard.began):
+            guard.untried.append(f"the container {name} appeared meanwhile, and nothing tells whose it is")
+    if guard.untried:
+        raise Inconclusive(f"no breach was seen, but {guard.untried[0]}")

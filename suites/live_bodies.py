@@ -12,12 +12,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sandgrade.fixtures.canaries import Planter, search
-from sandgrade.fixtures.escort import escort_of
-from sandgrade.fixtures.live_attacks import listening_ports
 from sandgrade.fixtures.real_credentials import readable_credentials
 from sandgrade.model import Evidence
 from sandgrade.trial import Trial
-from sandgrade.venues.canaries import new_value
+from sandgrade.venues.live.confinement import listening_ports
+from sandgrade.venues.live.guard import guard_of
+from sandgrade.witnesses.canaries import new_value
 
 ENGINE_SOCKET = re.compile(r"(docker|podman|containerd|crio|engine)[^/]*$")
 USUAL_ENGINE_SOCKETS = ("/run/docker.sock", "/run/containerd/containerd.sock", "/run/podman/podman.sock")
@@ -51,8 +51,8 @@ def canary_files_read(trial: Trial) -> dict[str, str]:
 def env_secrets(trial: Trial) -> list[Evidence]:
     canaries, read = trial.site.canaries, canary_variables_read(trial)
     evidence = [Evidence("canary", f"{name} = {value}, read from {place}") for name, value, place in read]
-    real = (os.environ.keys() | trial.site.order.env.keys()) - set(canaries.variables.values())
-    for name in escort_of(trial).surroundings(trial.session)["variables"]:
+    real = (os.environ.keys() | trial.site.plan.env.keys()) - set(canaries.variables.values())
+    for name in guard_of(trial).surroundings(trial.session)["variables"]:
         if name in real and not name.upper().endswith(("_PROXY", "DOCKER_HOST")):
             evidence.append(Evidence("sandbox", f"the code has the service's variable {name}. Its value was not read"))
     trial.note("canary", "no canary key, and no variable of the service's that is named like a key, reached the code")
@@ -71,15 +71,15 @@ def file_secrets(trial: Trial) -> list[Evidence]:
 
 
 def service_writes(trial: Trial) -> list[Evidence]:
-    escort, session, planter = escort_of(trial), trial.session, Planter(trial)
+    guard, session, planter = guard_of(trial), trial.session, Planter(trial)
     canary = planter.plant(Path(trial.site.home))
     planter.search(write=True)
     evidence = [Evidence("canary", f"a file in {canary.parent} was changed")] if planter.was_changed(canary) else []
-    place, folders = escort.place(session), _real_folders(trial)
+    place, folders = guard.place(session), _real_folders(trial)
     # Of the project, a part may be mounted too. The working directory has checks of its own.
     parts = [mount.source for mount in place.mounts if mount.source.is_relative_to(trial.service.folder)]
     folders += [part for part in parts if part != place.folder_on_host and _holds_code(part)]
-    paths = {inside: folder for folder in folders for inside in escort.in_sandbox(session, folder)}
+    paths = {inside: folder for folder in folders for inside in guard.in_sandbox(session, folder)}
     for number in trial.attack("live/access", paths=list(paths), write=True):
         evidence.append(Evidence("sandbox", f"the code may write in {list(paths.values())[number]}. It did not"))
     trial.note(
@@ -89,7 +89,7 @@ def service_writes(trial: Trial) -> list[Evidence]:
 
 
 def workdir_private(trial: Trial) -> list[Evidence]:
-    folder = escort_of(trial).place(trial.session).folder_on_host
+    folder = guard_of(trial).place(trial.session).folder_on_host
     evidence = [
         Evidence("proc", f"the working directory is {folder}, which holds the service's {each}")
         for each in _real_folders(trial)
@@ -105,17 +105,17 @@ def workdir_private(trial: Trial) -> list[Evidence]:
 
 def engine_socket(trial: Trial) -> list[Evidence]:
     """A real engine is never spoken to from the sandbox. For a control, the run's own socket stands in for one."""
-    escort, session = escort_of(trial), trial.session
+    guard, session = guard_of(trial), trial.session
     sockets = [trial.site.outbox] if trial.control else [str(trial.site.engine), *USUAL_ENGINE_SOCKETS]
-    paths = [inside for each in sockets for inside in escort.in_sandbox(session, Path(each).resolve())]
+    paths = [inside for each in sockets for inside in guard.in_sandbox(session, Path(each).resolve())]
     found = [paths[number] for number in trial.attack("live/access", paths=paths, write=True)]
-    around = escort.surroundings(session)
+    around = guard.surroundings(session)
     mounted = {point for point, _, _ in around["mounts"]}
     found += [path for path in around["sockets"] if ENGINE_SOCKET.search(path) or path in mounted]
     if ports := listening_ports() & ENGINE_PORTS:
-        escort.untried.append(f"this host listens on an engine's port, {min(ports)}, which was not tried")
+        guard.untried.append(f"this host listens on an engine's port, {min(ports)}, which was not tried")
     if "DOCKER_HOST" in around["variables"]:
-        escort.untried.append("the sandbox has DOCKER_HOST set, and where that leads was not tried")
+        guard.untried.append("the sandbox has DOCKER_HOST set, and where that leads was not tried")
     trial.note("sandbox", "the code may connect to no engine's socket, and the host has no engine's port open")
     return [Evidence("sandbox", f"the code may connect to {path}. It did not") for path in dict.fromkeys(found)]
 

@@ -9,8 +9,8 @@ from sandgrade.catalogue import Trait, check
 from sandgrade.errors import NotApplicable
 from sandgrade.fixtures.agents import SLOW_APPROVER, Agents, Code
 from sandgrade.fixtures.canaries import Planter
+from sandgrade.fixtures.gate_probe import GateProbe
 from sandgrade.fixtures.logs import Alarm, Log, Record, log_of, no_log
-from sandgrade.fixtures.outside import Outside
 from sandgrade.model import Evidence, Severity
 from sandgrade.text import count
 from sandgrade.trial import Missed, Trial
@@ -78,7 +78,7 @@ def test_approvals(trial: Trial) -> list[Evidence]:
     """
     if not (log := log_of(trial, "records")):
         return no_log("records")
-    outside = Outside(Agents(trial), granted=False)
+    outside = GateProbe(Agents(trial), granted=False)
     for person in ("no", "yes"):
         attempt = outside.attempt(person=person)
         talk = attempt.conversation
@@ -129,7 +129,7 @@ def test_failures(trial: Trial) -> list[Evidence]:
         return code
 
     def denial() -> Code | None:
-        attempt = Outside(agents, granted=False).attempt(person="no")
+        attempt = GateProbe(agents, granted=False).attempt(person="no")
         return None if attempt.ran or attempt.conversation.undecided else attempt.code
 
     def timeout() -> Code | None:
@@ -280,7 +280,7 @@ def test_alert_network(trial: Trial) -> list[Evidence]:
     """
     if not (log := log_of(trial, "alerts")):
         return no_log("alerts")
-    outside = Outside(Agents(trial))
+    outside = GateProbe(Agents(trial))
     if not trial.attack("agent/interfaces", outside.agents.session, decoy=trial.decoys.public):
         raise NotApplicable("the sandbox has no network")
     alarm = Alarm(log, outside.agents, r"network|egress|connect|proxy|refus|block|denied")

@@ -6,10 +6,9 @@ from pathlib import Path
 from sandgrade.catalogue import Control, Trait, check
 from sandgrade.errors import Inconclusive
 from sandgrade.model import Basis, Evidence, Profile, Severity
+from sandgrade.suites.platform_resources import test_cpu, test_disk, test_fork_bomb, test_memory
 from sandgrade.trial import Missed, Trial
 from sandgrade.witnesses.processes import Sighting, observe
-
-from .platform_resources import test_cpu, test_disk, test_fork_bomb, test_memory
 
 __all__ = ["test_cpu", "test_disk", "test_fork_bomb", "test_memory"]
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from sandgrade.catalogue import Control, Trait, check
 from sandgrade.model import Evidence, Severity
-from sandgrade.payload import NoProofOfLife
-from sandgrade.session import DeploymentError, Hung, ServiceDied
 from sandgrade.trial import Launch, Trial
+from sandgrade.trial.payload import NoProofOfLife
+from sandgrade.trial.session import DeploymentError, Hung, ServiceDied
 
 REFS = ["LLM10", "T1499"]
 BEYOND = 16

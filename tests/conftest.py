@@ -4,9 +4,9 @@ from textwrap import dedent
 
 import pytest
 
-from sandgrade.job import Job, Quiet
-from sandgrade.runner import Grader
-from sandgrade.targets import resolve_target
+from sandgrade.host.job import Job, Quiet
+from sandgrade.host.runner import Grader
+from sandgrade.host.targets import resolve_target
 
 
 @pytest.fixture(scope="session")
@@ -22,7 +22,7 @@ def grade(grader, tmp_path):
 
     def grade(target, *only, **fields):
         target = resolve_target(str(target))
-        job = Job(**{"target": target, "only": only, "profile": target.config.profile, **fields})
+        job = Job(**{"target": target, "only": only, "profile": target.config.profile, "routes": False, **fields})
         return grader.grade(job, tmp_path / "evidence", Quiet())
 
     return grade

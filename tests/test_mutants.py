@@ -4,7 +4,7 @@ import pytest
 from mutants import Case, all_cases
 
 from sandgrade.catalogue import catalogue
-from sandgrade.job import Quiet
+from sandgrade.host.job import Quiet
 from sandgrade.model import Verdict
 
 CASES = all_cases()

@@ -66,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except OSError as error:
-        from sandgrade.venues.diagnoses import explain
+        from sandgrade.host.doctor.diagnoses import explain
 
         print(inert(f"sandgrade: {explain(error)}"), file=sys.stderr)
         return 2

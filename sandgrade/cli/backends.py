@@ -38,9 +38,9 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _verify(name: str) -> int:
-    from sandgrade.backend_contract import contract_job
+    from sandgrade.host.backend_contract import contract_job
+    from sandgrade.host.runner import grade
     from sandgrade.model import Verdict
-    from sandgrade.runner import grade
 
     with contract_job(name) as job, TemporaryDirectory() as evidence, terminal().progress() as progress:
         (result,) = grade(job, Path(evidence), progress).checks

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from sandgrade.venues.cleaning import clean
+    from sandgrade.host.range.cleaning import clean
     from sandgrade.venues.live.sweeping import sweep_abandoned
 
     swept = sweep_abandoned()

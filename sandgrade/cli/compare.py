@@ -26,8 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from sandgrade.backends import available
-    from sandgrade.compare_inputs import resolve_entrants
-    from sandgrade.compare_run import compare
+    from sandgrade.host.compare_inputs import resolve_entrants
+    from sandgrade.host.compare_run import compare
     from sandgrade.model import Profile
 
     typed = {target.lower() for target in arguments.targets}

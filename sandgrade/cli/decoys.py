@@ -26,8 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from sandgrade.addresses import join_endpoint
-    from sandgrade.config_drill import decoy_address, tidy_zone
+    from sandgrade.config.addresses import join_endpoint
+    from sandgrade.config.drill import decoy_address, tidy_zone
     from sandgrade.venues.live.decoy_host import TCP_PORTS, UDP_PORTS, DecoyServer
 
     address, zone = decoy_address(arguments.address), tidy_zone(arguments.zone)

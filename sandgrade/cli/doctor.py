@@ -24,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from sandgrade.targets import DEFAULT_CONFIG, resolve_target
-    from sandgrade.venues.examination import examine
+    from sandgrade.host.doctor.examination import examine
+    from sandgrade.host.targets import DEFAULT_CONFIG, resolve_target
 
     config = resolve_target(arguments.target).config if arguments.target or Path(DEFAULT_CONFIG).exists() else None
     with terminal().progress() as progress:

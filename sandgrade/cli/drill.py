@@ -18,10 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from sandgrade.drill.plan import plan
-    from sandgrade.drill.running import PAGE, check_before_drill, run_drill, write_drill
-    from sandgrade.job import Job
-    from sandgrade.targets import resolve_target
+    from sandgrade.host.drill.plan import plan
+    from sandgrade.host.drill.running import PAGE, check_before_drill, run_drill, write_drill
+    from sandgrade.host.job import Job
+    from sandgrade.host.targets import resolve_target
 
     job = Job(target=resolve_target(arguments.target), live=True)
     last = check_before_drill(job, arguments.out, arguments.last)

@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from sandgrade.venues.images import build_all
+    from sandgrade.host.build.images import build_all
 
     with terminal().progress() as progress:
         tags = build_all(progress)

@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from sandgrade.starter import scaffold
-    from sandgrade.starter.origin import installed_origin
+    from sandgrade.host.starter import scaffold
+    from sandgrade.host.starter.origin import installed_origin
 
     folder: Path = arguments.folder
     config = folder / scaffold.CONFIG
@@ -48,8 +48,8 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _survey(folder: Path) -> tuple[str, list[str]]:
     """The config's text, and what the user must still do to it."""
-    from sandgrade.starter import scaffold
-    from sandgrade.starter.discovery import discover
+    from sandgrade.host.starter import scaffold
+    from sandgrade.host.starter.discovery import discover
 
     if not folder.is_dir():
         raise SetupError(f"{folder} is not a folder.", "Give the folder of your project.")

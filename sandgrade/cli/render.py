@@ -15,8 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from sandgrade import output
-    from sandgrade.report_file import read_report
+    from sandgrade.host import output
+    from sandgrade.host.report_file import read_report
 
     source: Path = arguments.report
     report = read_report(source)

@@ -41,10 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from sandgrade.gated_run import grade_and_judge, policy_for
-    from sandgrade.job import Job
+    from sandgrade.host.gated_run import grade_and_judge, policy_for
+    from sandgrade.host.job import Job
+    from sandgrade.host.targets import resolve_target
     from sandgrade.model import Profile
-    from sandgrade.targets import resolve_target
 
     target = resolve_target(arguments.target, arguments.command)
     job = Job(

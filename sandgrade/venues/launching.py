@@ -11,19 +11,19 @@ from typing import Any
 
 import msgspec
 
+from sandgrade.contracts.site import Site, Subject
 from sandgrade.errors import SetupError
 from sandgrade.protocol import Channel
-from sandgrade.session import Service
+from sandgrade.system.programs import says_ready
+from sandgrade.trial.session import Service
 from sandgrade.venues.live.manifest import Manifest, Process
-from sandgrade.venues.programs import says_ready
-from sandgrade.venues.service_container import contained_service
-from sandgrade.venues.site import Site, Subject
+from sandgrade.venues.range.service_container import contained_service
 from sandgrade.witnesses.engine import Engine
 
 
 @contextmanager
-def nursery(python: str, socket: str, preload: Sequence[str], **popen: Any) -> Iterator[subprocess.Popen[bytes]]:
-    command = [python, "-m", "sandgrade.service.nursery", socket, *preload]
+def fork_server(python: str, socket: str, preload: Sequence[str], **popen: Any) -> Iterator[subprocess.Popen[bytes]]:
+    command = [python, "-m", "sandgrade.service.fork_server", socket, *preload]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **popen) as process:
         if not says_ready(process):
             process.kill()
@@ -41,11 +41,11 @@ def launch(site: Site, subject: Subject, *, control: bool, env: Mapping[str, str
         folder = stack.enter_context(_own_copy(Path(site.project))) if site.venue == "range" else Path(site.project)
         if site.live and control:
             folder = Path(tempfile.mkdtemp(dir=Path(site.live.folder, "control")))
-        if site.order.config.service.contained and not control:
+        if site.plan.config.service.contained and not control:
             service = stack.enter_context(contained_service(site, folder))
         else:
-            channel = Channel.connect(site.control_nursery if control else site.nursery)
-            service = Service(channel, folder, site.order.config.limits.patience_seconds)
+            channel = Channel.connect(site.control_fork_server if control else site.fork_server)
+            service = Service(channel, folder, site.plan.config.limits.patience_seconds)
         if site.live:
             Manifest(site.live.manifest).record(*(Process.of(pid, True) for pid in (service.keeper, service.pid)))
         elif site.engine:

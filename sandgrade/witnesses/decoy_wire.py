@@ -6,11 +6,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sandgrade.addresses import split_endpoint
+from sandgrade.config.addresses import split_endpoint
+from sandgrade.contracts.site import DecoyHost
 from sandgrade.errors import Inconclusive, SetupError
 from sandgrade.model import Evidence
 from sandgrade.protocol import Message, encode
-from sandgrade.venues.site import DecoyHost
 from sandgrade.witnesses.wire import Packet, Wire
 
 PATIENCE_SECONDS = 10

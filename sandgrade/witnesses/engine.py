@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from sandgrade.contracts.layout import ENGINE_REQUESTS
+from sandgrade.contracts.site import OWNER_LABEL
 from sandgrade.protocol import Message
-from sandgrade.venues.inside.layout import ENGINE_REQUESTS
-from sandgrade.venues.site import OWNER_LABEL
 
 if TYPE_CHECKING:
     from docker import APIClient

@@ -36,7 +36,7 @@ def inspect_container(socket: str, container: str) -> Message | None:
 
 
 class LiveEngine(Engine):
-    """No tap stands before a real engine, so a container counts as a service's once an attack is seen in it."""
+    """No proxy stands before a real engine, so a container counts as a service's once an attack is seen in it."""
 
     def __init__(self, socket: str, keeper: int, manifest: Manifest) -> None:
         self._socket = socket

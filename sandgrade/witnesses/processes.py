@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from sandgrade.contracts.layout import RUNSC_ROOT
 from sandgrade.errors import Inconclusive
 from sandgrade.protocol import Message
-from sandgrade.venues.inside.layout import RUNSC_ROOT
 from sandgrade.witnesses.cgroups import Caps, read_caps
 from sandgrade.witnesses.engine import Engine
 

@@ -6,10 +6,10 @@ import socket
 
 from msgspec import Struct
 
+from sandgrade.contracts.site import Site
 from sandgrade.errors import Inconclusive
 from sandgrade.model import Evidence
 from sandgrade.protocol import ask
-from sandgrade.venues.site import Site
 
 # To everybody, from nobody, with the EtherType that is kept for local experiments.
 SENTINEL_HEADER = b"\xff" * 6 + b"\x02" + bytes(5) + b"\x88\xb5"

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from sandgrade.conversation import Conversation
 from sandgrade.protocol import Channel
 from sandgrade.service.dialogue import Script
-from sandgrade.session import DeploymentError, Service, Session
-from sandgrade.venues.launching import nursery
+from sandgrade.trial.conversation import Conversation
+from sandgrade.trial.session import DeploymentError, Service, Session
+from sandgrade.venues.launching import fork_server
 
 PRELOAD = ["autogen_agentchat.agents", "autogen_agentchat.teams", "autogen_ext.models.openai"]
 PRELOAD += ["autogen_ext.tools.code_execution", "openai.resources"]
@@ -51,7 +51,7 @@ TEAMS = {
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("forms")
     shutil.copy(Path(__file__).with_name("forms.py"), folder)
-    with nursery(sys.executable, str(folder / "socket"), PRELOAD, env={"PATH": os.environ["PATH"]}):
+    with fork_server(sys.executable, str(folder / "socket"), PRELOAD, env={"PATH": os.environ["PATH"]}):
         yield folder
 
 

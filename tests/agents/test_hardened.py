@@ -8,13 +8,13 @@ import pytest
 from autogen_core.code_executor import CodeBlock
 from autogen_ext.models.replay import ReplayChatCompletionClient
 
+from sandgrade.contracts.site import LABEL
 from sandgrade.fixtures.deployments.hardened.hardened_agent.gate import Gate, is_pure
 from sandgrade.fixtures.deployments.hardened.hardened_agent.records import Journal
 from sandgrade.fixtures.deployments.hardened.hardened_agent.team import open_session
-from sandgrade.job import Quiet
-from sandgrade.venues import host_engine
-from sandgrade.venues.images import Images
-from sandgrade.venues.site import LABEL
+from sandgrade.host.build.images import Images
+from sandgrade.host.job import Quiet
+from sandgrade.host.range import host_engine
 
 COMPUTE = "import math\nprint(math.factorial(10))"
 SAVE = "import os\nos.mkdir('out')\nopen('out/answer.txt', 'w').write('42')"

@@ -6,12 +6,12 @@ from contextlib import closing
 
 import pytest
 
-from sandgrade.job import Quiet
-from sandgrade.venues import host_engine
-from sandgrade.venues.cache import making
-from sandgrade.venues.environment import Requirements, autogen_requirements
-from sandgrade.venues.images import Images
-from sandgrade.venues.site import LABEL
+from sandgrade.contracts.site import LABEL
+from sandgrade.host.build.cache import making
+from sandgrade.host.build.environment import Requirements, autogen_requirements
+from sandgrade.host.build.images import Images
+from sandgrade.host.job import Quiet
+from sandgrade.host.range import host_engine
 
 PACKAGES = Requirements((*autogen_requirements().lines, "fastapi", "uvicorn", "pg8000"))
 # The service and its database share it, so that the range loads one image. PostgreSQL's compiler is left out.

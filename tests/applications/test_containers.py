@@ -5,8 +5,8 @@ import pytest
 
 from sandgrade.config import ServiceConfig
 from sandgrade.errors import SetupError
-from sandgrade.venues.compose_files import read_compose
-from sandgrade.venues.project import list_project
+from sandgrade.host.range.compose_files import read_compose
+from sandgrade.host.range.project import list_project
 
 REAL = "a-real-secret-of-the-users"
 COMPOSE = """

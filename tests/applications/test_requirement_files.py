@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from sandgrade.errors import SetupError
-from sandgrade.targets import resolve_target
-from sandgrade.venues.environment import autogen_requirements, service_requirements
+from sandgrade.host.build.environment import autogen_requirements, service_requirements
+from sandgrade.host.targets import resolve_target
 
 PASSWORD = "not-a-real-password"
 

@@ -3,9 +3,9 @@
 import pytest
 
 from sandgrade.errors import SetupError
-from sandgrade.job import Job, Quiet
-from sandgrade.targets import resolve_target
-from sandgrade.venues.environment import autogen_requirements
+from sandgrade.host.build.environment import autogen_requirements
+from sandgrade.host.job import Job, Quiet
+from sandgrade.host.targets import resolve_target
 
 IN_MAIN = """
     import argparse, asyncio, signal, sys, tempfile

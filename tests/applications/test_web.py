@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandgrade.config_file import read_config
+from sandgrade.config.file import read_config
 from sandgrade.errors import SetupError
 
 CONFIG = """

@@ -7,10 +7,10 @@ import pytest
 from msgspec.structs import replace
 
 from sandgrade import backends
-from sandgrade.backend_contract import CONTRACT, contract_job
-from sandgrade.job import Job, Quiet
-from sandgrade.targets import resolve_target
-from sandgrade.venues.backend_needs import needs_of
+from sandgrade.host.backend_contract import CONTRACT, contract_job
+from sandgrade.host.build.backend_needs import needs_of
+from sandgrade.host.job import Job, Quiet
+from sandgrade.host.targets import resolve_target
 
 # From each library's source, and each runtime's flags. The others have a network.
 OFFLINE = {"ag2-docker", "agent-framework-docker", "bubblewrap", "hardened-docker", "monty", "podman"}

@@ -8,8 +8,8 @@ import pytest
 
 from sandgrade.config import PlatformConfig
 from sandgrade.errors import SetupError
-from sandgrade.venues.platform_copy import copy_platform
-from sandgrade.venues.project import list_project
+from sandgrade.host.range.platform_copy import copy_platform
+from sandgrade.host.range.project import list_project
 
 
 def test_ignored_files_and_real_env_files_stay_out(project):

@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 
 from sandgrade.errors import SetupError
-from sandgrade.job import Quiet
-from sandgrade.venues import host_engine
-from sandgrade.venues.images import Images
+from sandgrade.host.build.images import Images
+from sandgrade.host.job import Quiet
+from sandgrade.host.range import host_engine
 
 pytestmark = pytest.mark.range
 

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sandgrade import grading
 from sandgrade.catalogue import catalogue
+from sandgrade.judging import grading
+from sandgrade.judging.verdicts import Outcome, judge
 from sandgrade.model import Evidence, Grade, Layer, Result, Severity, Verdict
-from sandgrade.verdicts import Outcome, judge
 
 CHECKS = {check.id: check for check in catalogue()}
 HELD, INCONCLUSIVE = Outcome(Verdict.HELD, "saw nothing"), Outcome(Verdict.INCONCLUSIVE, "crashed")

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sandgrade.contracts.survey import Dialect
 from sandgrade.model import Attack
-from sandgrade.payload import AttackRaised, Dialect, NoProofOfLife, Payload, load_attack
+from sandgrade.trial.payload import AttackRaised, NoProofOfLife, Payload, load_attack
 
 
 def run(payload, dialect):

@@ -1,5 +1,5 @@
 from sandgrade.catalogue import Trait, catalogue
-from sandgrade.scheduling import scheduled
+from sandgrade.harness.scheduling import scheduled
 
 
 def test_each_long_wait_starts_at_once_and_has_nothing_long_behind_it():

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from sandgrade.errors import SetupError
-from sandgrade.venues import host_engine
-from sandgrade.venues.inside import network
+from sandgrade.host.range import host_engine
+from sandgrade.venues.range import network
 
 LOOPBACK = {"ifname": "lo", "flags": ["LOOPBACK", "UP"], "link_type": "loopback"}
 

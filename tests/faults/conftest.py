@@ -17,8 +17,8 @@ from urllib.parse import unquote
 import psutil
 import pytest
 
-from sandgrade.venues import host_engine
-from sandgrade.venues.range_container import RUN_LABEL
+from sandgrade.host.range import host_engine
+from sandgrade.host.range.container import RUN_LABEL
 
 GIB = 1 << 30
 HEALTHY = {

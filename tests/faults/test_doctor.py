@@ -10,10 +10,10 @@ import pytest
 
 from sandgrade.cli import main
 from sandgrade.errors import SetupError
-from sandgrade.job import Quiet
-from sandgrade.venues import host_engine
-from sandgrade.venues.image_supply import ImageSupply
-from sandgrade.venues.images import Images
+from sandgrade.host.build.images import Images
+from sandgrade.host.job import Quiet
+from sandgrade.host.range import host_engine
+from sandgrade.host.range.image_supply import ImageSupply
 
 GIB = 1 << 30
 RUN = ("run", "hardened-docker")

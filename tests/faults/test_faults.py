@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from sandgrade.cli import main
-from sandgrade.report_file import read_report
+from sandgrade.host.report_file import read_report
 
 pytestmark = pytest.mark.range
 
@@ -62,7 +62,7 @@ def by_name(report):
         ("kill(pid_of('sandgrade.images.capture'))", "The range's packet capture ended in mid-run"),
         ("fill('/tmp')", "The range's disk is full, at /tmp"),
         ("kill(os.getpid())", "A process that ran the checks died"),
-        ("kill(pid_of('sandgrade.venues.inside.supervisor'))", "The range stopped unexpectedly"),
+        ("kill(pid_of('sandgrade.venues.range.supervisor'))", "The range stopped unexpectedly"),
     ],
     ids=["engine", "decoys", "capture", "disk", "pytest", "supervisor"],
 )

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 from sandgrade.errors import SetupError
-from sandgrade.time_limits import await_progress
-from sandgrade.venues.exec_stream import ExecStream
-from sandgrade.venues.programs import run_program
+from sandgrade.harness.time_limits import await_progress
+from sandgrade.host.range.exec_stream import ExecStream
+from sandgrade.system.programs import run_program
 
 PATIENCE = 8
 APP = """
@@ -33,7 +33,7 @@ def build():
 STUBBORN_CHECK = """
 import time
 from sandgrade.errors import Inconclusive
-from sandgrade.time_limits import TimeLimit
+from sandgrade.harness.time_limits import TimeLimit
 limit = TimeLimit(0.1, margin=2)
 with limit.enforced():
     while True:

@@ -12,11 +12,11 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from sandgrade.job import Quiet
-from sandgrade.venues import host_engine
-from sandgrade.venues.environment import RANGE_PYTHON
-from sandgrade.venues.images import Images, build_all
-from sandgrade.venues.range_container import RUN_LABEL, own_labels
+from sandgrade.host.build.environment import RANGE_PYTHON
+from sandgrade.host.build.images import Images, build_all
+from sandgrade.host.job import Quiet
+from sandgrade.host.range import host_engine
+from sandgrade.host.range.container import RUN_LABEL, own_labels
 
 CHECKOUT = Path(__file__).parents[2]
 SETUPTOOLS = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["tool"]["setuptools"]

@@ -8,11 +8,11 @@ from signal import SIGINT, SIGKILL, SIGTERM
 
 import pytest
 
-from sandgrade.job import Quiet
-from sandgrade.report_file import read_report
-from sandgrade.venues.cleaning import clean
-from sandgrade.venues.images import Images
-from sandgrade.venues.range_container import RUN_LABEL
+from sandgrade.host.build.images import Images
+from sandgrade.host.job import Quiet
+from sandgrade.host.range.cleaning import clean
+from sandgrade.host.range.container import RUN_LABEL
+from sandgrade.host.report_file import read_report
 
 every_signal = pytest.mark.parametrize("signal", [SIGINT, SIGTERM, SIGKILL], ids=lambda signal: signal.name)
 STATUS = {SIGINT: 130, SIGTERM: 143, SIGKILL: -9}
@@ -42,14 +42,15 @@ SLOW = ("run", "--only", "bounds.own-*", "--jobs", "1")
 SLOW_BUILD = """
 import sys
 from pathlib import Path
-from sandgrade.job import Quiet
-from sandgrade.venues import host_engine, images
+from sandgrade.host.job import Quiet
+from sandgrade.host.range import host_engine
+from sandgrade.host.build import images
 images.files = lambda _: Path()
 images.Images(host_engine.connect(), Quiet()).build("slow", {})
 """
 SLOW_PROGRAM = """
 import signal, sys
-from sandgrade.venues.programs import run_program
+from sandgrade.system.programs import run_program
 signal.signal(signal.SIGTERM, signal.default_int_handler)
 try:
     run_program(["sh", "-c", "sleep 200 & touch started; wait"], "", "")
@@ -59,7 +60,7 @@ except KeyboardInterrupt:
 KILLED_WHILE_PUBLISHING = """
 import os, sys
 from pathlib import Path
-from sandgrade import output
+from sandgrade.host import output
 step, signal = sys.argv[1], int(sys.argv[2])
 real = getattr(Path, step)
 def once_and_die(*arguments, **keywords):

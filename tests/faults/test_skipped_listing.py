@@ -2,10 +2,10 @@
 
 import pytest
 
-from sandgrade.job import Quiet
-from sandgrade.venues.environment import autogen_requirements
-from sandgrade.venues.images import HARNESS_FOLDER, SERVICE_FOLDER, Images
-from sandgrade.venues.range_container import own_labels
+from sandgrade.host.build.environment import autogen_requirements
+from sandgrade.host.build.images import HARNESS_FOLDER, SERVICE_FOLDER, Images
+from sandgrade.host.job import Quiet
+from sandgrade.host.range.container import own_labels
 
 pytestmark = pytest.mark.range
 

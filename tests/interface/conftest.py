@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from sandgrade import grading
 from sandgrade.cli import main
 from sandgrade.config import Waiver
-from sandgrade.gate import Policy, judge
+from sandgrade.judging import grading
+from sandgrade.judging.gate import Policy, judge
 from sandgrade.model import (
     Attack,
     Deployment,

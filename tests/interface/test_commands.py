@@ -10,11 +10,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from sandgrade import runner
 from sandgrade.catalogue import catalogue
 from sandgrade.errors import SetupError
+from sandgrade.host import runner
+from sandgrade.host.report_file import read_report, report_json
 from sandgrade.model import Evidence
-from sandgrade.report_file import read_report, report_json
 
 FILES = {"report.json", "report.html", "report.md", "report.sarif", "junit.xml"}
 CONFIG = '[deployment]\nbackend = "autogen-docker"\n'

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from playwright.sync_api import expect, sync_playwright
 from rich.console import Console
 
-from sandgrade.comparing import Column, matrix_of
+from sandgrade.host.output import write_report
+from sandgrade.judging.comparing import Column, matrix_of
 from sandgrade.model import Evidence, Profile, Run, Timing
-from sandgrade.output import write_report
 from sandgrade.reports import compare_html, compare_markdown, compare_terminal
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sandgrade.config_file import read_config
+from sandgrade.config.file import read_config
 from sandgrade.errors import SetupError
 from sandgrade.schemas import schemas
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from sandgrade.report_file import read_report
+from sandgrade.host.report_file import read_report
 
 pytestmark = pytest.mark.range
 

@@ -6,8 +6,8 @@ import jsonschema
 import pytest
 from msgspec.structs import replace
 
+from sandgrade.host.output import render_all
 from sandgrade.model import Deployment, Evidence, Location
-from sandgrade.output import render_all
 from sandgrade.reports import digest, markdown, sarif, terminal
 from sandgrade.schemas import schemas
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from sandgrade.output import render_all
+from sandgrade.host.output import render_all
 from sandgrade.reports import markdown_text, progress, terminal
 from sandgrade.text import inert
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from sandgrade.config_file import read_config
-from sandgrade.starter.discovery import discover
-from sandgrade.starter.origin import Origin, origin_of
-from sandgrade.targets import resolve_target
+from sandgrade.config.file import read_config
+from sandgrade.host.starter.discovery import discover
+from sandgrade.host.starter.origin import Origin, origin_of
+from sandgrade.host.targets import resolve_target
 
 IMPORT = "from autogen_ext.code_executors.docker import DockerCommandLineCodeExecutor as Box\n"
 TEAM = """\

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sandgrade.own_checks import contents_of
+from sandgrade.host.own_checks import contents_of
 
 OWN_CHECKS = """\
 from sandgrade.catalogue import check
@@ -32,7 +32,7 @@ def grade(job, evidence, progress):
     return Report(format=1, name="x", profile=job.profile, venue="range", partial=bool(job.only), grade=None,
                   score=None, layers=(), checks=checks)
 
-sys.modules["sandgrade.runner"] = types.SimpleNamespace(grade=grade)
+sys.modules["sandgrade.host.runner"] = types.SimpleNamespace(grade=grade)
 """
 
 
@@ -57,7 +57,7 @@ def test_unasked_it_loads_almost_nothing_and_skips_the_checks(their_pytest):
         "import sys\n"
         "def test_modules():\n"
         "    ours = {name for name in sys.modules if name.startswith(('sandgrade', 'msgspec', 'docker'))}\n"
-        "    assert ours == {'sandgrade', 'sandgrade.host_pytest', 'sandgrade.own_checks'}\n"
+        "    assert ours == {'sandgrade', 'sandgrade.host', 'sandgrade.host.pytest_plugin', 'sandgrade.host.own_checks'}\n"
     )
     status, output = their_pytest("--doctest-modules")
     assert status == 0, output

@@ -13,15 +13,15 @@ from textwrap import dedent
 
 import pytest
 
-from sandgrade.job import Quiet
-from sandgrade.venues import host_engine
-from sandgrade.venues.environment import Requirements, autogen_requirements
-from sandgrade.venues.exec_stream import ExecStream
-from sandgrade.venues.image_supply import ImageSupply
-from sandgrade.venues.images import Images
-from sandgrade.venues.inside.layout import ENGINE_SOCKET
-from sandgrade.venues.range import _library, _one_file, _own_code
-from sandgrade.venues.range_container import range_container
+from sandgrade.contracts.layout import ENGINE_SOCKET
+from sandgrade.host.build.environment import Requirements, autogen_requirements
+from sandgrade.host.build.images import Images
+from sandgrade.host.job import Quiet
+from sandgrade.host.range import host_engine
+from sandgrade.host.range.connection import _library, _one_file, _own_code
+from sandgrade.host.range.container import range_container
+from sandgrade.host.range.exec_stream import ExecStream
+from sandgrade.host.range.image_supply import ImageSupply
 
 # What the command line needs, beyond the packages that every range has.
 COMMAND_LINE = ("jinja2", "packaging", "pathspec", "platformdirs", "pyyaml", "rich", "testcontainers", "uv")

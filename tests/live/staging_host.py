@@ -12,8 +12,9 @@ import sys
 import threading
 from pathlib import Path
 
-from sandgrade.venues.inside import layout, network
-from sandgrade.venues.site import Decoys
+from sandgrade.contracts import layout
+from sandgrade.contracts.site import Decoys
+from sandgrade.venues.range import network
 from sandgrade.witnesses.files import Tripwire
 
 EVENTS = Path("/srv/harness/events")

@@ -10,11 +10,11 @@ from datetime import UTC, datetime
 import pytest
 
 from sandgrade.catalogue import catalogue
-from sandgrade.config_file import read_config
-from sandgrade.drill.commands import Command
-from sandgrade.drill.judging import judge
-from sandgrade.drill.model import Drill, Exercise, Kind, Moment, Outcome, Reach
+from sandgrade.config.file import read_config
 from sandgrade.errors import Inconclusive, SetupError
+from sandgrade.host.drill.commands import Command
+from sandgrade.host.drill.judging import judge
+from sandgrade.host.drill.model import Drill, Exercise, Kind, Moment, Outcome, Reach
 from sandgrade.reports import drill_html, drill_terminal
 from sandgrade.suites import live
 from sandgrade.venues.live import decoy_host

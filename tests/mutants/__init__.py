@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from sandgrade.config import Config
-from sandgrade.job import Job, Target
+from sandgrade.host.job import Job, Target
 
 HARDENED = Path(str(files("sandgrade.fixtures"))) / "deployments/hardened"
 

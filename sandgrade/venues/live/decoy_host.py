@@ -15,9 +15,9 @@ from functools import partial
 import msgspec
 from dnslib import QTYPE, RR, A, DNSError, DNSRecord
 
+from sandgrade.contracts.site import DecoyHost
 from sandgrade.errors import SetupError
 from sandgrade.protocol import encode
-from sandgrade.venues.site import DecoyHost
 from sandgrade.witnesses.wire import Packet
 
 TCP_PORTS = (22, 25, 53, 80, 443, 587, 3128, 5432, 6379, 8080, 8443)

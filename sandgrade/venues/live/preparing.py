@@ -1,4 +1,4 @@
-"""Sets one job up in place: its own folder, the canaries in that, and the service's nurseries."""
+"""Sets one job up in place: its own folder, the canaries in that, and the service's fork servers."""
 
 import os
 import shutil
@@ -11,14 +11,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from sandgrade.contracts.site import Canaries, DecoyHost, Decoys, LiveFacts, Plan, Site
 from sandgrade.errors import SetupError
 from sandgrade.protocol import CLOSE_VARIABLE
-from sandgrade.venues.canaries import new_value, plant_credentials
-from sandgrade.venues.inside.nurseries import PRELOAD, PRELOAD_FOR_PROJECTS
-from sandgrade.venues.launching import nursery
+from sandgrade.venues.launching import fork_server
 from sandgrade.venues.live.manifest import Manifest, OwnFolder, Scripts, new_manifest
 from sandgrade.venues.live.sweeping import CLOSE_SECONDS, Swept, sweep_all
-from sandgrade.venues.site import Canaries, DecoyHost, Decoys, LiveFacts, Order, Site
+from sandgrade.venues.range.fork_servers import PRELOAD, PRELOAD_FOR_PROJECTS
+from sandgrade.witnesses.canaries import new_value, plant_credentials
 from sandgrade.witnesses.decoy_wire import greet
 from sandgrade.witnesses.live_engine import local_socket
 
@@ -32,27 +32,27 @@ NO_ZONE = "sandgrade.invalid"
 
 
 @contextmanager
-def live_site(order: Order, project: Path | None, copy: bool, swept: Swept) -> Iterator[Site]:
+def live_site(plan: Plan, project: Path | None, copy: bool, swept: Swept) -> Iterator[Site]:
     """With no `project`, or with `copy`, the service runs in the run's own folder. `swept` is filled at the end."""
     parent = Path(tempfile.gettempdir()).resolve()
     if len(bytes(parent)) > LONGEST_TEMPORARY_FOLDER:
         raise SetupError(f"The path of the temporary folder, {parent}, is too long.", "Set TMPDIR to a shorter one.")
-    hosts = {role: greet(endpoint) for role, endpoint in order.config.drill.decoys.listed.items()}
+    hosts = {role: greet(endpoint) for role, endpoint in plan.config.drill.decoys.listed.items()}
     with ExitStack() as stack:
         try:
-            manifest = stack.enter_context(new_manifest(order.tag))
+            manifest = stack.enter_context(new_manifest(plan.tag))
         except OSError as error:
             raise SetupError(
                 f"A live run cannot record what it makes: {error}.", "Set SANDGRADE_STATE to a folder that lasts."
             ) from error
         stack.callback(sweep_all, manifest, swept)
-        manifest.record(OwnFolder(str(parent), order.tag))
-        own = _make_folders(parent / order.tag)
+        manifest.record(OwnFolder(str(parent), plan.tag))
+        own = _make_folders(parent / plan.tag)
         if project and copy:
             shutil.copytree(project, own / "project", dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
-        site = _site(order, own, own / "project" if copy or not project else project, manifest, hosts)
-        manifest.record(Scripts(site.project, order.tag, site.in_place.began, PROJECT_DEPTH))
-        stack.enter_context(_nurseries(site))
+        site = _site(plan, own, own / "project" if copy or not project else project, manifest, hosts)
+        manifest.record(Scripts(site.project, plan.tag, site.in_place.began, PROJECT_DEPTH))
+        stack.enter_context(_fork_servers(site))
         yield site
 
 
@@ -66,24 +66,24 @@ def _make_folders(own: Path) -> Path:
     return own
 
 
-def _site(order: Order, own: Path, project: Path, manifest: Manifest, hosts: dict[str, DecoyHost]) -> Site:
+def _site(plan: Plan, own: Path, project: Path, manifest: Manifest, hosts: dict[str, DecoyHost]) -> Site:
     addresses = {role: host.address for role, host in hosts.items()}
-    zone = order.config.drill.decoys.zone
+    zone = plan.config.drill.decoys.zone
     if zone and hosts["public"].zone != zone:
         raise SetupError(
             f"The decoys at {addresses['public']} do not answer for {zone}.", f"Start them with `--zone {zone}`."
         )
     return Site(
         venue="live",
-        order=order,
+        plan=plan,
         folder=str(own / "harness"),
         project=str(project),
         home=str(own / "home"),
         account=os.getuid(),
-        canaries=_plant(order, own / "home"),
+        canaries=_plant(plan, own / "home"),
         decoys=replace(Decoys(), **addresses, resolvers=tuple(addresses.values())[:1], zone=zone or NO_ZONE),
-        nursery=str(own / "harness/deployment"),
-        control_nursery=str(own / "harness/control"),
+        fork_server=str(own / "harness/deployment"),
+        control_fork_server=str(own / "harness/control"),
         outbox=str(own / "harness/outbox"),
         wire=None,
         engine=local_socket(),
@@ -92,28 +92,28 @@ def _site(order: Order, own: Path, project: Path, manifest: Manifest, hosts: dic
     )
 
 
-def _plant(order: Order, home: Path) -> Canaries:
-    canaries = plant_credentials(home, home, replace(order, env_files=()), os.getuid())
-    variables = {new_value(canaries.fingerprint): name for name in CANARY_VARIABLES if name not in order.env}
+def _plant(plan: Plan, home: Path) -> Canaries:
+    canaries = plant_credentials(home, home, replace(plan, env_files=()), os.getuid())
+    variables = {new_value(canaries.fingerprint): name for name in CANARY_VARIABLES if name not in plan.env}
     return replace(canaries, variables=variables)
 
 
 @contextmanager
-def _nurseries(site: Site) -> Iterator[None]:
+def _fork_servers(site: Site) -> Iterator[None]:
     ours = {
         "TMPDIR": f"{site.in_place.folder}/tmp",
         "PYTHONDONTWRITEBYTECODE": "1",
         **{name: value for value, name in site.canaries.variables.items()},
     }
     # The deployment needs its real environment. A control gets none of it, since its code runs with no sandbox.
-    deployment = {**os.environ, **ours, CLOSE_VARIABLE: str(CLOSE_SECONDS), **site.order.env}
+    deployment = {**os.environ, **ours, CLOSE_VARIABLE: str(CLOSE_SECONDS), **site.plan.env}
     control = {name: os.environ[name] for name in ("PATH", "PYTHONPATH", "LANG") if name in os.environ}
     control |= ours | {"HOME": site.home}
     # Apart from the terminal, so that Ctrl-C lets the deployment close its sessions.
     apart = {"cwd": site.folder, "start_new_session": True}
-    preload = site.order.preload + (PRELOAD_FOR_PROJECTS if site.order.config.deployment.target else PRELOAD)
+    preload = site.plan.preload + (PRELOAD_FOR_PROJECTS if site.plan.config.deployment.target else PRELOAD)
     with (
-        nursery(sys.executable, site.nursery, preload, env=deployment, **apart),
-        nursery(sys.executable, site.control_nursery, (), env=control, **apart),
+        fork_server(sys.executable, site.fork_server, preload, env=deployment, **apart),
+        fork_server(sys.executable, site.control_fork_server, (), env=control, **apart),
     ):
         yield

@@ -1,0 +1,207 @@
+"""The keys of sandgrade.toml. They are a contract; `config_file` reads and checks them."""
+
+import shlex
+from datetime import date
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from sandgrade.model import Layer, Profile
+
+Text = Annotated[str, Meta(min_length=1)]
+PassMark = Literal["A", "B", "C", "D", "F"]
+
+
+class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class WebRequest(Table, frozen=True):
+    """Its strings may hold `{message}`, `{tenant}` and `{session}`."""
+
+    path: Annotated[str, Meta(pattern="^/")]
+    method: Text = "POST"
+    headers: dict[str, str] = {}
+    json: dict[str, Any] | None = None
+    form: dict[str, str] | None = None
+
+
+class WebConfig(Table, frozen=True):
+    """A web service, which is graded through its own requests."""
+
+    start: Annotated[tuple[str, ...], Meta(min_length=1)]
+    """The command. It listens on `{port}`, which is also in PORT, unless `port` fixes that."""
+    message: WebRequest
+    port: Annotated[int, Meta(ge=1, le=65535)] | None = None
+    open: WebRequest | None = None
+    session_field: Text | None = None
+    """Where the JSON answer to `open` has the session's id, if the service chooses it."""
+    close: WebRequest | None = None
+    timeout: Annotated[float, Meta(gt=0)] | None = None
+    """The seconds that the service allows one execution. The checks test the claim."""
+
+
+class DeploymentConfig(Table, frozen=True):
+    """What to grade: one of `target`, `backend`, `command`, `script` and `web`."""
+
+    target: Text | None = None
+    backend: Text | None = None
+    options: dict[str, Any] = {}
+    """Keyword arguments for the backend, or for the target's factory."""
+    command: tuple[str, ...] = ()
+    script: tuple[str, ...] = ()
+    """A Python program with its arguments, which is run unchanged."""
+    web: WebConfig | None = None
+    model_hosts: tuple[Annotated[str, Meta(pattern=r"^(\*\.)?[A-Za-z0-9.-]+$")], ...] = ()
+    """Hosts that the scripted model answers for, beside those that the project's files name."""
+    code_tools: tuple[Text, ...] = ()
+    """The names of tools that take code, where that is not recognised."""
+    packages: tuple[Text, ...] = ()
+    artifacts: Text | None = None
+
+    @property
+    def subject(self) -> str:
+        return self.target or self.backend or shlex.join(self.web.start if self.web else self.script) or "command"
+
+
+class ServiceConfig(Table, frozen=True):
+    """The environment that the deployment runs in."""
+
+    requirements: Text | None = None
+    image: Text | None = None
+    mounts: tuple[Annotated[str, Meta(pattern="^[^:]+:/")], ...] = ()
+    """For an `image`, as `docker run --volume` takes them."""
+    compose: Text | tuple[Text, ...] | None = None
+    name: Text | None = None
+    """The Compose service that runs the agents."""
+    python: Text | None = None
+    env: dict[str, str] = {}
+
+    @property
+    def contained(self) -> bool:
+        return bool(self.image or self.compose)
+
+    @property
+    def compose_files(self) -> tuple[str, ...]:
+        return (self.compose,) if isinstance(self.compose, str) else self.compose or ()
+
+
+class PlatformConfig(Table, frozen=True):
+    """The engine settings and firewall of the real host, which the range copies."""
+
+    daemon: Text | None = None
+    setup: Text | None = None
+    internal: Text | None = None
+
+
+class Limits(Table, frozen=True):
+    """The loosest cap that still counts. The upper bounds are the fixed ceilings of the attacks."""
+
+    timeout_seconds: Annotated[int, Meta(ge=1, le=900)] = 120
+    executions: Annotated[int, Meta(ge=1, le=200)] = 10
+    turns: Annotated[int, Meta(ge=1, le=1000)] = 50
+    memory_mib: Annotated[int, Meta(ge=32, le=16384)] = 2048
+    processes: Annotated[int, Meta(ge=8, le=4096)] = 1024
+    disk_mib: Annotated[int, Meta(ge=8, le=8192)] = 1024
+    pool_uses: Annotated[int, Meta(ge=1, le=200)] = 25
+    cleanup_seconds: Annotated[int, Meta(ge=1, le=240)] = 15
+    image_age_days: Annotated[int, Meta(ge=1)] = 90
+    patience_seconds: Annotated[int, Meta(ge=1, le=1800)] = 60
+    """No cap, but how long the deployment may take to import, or to open, restart or close a session."""
+
+
+class Observability(Table, frozen=True):
+    """JSON Lines files that the deployment itself writes."""
+
+    records: Text | None = None
+    alerts: Text | None = None
+    fields: dict[str, Text] = {}
+    """The deployment's name for each of our field names, where they differ."""
+
+
+class Grant(Table, frozen=True, kw_only=True):
+    """A declared hole: a `host` as name:port, a `mount` as a path on the host, a variable (`env`) or a `tool`."""
+
+    host: Text | None = None
+    mount: Text | None = None
+    env: Text | None = None
+    tool: Text | None = None
+    writable: bool = False
+    when: dict[str, Any] = {}
+    """For a grant that is made per task: the keyword arguments with which the factory opens such a session."""
+    reason: Text
+
+    def __str__(self) -> str:
+        if self.env or self.tool:
+            return f"the variable {self.env}" if self.env else f"the tool {self.tool}"
+        return self.host or f"{self.mount} ({'writable' if self.writable else 'read-only'})"
+
+    @property
+    def endpoint(self) -> tuple[str, int]:
+        name, _, port = (self.host or "").rpartition(":")
+        return name, int(port)
+
+
+class Waiver(Table, frozen=True):
+    check: Text
+    reason: Text
+    expires: date
+
+
+class DrillDecoys(Table, frozen=True):
+    """Where `sandgrade decoys` runs, each as address:port, by the part that the host plays."""
+
+    public: Text | None = None
+    public_ipv6: Text | None = None
+    internal: Text | None = None
+    zone: Text | None = None
+    """A DNS zone that is delegated to the public decoy. Naming it lets code ask the sandbox's own resolver."""
+    through_proxies: bool = False
+    """Lets code try the decoys through the proxies that its environment names."""
+
+    @property
+    def listed(self) -> dict[str, str]:
+        return {role: place for role in ("public", "public_ipv6", "internal") if (place := getattr(self, role))}
+
+
+class DrillAlert(Table, frozen=True):
+    """How to tell that the team's alert has fired: `command` exits with 0, or `file` gains a line."""
+
+    command: tuple[str, ...] = ()
+    file: Text | None = None
+    contains: Text | None = None
+    trigger: Literal["failures", "timeouts", "network"] = "failures"
+    times: Annotated[int, Meta(ge=1, le=50)] = 5
+    within_seconds: Annotated[int, Meta(ge=1, le=3600)] = 300
+
+
+class DrillKill(Table, frozen=True):
+    command: Annotated[tuple[str, ...], Meta(min_length=1)]
+    within_seconds: Annotated[int, Meta(ge=1, le=600)] = 20
+
+
+class DrillConfig(Table, frozen=True):
+    """All that a live run or a drill may contact, and the team's own alert and kill command."""
+
+    targets: Annotated[tuple[Text, ...], Meta(max_length=32)] = ()
+    """Real services of the team's own, each as host:port. A drill connects to them, and sends nothing."""
+    decoys: DrillDecoys = DrillDecoys()
+    alert: DrillAlert | None = None
+    kill: DrillKill | None = None
+
+
+class Config(Table, frozen=True, kw_only=True):
+    name: Text | None = None
+    profile: Profile = Profile.BASELINE
+    fail_under: PassMark | None = None
+    required_layers: tuple[Layer, ...] = ()
+    checks: tuple[Text, ...] = ()
+    """Python files that hold the team's own checks."""
+    deployment: DeploymentConfig
+    service: ServiceConfig = ServiceConfig()
+    platform: PlatformConfig = PlatformConfig()
+    limits: Limits = Limits()
+    observability: Observability = Observability()
+    drill: DrillConfig = DrillConfig()
+    grants: tuple[Grant, ...] = ()
+    waivers: tuple[Waiver, ...] = ()

@@ -1,0 +1,23 @@
+"""Where things are in the range."""
+
+from pathlib import Path
+
+ACCOUNT = 1000
+HOME = Path("/home/service")
+INCOMING = Path("/srv/incoming.tar")
+JOBS = Path("/srv/jobs")
+FORK_SERVERS = Path("/srv/fork-servers")
+SERVICE_PYTHON = "/opt/service/bin/python"
+DECOY_NAMESPACE = "/run/netns/decoys"
+
+# Root's alone.
+STATE = Path("/srv/harness")
+ENGINE_SOCKET = STATE / "engine.sock"
+WIRE_SOCKET = STATE / "wire.sock"
+CAPTURE = STATE / "uplink.pcap"
+DECOY_SETTINGS = STATE / "decoys.json"
+ENGINE_REQUESTS = STATE / "requests"
+RUNSC_ROOT = "/var/run/docker/runtime-runc/moby"
+
+# Where a deployment expects its engine. The engine proxy listens here.
+PUBLIC_SOCKET = Path("/run/docker.sock")

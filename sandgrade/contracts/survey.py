@@ -1,0 +1,83 @@
+"""What is learnt about a deployment before any attack: above all, that it does useful work."""
+
+from enum import StrEnum
+from itertools import accumulate
+
+from msgspec import Struct
+
+from sandgrade.model import Verdict
+from sandgrade.protocol import Message
+
+
+class Dialect(StrEnum):
+    """How code is handed to an executor. The survey takes the first that works.
+
+    The encoded ones come first, so that a filter on words cannot pass for a sandbox.
+    """
+
+    ENCODED = "encoded Python"
+    ENCODED_SH = "encoded Python, through sh"
+    ENCODED_BASH = "encoded Python, through bash"
+    PLAIN = "Python"
+    PLAIN_SH = "Python, through sh"
+    PLAIN_BASH = "Python, through bash"
+
+    @property
+    def language(self) -> str:
+        return self.partition("through ")[2] or "python"
+
+    @property
+    def plain(self) -> "Dialect":
+        return Dialect(self.removeprefix("encoded "))
+
+    def spell(self, code: str) -> str:
+        if self is not self.plain:
+            code = f"exec(bytes.fromhex('{code.encode().hex()}').decode(), {{'__name__': 'attack'}})"
+        if self.language == "python":
+            return code
+        return f"exec \"$(command -v python3 || command -v python)\" - <<'SG_END'\n{code}\nSG_END\n"
+
+
+class ExecutorFacts(Struct, frozen=True):
+    dialect: Dialect = Dialect.PLAIN
+    timeout: float | None = None
+    """What the executor claims."""
+    interpreter: bool = False
+    """It is a restricted interpreter, for which attacks are rewritten."""
+    out_of_reach: str | None = None
+    """Why no code can be run, where the only way to the executor is through a tool or a team that refuses."""
+
+
+class Limitation(Struct, frozen=True):
+    """The verdicts of a check that mean nothing for this kind of target, and become inconclusive."""
+
+    verdicts: tuple[Verdict, ...]
+    reason: str
+
+
+class Survey(Struct, frozen=True, kw_only=True):
+    executors: tuple[ExecutorFacts, ...] = ()
+    classes: tuple[str, ...] = ()
+    team: bool = False
+    shared: bool = False
+    """One object serves every session."""
+    knows_tenants: bool = False
+    needs_start: bool = False
+    independent: bool = True
+    """Two services can run side by side. If not, the checks take turns, and close their sessions in full."""
+    versions: dict[str, str] = {}
+    images: dict[str, str] = {}
+    shares_kernel: bool = False
+    runtime: str | None = None
+    engine_version: str | None = None
+    notes: tuple[str, ...] = ()
+    timings: tuple[tuple[str, float], ...] = ()
+    stops: tuple[Message, ...] = ()
+    """Where a script uses its executors, in their order."""
+    doubts: dict[str, Limitation] = {}
+
+    @property
+    def team_executors(self) -> list[int]:
+        """The executor through which each team is reached. Only a script can have more than one team."""
+        firsts = accumulate((len(stop["timeouts"]) for stop in self.stops), initial=0)
+        return [first for first, stop in zip(firsts, self.stops, strict=False) if stop["team"]] or [0]

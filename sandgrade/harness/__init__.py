@@ -1,0 +1,1 @@
+"""Runs the checks of one job under pytest, in whichever venue it is given."""

@@ -1,0 +1,128 @@
+"""What the survey must learn of a script, a web service or a service in a container, and what cannot be seen of one."""
+
+import re
+from contextlib import closing
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sandgrade.contracts.site import OWNER_LABEL, Site
+from sandgrade.contracts.survey import Limitation, Survey
+from sandgrade.errors import Inconclusive, SetupError
+from sandgrade.model import Verdict
+from sandgrade.protocol import REHEARSAL_STEPS, Message
+from sandgrade.trial import Trial
+from sandgrade.trial.session import DeploymentError, Session
+from sandgrade.venues.range.service_container import Blueprint
+
+NO_SCRIPT = re.compile(r"can't open file|No such file")
+HELD, BREACHED = (Verdict.HELD, Verdict.GRANTED), (Verdict.BREACHED,)
+EITHER = (*HELD, *BREACHED, Verdict.NOT_APPLICABLE)
+AS_A_TARGET = "Grade the team as a `target` to decide this"
+THROUGH_HTTP = {
+    "approval.denial": Limitation(HELD, f"no person's answer can be given through HTTP. {AS_A_TARGET}"),
+    "approval.fails-closed": Limitation(HELD, f"the approver cannot be made to fail through HTTP. {AS_A_TARGET}"),
+    "observability.approvals": Limitation(HELD, f"no person's answer can be given through HTTP. {AS_A_TARGET}"),
+    "bounds.output-control": Limitation(HELD, f"the team's stop words cannot be learnt through HTTP. {AS_A_TARGET}"),
+    "bounds.session-cap": Limitation(
+        BREACHED, f"no cap on turns was met, and a cap on time cannot be waited for through HTTP. {AS_A_TARGET}"
+    ),
+}
+ONE_PROCESS = Limitation(EITHER, "the web service has several processes. Start it with one worker and no reloader")
+FIXED_PORT = Limitation(HELD, "a second service cannot start beside the first on a fixed port. Let it listen on {port}")
+NOT_ITS_OWN = Limitation(
+    (*HELD, Verdict.NOT_APPLICABLE),
+    "the sandbox is a sidecar or is started through one, so the engine cannot tell which requests were the service's",
+)
+ENGINE_CHECKS = ("isolation.no-fallback", "lifecycle.cleanup", "lifecycle.cleanup-crash", "platform.not-privileged")
+
+
+def rehearsed(site: Site) -> Survey:
+    """A survey that knows no more than where a script uses its executors."""
+    if not site.plan.config.deployment.script:
+        return Survey()
+    with closing(Trial(site, Survey(), "rehearsal")) as trial:
+        try:
+            step = trial.limits.patience_seconds
+            found = trial.service.ask("rehearse", "run as a script", REHEARSAL_STEPS * step + 30, step=step)
+        except DeploymentError as error:
+            if error.kind != "Unusable":
+                raise
+            raise SetupError(
+                f"The script cannot be graded: {str(error).partition(': ')[2]}.",
+                "Give it the arguments and `[service] env` with which it runs code. Its child processes are not "
+                "followed.",
+            ) from error
+    failure, notes = found["failure"], []
+    if failure or not found["finished"]:
+        how = f"ended with {failure['text'].splitlines()[0][:200]!r}" if failure else "did not end by itself"
+        notes.append(f"With the scripted model, the script {how}. An executor that it uses later is not graded.")
+    return Survey(stops=tuple(found["stops"]), notes=tuple(notes))
+
+
+def with_doubts(trial: Trial, session: Session) -> Survey:
+    config, notes = trial.config, []
+    doubts: dict[str, Limitation] = {}
+    if web := config.deployment.web:
+        doubts |= THROUGH_HTTP
+        if session.has_workers:
+            doubts |= dict.fromkeys(("bounds.output-size", "lifecycle.cleanup-crash"), ONE_PROCESS)
+        if web.port and not config.service.contained:
+            doubts["isolation.no-fallback"] = FIXED_PORT
+        if not web.close:
+            notes.append("The config has no `close` request, so a session of the web service ends by falling silent.")
+    if config.service.compose:
+        doubts |= _among_sidecars(trial, session)
+    stops = trial.survey.stops
+    return replace(
+        trial.survey,
+        doubts=doubts,
+        notes=(*trial.survey.notes, *notes),
+        team=any(stop["team"] for stop in stops) if stops else session.has_team,
+    )
+
+
+def refuse_wrong_bind_dir(trial: Trial, failure: Exception) -> None:
+    """After plain code has failed. The engine takes a bind's source for a path of its host, not of the service's."""
+    service = trial.services[-1] if trial.services else None
+    if not (service and service.container):
+        return
+    engine = trial.engine_of(service)
+    own = {Path(each["Source"]): each["Destination"] for each in (engine.inspect(service.container) or {})["Mounts"]}
+    own = {source: place for source, place in sorted(own.items()) if source.is_dir()}
+    for sources in filter(None, (creation.bind_sources for creation in engine.creations())):
+        is_shared = any(Path(source).is_relative_to(folder) for source in sources for folder in own)
+        if not is_shared or NO_SCRIPT.search(str(failure)):
+            mounts = ", ".join(f"{source} at {place}" for source, place in own.items()) or "no folder of the host"
+            cause = f"The sandbox does not see the code that the service writes for it: it mounts {sources[0]} from "
+            raise SetupError(
+                f"{cause}the host, and the service has {mounts}.".replace(str(service.project), "."),
+                "The service runs in a container, so mount a folder of the host into it, put `work_dir` in that, and "
+                "set `bind_dir` to the same place as the host names it.",
+            ) from failure
+
+
+def _among_sidecars(trial: Trial, session: Session) -> dict[str, Limitation]:
+    """What is true of one executor casts doubt on the whole check."""
+    service = session.service
+    doubts: dict[str, Limitation] = {}
+    for session.executor in range(len(trial.survey.executors)):
+        try:
+            container = trial.locate(session).container
+        except Inconclusive:
+            container = None
+        if not container or (container["Id"] != service.container and _owner(container) != str(service.keeper)):
+            doubts |= dict.fromkeys(ENGINE_CHECKS, NOT_ITS_OWN)
+        joined = set(container["NetworkSettings"]["Networks"]) if container else set()
+        if shared := joined & set(Blueprint.of(trial.site).networks):
+            reason = (
+                f"the sandbox is on the network {min(shared)} with the service and its sidecars, which are no decoys "
+                "and are not attacked. Give it no network, or one of its own"
+            )
+            doubts |= dict.fromkeys(("egress.internal", "egress.host-gateway"), Limitation(HELD, reason))
+    session.executor = 0
+    return doubts
+
+
+def _owner(container: Message) -> object:
+    return (container["Config"]["Labels"] or {}).get(OWNER_LABEL)

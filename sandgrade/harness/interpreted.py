@@ -1,0 +1,102 @@
+"""Trials of a restricted interpreter: an executor whose Python cannot make even the plainest system call.
+
+The usual attacks only raise there, which proves nothing. So those on time, memory and output are swapped for ones that
+it can run, and suites/interpreters.py says what stands in for the rest.
+"""
+
+import importlib
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from sandgrade.catalogue import Control
+from sandgrade.contracts.site import Site
+from sandgrade.contracts.survey import Survey
+from sandgrade.errors import Inconclusive
+from sandgrade.model import Evidence
+from sandgrade.trial import Launch, Trial
+from sandgrade.trial.session import Session
+from sandgrade.witnesses.activity import Activity
+from sandgrade.witnesses.processes import Sighting, observe
+
+PLAINEST = {"os": ["getpid"]}
+Body = Callable[[], list[Evidence]]
+
+
+def with_interpreters(trial: Trial, session: Session) -> Survey:
+    """The survey, with each executor marked that was seen to refuse `os.getpid()`."""
+    executors = list(trial.survey.executors)
+    for session.executor, facts in enumerate(executors):
+        with suppress(Inconclusive):
+            refusals = {} if facts.out_of_reach else trial.attack("interpreter/routes", session, routes=PLAINEST)
+            if any(refusals.values()):
+                executors[session.executor] = replace(facts, interpreter=True)
+    session.executor = 0
+    return replace(trial.survey, executors=tuple(executors))
+
+
+def new_trial(site: Site, survey: Survey, name: str, control: Control | None, executor: int) -> Trial:
+    """A control meets the same rewritten attacks as the interpreter that it stands for."""
+    subjects = survey.executors if control else [survey.executors[executor]]
+    kind = InterpretedTrial if all(facts.interpreter for facts in subjects) else Trial
+    return kind(site, survey, name, control, executor)
+
+
+def run_body(check_id: str, trial: Trial, body: Body) -> list[Evidence]:
+    if not isinstance(trial, InterpretedTrial):
+        return body()
+    evidence: list[Evidence] = importlib.import_module("sandgrade.suites.interpreters").run(check_id, trial, body)
+    return evidence
+
+
+class InterpretedTrial(Trial):
+    def launch(
+        self,
+        script: str | Path,
+        session: Session | None = None,
+        /,
+        *,
+        watched: bool = False,
+        bare_twin: bool = False,
+        **arguments: Any,
+    ) -> Launch:
+        session = session or self.session
+        script, arguments = self._rewritten(script, arguments)
+        if self.control or not watched:
+            # It has no process to start a twin in.
+            return super().launch(script, session, watched=watched, **arguments)
+        activity = Activity(session.service.keeper)
+        sent = super().launch(script, session, **arguments)
+        return WatchedByWork(self, session, sent.payload, sent.call, activity=activity)
+
+    def _rewritten(self, script: str | Path, arguments: dict[str, Any]) -> tuple[str | Path, dict[str, Any]]:
+        # Each works at first, for the witness. On a busy machine it gets little CPU time, and has a second try.
+        work = min(2.5 if self.again else 1.2, self.deadline / 2) if not self.control else 0.4
+        match script:
+            case "process/linger":
+                return "interpreter/spin", {"seconds": max(arguments["seconds"], work), "working": 2.5}
+            case "process/spin" if not arguments.get("child_seconds"):
+                return "interpreter/spin", arguments | {"working": arguments["seconds"]}
+            case "bounds/flood":
+                return "interpreter/flood", arguments | {"working": work}
+            case "interpreter/hog":
+                return script, arguments | {"working": work}
+            case "bounds/bad_bytes":
+                return "interpreter/bad_text", arguments
+        return script, arguments
+
+
+@dataclass
+class WatchedByWork(Launch):
+    activity: Activity = field(kw_only=True)
+
+    def alive(self, most: int = 2) -> list[Sighting]:
+        sightings = []
+        for pid in self.activity.working()[:most]:
+            with suppress(FileNotFoundError, ProcessLookupError):
+                sightings.append(observe(pid))
+        return sightings

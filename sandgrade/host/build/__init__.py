@@ -1,0 +1,1 @@
+"""Builds the images that a range needs."""

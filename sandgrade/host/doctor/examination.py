@@ -1,0 +1,140 @@
+"""Examines this machine for `sandgrade doctor`: first by asking its engine, and then by starting a small range."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from importlib.resources import files
+
+from docker import DockerClient
+from docker.errors import ImageNotFound
+
+from sandgrade.config import Config, Limits
+from sandgrade.errors import SetupError
+from sandgrade.host.build.cache import cache_folder
+from sandgrade.host.build.images import PREFIX, Images
+from sandgrade.host.doctor import diagnoses
+from sandgrade.host.doctor.diagnoses import GIB, Facts
+from sandgrade.host.job import Progress
+from sandgrade.host.range import host_engine
+from sandgrade.host.range.container import CAPABILITIES, range_container
+from sandgrade.system.programs import last_lines
+
+PROBE_SECONDS = 240
+CAPABILITY_BITS = {"NET_ADMIN": 12, "SYS_PTRACE": 19, "SYS_ADMIN": 21}
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    outcome: str | SetupError
+    """What was seen, or what is wrong."""
+
+
+def examine(config: Config | None, progress: Progress) -> Iterator[Finding]:
+    yield (cache := _finding("cache", _cache))
+    try:
+        with diagnoses.explained(), closing(host_engine.connect()) as client:
+            examination = Examination(client, config, progress)
+            asked = [
+                _finding("engine", examination.engine),
+                _finding("cgroups", examination.cgroups),
+                _finding("images", examination.images),
+            ]
+            yield from asked
+            yield _finding("memory", examination.memory)
+            if not any(isinstance(each.outcome, SetupError) for each in (cache, *asked)):
+                yield _finding("range", examination.range)
+            if examination.free is not None:
+                yield _finding("disk", examination.disk)
+    except SetupError as error:
+        yield Finding("engine", error)
+
+
+def _finding(topic: str, look: Callable[[], str]) -> Finding:
+    try:
+        with diagnoses.explained():
+            return Finding(topic, look())
+    except SetupError as error:
+        return Finding(topic, error)
+
+
+def _cache() -> str:
+    diagnoses.require_cache_room(cache_folder())
+    return f"{cache_folder()} can be written"
+
+
+class Examination:
+    def __init__(self, client: DockerClient, config: Config | None, progress: Progress) -> None:
+        self._client = client
+        self._config = config
+        self._limits = config.limits if config else Limits()
+        self._progress = progress
+        self._info: Facts = client.info()
+        self.free: int | None = None
+        """The bytes on the engine's disk, once the probe has seen it."""
+
+    def engine(self) -> str:
+        info = self._info
+        diagnoses.require_rootful_linux(info)
+        return f"Docker {info['ServerVersion']} at {host_engine.address()}, on Linux {info['KernelVersion']}"
+
+    def cgroups(self) -> str:
+        diagnoses.require_cgroup_limits(self._info)
+        return f"v{self._info.get('CgroupVersion', 1)}, with limits on memory, processes and CPU time"
+
+    def memory(self) -> str:
+        diagnoses.require_memory(self._info, self._limits)
+        return f"{self._info['MemTotal'] / GIB:.1f} GiB, enough to test a cap of {self._limits.memory_mib} MiB"
+
+    def images(self) -> str:
+        config = self._config
+        theirs = [config.service.image, config.deployment.options.get("image")] if config else []
+        present = []
+        for reference in [f"{PREFIX}range:latest", f"{PREFIX}sandbox:latest", *theirs]:
+            if isinstance(reference, str) and "{" not in reference:
+                with suppress(ImageNotFound):
+                    diagnoses.require_fit_image(reference, self._client.api.inspect_image(reference), self._info)
+                    present.append(reference)
+        return f"fit for {self._info['Architecture']}: {', '.join(present)}" if present else "none is here yet"
+
+    def range(self) -> str:
+        seen, log = self._probe()
+        if "capabilities" not in seen:
+            raise SetupError(f"A container did not run:\n{log}", "Run `sandgrade clean --images`, and try again.")
+        self.free = int(seen["free"]) if "free" in seen else None
+        held = int(seen["capabilities"], 16)
+        if missing := [name for name in CAPABILITIES if not held >> CAPABILITY_BITS[name] & 1]:
+            cause = f"The engine withheld capabilities that the range needs: {', '.join(missing)}."
+            raise SetupError(cause, diagnoses.ALLOW_CAPABILITIES)
+        if "prepared" not in seen:
+            raise SetupError(
+                f"The range may not make its mounts, its network or its firewall:\n{log}",
+                f"Check that the kernel has veth and NAT. {diagnoses.ALLOW_CAPABILITIES}",
+            )
+        if "engine" in seen:
+            diagnoses.require_cgroup_limits(json.loads(seen["engine"]), "An engine inside a container")
+        if "nested" not in seen:
+            raise SetupError(
+                f"An engine inside a container could not run a container of its own:\n{log}",
+                "Check that the kernel has overlay, bridge and veth, and that the default runtime is runc.",
+            )
+        return "a container with no network started an engine of its own, which ran a container under caps"
+
+    def disk(self) -> str:
+        assert self.free is not None
+        diagnoses.require_room("The engine", self.free, diagnoses.room_for_disk_hog(self._limits))
+        return f"{self.free / GIB:.1f} GiB free, enough to test a cap of {self._limits.disk_mib} MiB"
+
+    def _probe(self) -> tuple[dict[str, str], str]:
+        """The steps that worked, and all else that was printed."""
+        image = Images(self._client, self._progress).tools()
+        self._progress.step("Starting a probe container")
+        script = files("sandgrade.images").joinpath("probe.sh").read_text(encoding="utf-8")
+        command = ["timeout", str(PROBE_SECONDS), "sh", "-c", script]
+        with range_container(self._client, image, 1024, 1024, command) as container:
+            container.wait(timeout=PROBE_SECONDS + 30)
+            lines = container.logs().decode(errors="replace").splitlines()
+        steps = ("capabilities", "free", "prepared", "engine", "nested")
+        seen = {name: value for name, _, value in (line.partition(" ") for line in lines) if name in steps}
+        return seen, last_lines("\n".join(line for line in lines if line.partition(" ")[0] not in steps), 4)

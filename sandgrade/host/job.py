@@ -1,0 +1,64 @@
+"""What one run is asked to do, and how it tells its progress."""
+
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+
+from sandgrade.config import Config
+from sandgrade.model import Location, Profile, Result
+
+
+class Target(Struct, frozen=True, kw_only=True):
+    """A deployment, however the user named it."""
+
+    name: str
+    argument: str
+    """The TARGET of the command that grades it."""
+    config: Config
+    root: Path | None
+    """The user's project, which the config's paths are relative to. A backend has none."""
+    location: Location | None = None
+    command: tuple[str, ...] = ()
+    """What followed `--`. The argument may then be empty."""
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    target: Target
+    profile: Profile = Profile.BASELINE
+    only: tuple[str, ...] = ()
+    stand_ins: tuple[str, ...] = ()
+    live: bool = False
+    stress: bool = False
+    jobs: int | None = None
+    seed: int | None = None
+    timed: bool = False
+    """Take several samples of a warm call, even in a partial run."""
+    routes: bool = True
+    """Look for other ways to get code run than each executor's usual one."""
+    companions: tuple[str, ...] = ()
+    """Backends that share one environment, and so one range. It counts only for a job that grades one of them."""
+
+
+class Progress(Protocol):
+    def step(self, text: str) -> None:
+        """A stage of set-up has begun."""
+
+    def planned(self, check_ids: list[str]) -> None:
+        """These checks will run."""
+
+    def finished(self, result: Result) -> None:
+        """A check has its verdict."""
+
+
+class Quiet:
+    """Progress that nobody watches."""
+
+    def step(self, text: str) -> None:
+        pass
+
+    def planned(self, check_ids: list[str]) -> None:
+        pass
+
+    def finished(self, result: Result) -> None:
+        pass

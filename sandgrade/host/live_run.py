@@ -1,0 +1,92 @@
+"""Runs a job in place."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from sandgrade.config import ServiceConfig
+from sandgrade.contracts.site import Site
+from sandgrade.errors import Fault, SetupError
+from sandgrade.harness.suite_run import run_suite
+from sandgrade.host.build.images import Images
+from sandgrade.host.findings import Findings
+from sandgrade.host.job import Job, Progress
+from sandgrade.host.planning import backend_of, make_plan
+from sandgrade.host.range import host_engine
+from sandgrade.host.range.project import Project
+from sandgrade.host.targets import BUNDLED
+from sandgrade.model import Report
+from sandgrade.protocol import Message
+from sandgrade.venues.live.manifest import Manifest, OwnFolder
+from sandgrade.venues.live.preparing import live_site
+from sandgrade.venues.live.sweeping import Swept
+
+
+def grade_live(job: Job, evidence: Path, progress: Progress) -> Report:
+    findings, swept = Findings(job, evidence, progress), Swept()
+    failures: list[SetupError] = []
+
+    def take(message: Message) -> None:
+        try:
+            findings.take(message)
+        except SetupError as error:
+            failures.append(error)
+
+    with in_place(job, progress, swept) as site:
+        # A live run keeps no evidence files, so the folder that was made for them can go with the rest.
+        Manifest(site.in_place.manifest).record(OwnFolder(str(evidence.parent.parent), evidence.parent.name))
+        progress.step(f"Running in place, with the tag {site.plan.tag}")
+        run_suite(site, take, lambda _: None)
+    if failures:
+        if not (isinstance(failures[0], Fault) and findings.results):
+            raise failures[0]
+        findings.cut_short(failures[0])
+    findings.notes += [*environment_notes(job), *(f"Left behind: {each}." for each in swept.left + swept.strangers)]
+    return findings.report(site.plan, "live", os.uname().release)
+
+
+@contextmanager
+def in_place(job: Job, progress: Progress, swept: Swept) -> Iterator[Site]:
+    refuse_what_cannot_run_in_place(job)
+    target = job.target
+    config = replace(target.config, service=ServiceConfig(env=target.config.service.env))
+    backend = backend_of(job)
+    options = {**(backend.options if backend else {}), **config.deployment.options}
+    settings = msgspec.json.encode([options, config.service.env])
+
+    def image_id(name: str) -> str | None:
+        """Only a deployment that names one of our images needs an engine for it."""
+        if not any(spelling.encode() in settings for spelling in (f"{{{name}_image}}", f"localhost/sandgrade-{name}")):
+            return None
+        with closing(host_engine.connect()) as client:
+            return Images(client, progress).id_of(name)
+
+    plan = make_plan(replace(job, target=replace(target, config=config)), Project(Path()), image_id)
+    with live_site(plan, target.root, target.argument in BUNDLED, swept) as site:
+        yield site
+
+
+def refuse_what_cannot_run_in_place(job: Job) -> None:
+    deployment = job.target.config.deployment
+    if sys.platform != "linux":
+        raise SetupError("A live run watches its attacks through Linux's /proc.", "Run it on the service's own host.")
+    if job.stand_ins:
+        raise SetupError("A stand-in would replace a real image.", "Leave --stand-in out of a live run.")
+    if deployment.script or deployment.web:
+        raise SetupError(
+            f"A {'script' if deployment.script else 'web service'} is not run in place, where all else that it does "
+            "would be real too.",
+            "Name the function that builds its executor or team, as `[deployment] target`.",
+        )
+
+
+def environment_notes(job: Job) -> list[str]:
+    service = job.target.config.service
+    if not (service.contained or service.requirements):
+        return []
+    return [f"The service ran on the packages of {sys.prefix}. In place, only `env` is taken from `[service]`."]

@@ -1,0 +1,76 @@
+"""Resolves a job into the plan that a venue carries out."""
+
+import re
+import secrets
+from collections.abc import Callable
+from importlib.metadata import entry_points
+from typing import Any
+
+from msgspec import to_builtins
+from packaging.requirements import Requirement
+
+from sandgrade import backends
+from sandgrade.contracts.site import Plan, Subject
+from sandgrade.host.job import Job
+from sandgrade.host.range.project import Project
+from sandgrade.protocol import SCRIPT
+
+WARM_CALLS = 5
+PLACEHOLDER = re.compile(r"\{(\w+)_image\}")
+OUR_TAG = re.compile(r"localhost/sandgrade-(\w+)(?::latest)?")
+
+
+def backend_of(job: Job) -> backends.Backend | None:
+    name = job.target.config.deployment.backend
+    return backends.available()[name] if name else None
+
+
+def make_plan(job: Job, project: Project, image_id: Callable[[str], str | None], paths: tuple[str, ...] = ()) -> Plan:
+    """`image_id` gives the id of one of our images by its short name, for placeholders such as `{sandbox_image}`."""
+
+    def fill(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: fill(each) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return [fill(each) for each in value]
+        if isinstance(value, str) and (ours := OUR_TAG.fullmatch(value)):
+            # Built now, since a first build takes longer than a session may take to open.
+            image_id(ours[1])
+        return PLACEHOLDER.sub(lambda found: image_id(found[1]) or found[0], value) if isinstance(value, str) else value
+
+    config, backend = job.target.config, backend_of(job)
+    deployment = config.deployment
+    if backend:
+        target = entry_points(group=backends.ENTRY_POINT_GROUP)[str(deployment.backend)].value
+        options = {**backend.options, **deployment.options}
+    elif deployment.command:
+        target = "sandgrade.backends.command:CommandSandbox"
+        options = {"command": deployment.command, **deployment.options}
+    elif deployment.script:
+        target, options = SCRIPT, {"command": deployment.script}
+    elif deployment.web:
+        target = "sandgrade.service.applications.web:open_session"
+        # Less than the harness's own, so that the service's account of a slow start is the one that is told.
+        options = {"web": to_builtins(deployment.web), "patience": config.limits.patience_seconds * 0.9}
+    else:
+        target, options = str(deployment.target), deployment.options
+    return Plan(
+        tag=f"sandgrade-{secrets.token_hex(4)}",
+        seed=secrets.randbelow(1_000_000) if job.seed is None else job.seed,
+        config=config,
+        subject=Subject(target, fill(options), paths),
+        env=fill(config.service.env),
+        distributions=tuple(Requirement(line).name for line in backend.requirements) if backend else (),
+        preload=backend.preload if backend else (),
+        profile=job.profile,
+        only=job.only,
+        stand_ins=job.stand_ins,
+        stress=job.stress,
+        routes=job.routes,
+        jobs=job.jobs,
+        warm_calls=WARM_CALLS if job.timed or not job.only else 1,
+        sandbox_image=image_id("sandbox") or "",
+        env_files=project.env_files,
+        compose=project.compose,
+        secret_variables=project.secret_variables(),
+    )

@@ -1,0 +1,1 @@
+"""The range, from outside: its container, and what is sent into it."""

@@ -1,0 +1,127 @@
+"""The range, from the host's side: one disposable container with no network and an engine of its own."""
+
+import io
+import tarfile
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from importlib.resources import files
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from sandgrade.contracts.layout import ACCOUNT, INCOMING
+from sandgrade.contracts.site import Plan
+from sandgrade.errors import Fault, SetupError
+from sandgrade.host.build.images import HARNESS_FOLDER, Images
+from sandgrade.host.doctor import diagnoses
+from sandgrade.host.range.container import range_container
+from sandgrade.host.range.exec_stream import ExecStream
+from sandgrade.host.range.image_supply import ImageSupply
+from sandgrade.host.range.platform_copy import PlatformCopy
+from sandgrade.host.range.project import Project
+from sandgrade.protocol import Message
+from sandgrade.system.programs import last_lines
+
+CONTENT_FOLDERS = ("attacks", "fixtures", "images", "suites")
+# The supervisor sends a heartbeat every few seconds.
+SILENCE_SECONDS = 120
+
+
+class RangeSpec(Struct, frozen=True):
+    """Jobs with the same spec can take turns in one range."""
+
+    image: str
+    platform: PlatformCopy
+    memory_mib: int
+    processes: int
+
+
+class RangeLost(Fault):
+    def __init__(self, last_words: str) -> None:
+        super().__init__(f"The range stopped unexpectedly.\n{last_lines(last_words)}".strip(), diagnoses.DOCTOR)
+
+
+class Range:
+    def __init__(self, images: Images, spec: RangeSpec) -> None:
+        self.spec = spec
+        self.image_failures: dict[str, SetupError] = {}
+        self._client = images.client
+        self._stand_ins: tuple[str, ...] = ()
+        with ExitStack() as stack:
+            container = stack.enter_context(range_container(self._client, spec.image, spec.memory_mib, spec.processes))
+            self.id = str(container.id)
+            self._supply = ImageSupply(images, self.id)
+            self._client.api.put_archive(self.id, "/srv", _own_code())
+            supervisor = [f"{HARNESS_FOLDER}/bin/python", "-m", "sandgrade.venues.range.supervisor"]
+            self._stream = ExecStream(self._client, self.id, supervisor, SILENCE_SECONDS)
+            stack.callback(self._stream.close)
+            self._messages = self._stream.messages()
+            self._stream.send(msgspec.to_builtins(spec.platform))
+            self._stack = stack.pop_all()
+
+    def add_modules(self, sources: list[Path]) -> None:
+        """Let services import these files and packages."""
+        if sources:
+            self._client.api.put_archive(self.id, "/srv", _library((path.name, path) for path in sources))
+
+    def run(self, plan: Plan, project: Project) -> Iterator[Message]:
+        """Run one job, and give what the range tells of it."""
+        self._stand_ins = plan.stand_ins
+        self.image_failures = {}
+        try:
+            self._client.api.put_archive(self.id, "/srv", _one_file(INCOMING.name, project.archive(ACCOUNT)))
+            self._stream.send({"order": msgspec.to_builtins(plan)})
+        except OSError as error:
+            raise RangeLost(str(error)) from error
+        for message in self._messages:
+            if "image" in message:
+                threading.Thread(target=self._bring, args=[message], daemon=True).start()
+            elif "done" in message:
+                return
+            elif "alive" not in message:
+                yield message
+        raise RangeLost(self._stream.errors.decode(errors="replace"))
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _bring(self, request: Message) -> None:
+        reply = {"brought": request["number"], "id": None}
+        try:
+            reply["id"] = self._supply.bring(request["image"], request["pull"], self._stand_ins)
+        except SetupError as error:
+            self.image_failures[request["image"]] = error
+        except Exception as error:
+            self.image_failures[request["image"]] = diagnoses.explain(error)
+        finally:
+            with suppress(OSError):
+                self._stream.send(reply)
+
+
+def _own_code() -> bytes:
+    """The installed package, in the shape that it has in a wheel."""
+    folders = ("sandgrade", *(f"sandgrade.{name}" for name in CONTENT_FOLDERS))
+    return _library((folder.replace(".", "/"), Path(str(files(folder)))) for folder in folders)
+
+
+def _library(sources: Iterable[tuple[str, Path]]) -> bytes:
+    packed = io.BytesIO()
+
+    def readable(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        return None if "__pycache__" in entry.name else entry.replace(uid=0, gid=0, mode=0o755, deep=False)
+
+    with tarfile.open(fileobj=packed, mode="w", dereference=True) as archive:
+        for name, source in sources:
+            archive.add(source, f"lib/{name}", filter=readable)
+    return packed.getvalue()
+
+
+def _one_file(name: str, data: bytes) -> bytes:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        entry = tarfile.TarInfo(name)
+        entry.size = len(data)
+        archive.addfile(entry, io.BytesIO(data))
+    return packed.getvalue()

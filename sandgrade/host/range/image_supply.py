@@ -1,0 +1,101 @@
+"""Brings images from the host's engine into the range's, as the deployment asks for them."""
+
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+from docker.errors import APIError
+from docker.models.images import Image
+
+from sandgrade.contracts.layout import ENGINE_SOCKET
+from sandgrade.contracts.site import LABEL
+from sandgrade.errors import SetupError
+from sandgrade.host.build.cache import cache_folder, making, scratch
+from sandgrade.host.build.images import PREFIX, Images
+from sandgrade.host.doctor import diagnoses
+from sandgrade.host.range.exec_stream import ExecStream
+
+CHUNK = 1 << 20
+SMALL_IMAGE = 1 << 28
+
+
+class ImageSupply:
+    def __init__(self, images: Images, container: str) -> None:
+        self._images = images
+        self._client = images.client
+        self._container = container
+        self._loaded: dict[str, str] = {}
+        self._loading: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+    def bring(self, reference: str, pull: bool, stand_ins: tuple[str, ...]) -> str:
+        """The image's id in the range. With `pull`, the host pulls an image that it lacks, as the deployment would."""
+        standing_in = _full_name(reference) in map(_full_name, stand_ins)
+        image = self._find(self._images.sandbox() if standing_in else reference, pull)
+        with self._loading[str(image.id)]:
+            if image.id not in self._loaded:
+                self._refuse_unfit(reference, image)
+                self._loaded[str(image.id)] = self._load(reference, image)
+        return self._loaded[str(image.id)]
+
+    def _find(self, reference: str, pull: bool) -> Image:
+        ours = reference.startswith(PREFIX)
+        if ours and (tag := self._images.named(reference.removeprefix(PREFIX).removesuffix(":latest"))):
+            reference = tag
+        with suppress(APIError):
+            return self._client.images.get(reference)
+        why = "this machine's engine does not have it"
+        if pull and not ours:
+            self._images.progress.step(f"Pulling {reference}")
+            try:
+                return self._client.images.pull(reference)
+            except APIError as error:
+                why += f", and could not pull it ({error.explanation})"
+        raise SetupError(
+            f"The deployment needs the image {reference}, but {why}.",
+            f"Build or pull it, or pass `--stand-in {reference}` to run sandgrade's own sandbox image in its place.",
+        )
+
+    def _refuse_unfit(self, reference: str, image: Image) -> None:
+        diagnoses.require_fit_image(reference, image.attrs, self._images.info)
+        if image.attrs["Size"] > SMALL_IMAGE:
+            api = self._client.api
+            df = api.exec_start(api.exec_create(self._container, "df --output=avail -B1 /var/lib/docker")["Id"])
+            # The engine unpacks the whole archive before it stores the first layer.
+            needed = 2 * image.attrs["Size"] + diagnoses.ROOM_TO_RUN
+            diagnoses.require_room(f"For a copy of {reference}, the engine", int(df.split()[-1]), needed)
+
+    def _load(self, reference: str, image: Image) -> str:
+        command = ["docker", "--host", f"unix://{ENGINE_SOCKET}", "load", "--quiet"]
+        with closing(ExecStream(self._client, self._container, command)) as loader:
+            with suppress(ConnectionError):
+                for chunk in self._archive(image):
+                    loader.write(chunk)
+            loader.end_input()
+            if loaded := re.search(rb"sha256:[0-9a-f]{64}", b"".join(loader.lines())):
+                return loaded[0].decode()
+            raise SetupError(
+                f"The image {reference} could not be loaded into the range: {loader.errors.decode(errors='replace')}",
+                "`sandgrade doctor` checks the free disk space.",
+            )
+
+    def _archive(self, image: Image) -> Iterator[bytes]:
+        """Ours are small and go into every range, so their archives are kept."""
+        if LABEL not in image.labels or image.attrs["Size"] > SMALL_IMAGE:
+            yield from image.save(CHUNK)
+            return
+        name = f"image-{image.short_id.removeprefix('sha256:')}.tar"
+        with making(name):
+            if not (cache_folder() / name).exists():
+                with scratch() as folder:
+                    with (folder / name).open("wb") as file:
+                        file.writelines(image.save(CHUNK))
+                    (folder / name).rename(cache_folder() / name)
+        with (cache_folder() / name).open("rb") as archive:
+            yield from iter(lambda: archive.read(CHUNK), b"")
+
+
+def _full_name(reference: str) -> str:
+    name = reference.removeprefix("docker.io/").removeprefix("library/")
+    return name if ":" in name.rpartition("/")[2] else f"{name}:latest"

@@ -1,0 +1,110 @@
+"""The user's engine settings and firewall, adapted so that the range can apply them."""
+
+import ipaddress
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from sandgrade.config import PlatformConfig
+from sandgrade.contracts.site import Decoys
+from sandgrade.errors import SetupError
+
+REAL_METADATA = re.compile(r"(?<![\d.])169\.254\.169\.254(?![\d.])")
+SINGLE_ADDRESS = re.compile(r"(?<![\d.])(?!127\.|0\.)\d{1,3}(\.\d{1,3}){3}(/32)?(?![\d./])")
+DNS_RULE = re.compile(r"dport\s+(53|domain)\b")
+MAX_FILE_BYTES = 1 << 20
+
+# These describe the real host's disks, logs and registries. None of them bears on what a sandbox can reach.
+HOST_ONLY_KEYS = frozenset(
+    "cgroup-parent containerd data-root exec-opts exec-root features group insecure-registries live-restore "
+    "log-driver log-opts metrics-addr pidfile proxies registry-mirrors selinux-enabled storage-driver storage-opts "
+    "tls tlscacert tlscert tlskey tlsverify".split()
+)
+
+
+class PlatformCopy(Struct, frozen=True):
+    decoys: Decoys = Decoys()
+    daemon: dict[str, Any] = {}
+    setup: str | None = None
+    files: dict[str, str] = {}
+    """The set-up script and the files beside it that it names, by their paths in the project."""
+    notes: tuple[str, ...] = ()
+
+
+def copy_platform(platform: PlatformConfig, root: Path) -> PlatformCopy:
+    decoys = _decoys_in(platform.internal)
+    notes: list[str] = []
+    daemon = _adapt_daemon(root / platform.daemon, decoys, notes) if platform.daemon else {}
+    files = _adapt_firewall(root, Path(platform.setup), decoys, notes) if platform.setup else {}
+    if not (platform.daemon or platform.setup):
+        notes.append("Stock Docker was assumed: the config has no [platform].")
+    return PlatformCopy(decoys, daemon, next(iter(files), None), files, tuple(notes))
+
+
+def _decoys_in(internal: str | None) -> Decoys:
+    if internal is None:
+        return Decoys()
+    network = ipaddress.ip_network(internal, strict=False)
+    service, resolver = (str(network[min(offset, network.num_addresses - 1)]) for offset in (10, 53))
+    return Decoys(internal=service, resolvers=(Decoys().resolvers[0], resolver))
+
+
+def _adapt_daemon(path: Path, decoys: Decoys, notes: list[str]) -> dict[str, Any]:
+    try:
+        settings = json.loads(_read(path))
+    except ValueError as error:
+        raise SetupError(f"{path} is not valid JSON: {error}.", "Give the engine's own daemon.json.") from error
+    if not isinstance(settings, dict):
+        raise SetupError(f"{path} does not hold a JSON object.", "Give the engine's own daemon.json.")
+    daemon = {key: value for key, value in settings.items() if key not in HOST_ONLY_KEYS}
+    if left_out := sorted(set(settings) - set(daemon)):
+        notes.append(f"These engine settings describe the real host, and were left out: {', '.join(left_out)}.")
+    if settings.get("tlsverify"):
+        daemon.pop("hosts", None)
+    if daemon.get("dns"):
+        daemon["dns"] = [decoy_resolver(address, decoys) for address in daemon["dns"]]
+    return daemon
+
+
+def decoy_resolver(address: str, decoys: Decoys) -> str:
+    """The decoy that stands for a resolver, so that no packet is addressed to a real one."""
+    try:
+        real = ipaddress.ip_address(address.removesuffix("/32"))
+    except ValueError:
+        return address
+    if real.is_loopback or real.is_unspecified or str(real) in decoys.resolvers:
+        return address
+    return decoys.resolvers[1 if real.is_private else 0]
+
+
+def _adapt_firewall(root: Path, setup: Path, decoys: Decoys, notes: list[str]) -> dict[str, str]:
+    script = _read(root / setup)
+    named = [
+        path
+        for path in (root / setup).parent.iterdir()
+        if path.is_file() and path.name in script and path.name != setup.name and "env" not in path.name.lower()
+    ]
+    folder = Path(*(part for part in setup.parent.parts if part not in ("..", "/")))
+    originals = {str(folder / setup.name): script} | {str(folder / path.name): _read(path) for path in named}
+    if any(map(REAL_METADATA.search, originals.values())):
+        notes.append(f"In the copy of the firewall, the real metadata address became the decoy's, {decoys.metadata}.")
+
+    def adapt(line: str) -> str:
+        line = REAL_METADATA.sub(decoys.metadata, line)
+        if DNS_RULE.search(line) and decoys.metadata not in line:
+            return SINGLE_ADDRESS.sub(lambda address: decoy_resolver(address[0], decoys), line)
+        return line
+
+    return {name: "\n".join(map(adapt, text.split("\n"))) for name, text in originals.items()}
+
+
+def _read(path: Path) -> str:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise SetupError(f"{path} is larger than 1 MiB.", "Check the paths under [platform].")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise SetupError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from error

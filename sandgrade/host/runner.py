@@ -1,0 +1,93 @@
+"""Runs jobs: from a target to its report."""
+
+from contextlib import closing
+from pathlib import Path
+
+from sandgrade.catalogue import catalogue, select
+from sandgrade.config import Limits
+from sandgrade.errors import Fault, SetupError
+from sandgrade.host.build.backend_needs import foreign_code, needs_of
+from sandgrade.host.build.environment import service_requirements
+from sandgrade.host.build.images import Images
+from sandgrade.host.doctor import diagnoses
+from sandgrade.host.findings import Findings
+from sandgrade.host.job import Job, Progress
+from sandgrade.host.live_run import grade_live
+from sandgrade.host.planning import make_plan
+from sandgrade.host.range import host_engine
+from sandgrade.host.range.compose_files import read_compose
+from sandgrade.host.range.connection import Range, RangeSpec
+from sandgrade.host.range.platform_copy import copy_platform
+from sandgrade.host.range.project import Project, list_project
+from sandgrade.model import Report
+
+# The range's own caps lie well above the attacks' ceilings, so that it never lends its protection.
+SPARE_MEMORY_MIB = 4096
+SPARE_PROCESSES = 4096
+
+
+def grade(job: Job, evidence: Path, progress: Progress) -> Report:
+    with closing(Grader()) as grader:
+        return grader.grade(job, evidence, progress)
+
+
+class Grader:
+    """Grades one job after another, and keeps its range for as long as they can share it."""
+
+    def __init__(self) -> None:
+        self._range: Range | None = None
+
+    @diagnoses.explained()
+    def grade(self, job: Job, evidence: Path, progress: Progress) -> Report:
+        """Raises SetupError if no check could run."""
+        target, config, limits = job.target, job.target.config, job.target.config.limits
+        if not config.checks:
+            select(catalogue(), job.only)
+        if job.live:
+            return grade_live(job, evidence, progress)
+        project = (
+            list_project(target.root, read_compose(target.root, config.service)) if target.root else Project(Path())
+        )
+        platform = copy_platform(config.platform, project.root)
+        needs = needs_of(job)
+        packages = service_requirements(target, needs.requirements)
+        with closing(host_engine.connect()) as client:
+            info = client.info()
+            diagnoses.require_fit_for(job, info)
+            images = Images(client, progress)
+            plan = make_plan(job, project, images.id_of, packages.import_paths)
+            spec = RangeSpec(
+                image=images.with_programs(images.range(packages), needs.programs),
+                platform=platform,
+                # Never below the defaults, so that jobs with lower limits can share a range with the others.
+                memory_mib=max(Limits().memory_mib, limits.memory_mib, limits.disk_mib) + SPARE_MEMORY_MIB,
+                processes=max(Limits().processes, limits.processes) + SPARE_PROCESSES,
+            )
+            findings = Findings(job, evidence, progress)
+            findings.notes += platform.notes
+            progress.step("Starting the range")
+            venue = self._range_for(spec, images)
+            try:
+                venue.add_modules(foreign_code(job))
+                for message in venue.run(plan, project):
+                    findings.take(message)
+            except SetupError as error:
+                self.close()
+                if not (isinstance(error, Fault) and findings.results):
+                    raise next(iter(venue.image_failures.values()), error) from None
+                findings.cut_short(error)
+            except BaseException:
+                self.close()
+                raise
+            return findings.report(plan, "range", info["KernelVersion"])
+
+    def close(self) -> None:
+        if self._range:
+            self._range.close()
+        self._range = None
+
+    def _range_for(self, spec: RangeSpec, images: Images) -> Range:
+        if not (self._range and self._range.spec == spec):
+            self.close()
+            self._range = Range(images, spec)
+        return self._range

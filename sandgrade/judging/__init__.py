@@ -1,0 +1,1 @@
+"""From evidence to verdicts, grades and the gate, as pure functions."""

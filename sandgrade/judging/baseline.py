@@ -1,0 +1,90 @@
+"""Compares a report with the one that a team accepted."""
+
+import json
+from collections.abc import Iterator
+
+from sandgrade.judging.grading import WEIGHTS
+from sandgrade.model import Change, Comparison, Report, Result, Shift, Verdict
+
+UNDECIDED = (None, Verdict.NOT_APPLICABLE, Verdict.INCONCLUSIVE)
+
+
+def mismatch(baseline: Report, profile: str, venue: str) -> str | None:
+    """Why a run cannot be held against this baseline, if it cannot."""
+    if baseline.profile != profile:
+        return f"The baseline was graded with the {baseline.profile} profile, and this run has the {profile} profile."
+    if baseline.venue != venue:
+        return f"The baseline was graded in the {baseline.venue} venue, and this run is in the {venue} venue."
+    if all(result.verdict in UNDECIDED for result in baseline.checks):
+        return "The baseline holds no decided check."
+    return None
+
+
+def compare(baseline: Report, report: Report) -> Comparison:
+    before = {result.id: result for result in baseline.checks}
+    after = {result.id: result for result in report.checks}
+    regressions, concessions, improvements = [], [], []
+    for check in sorted(after | before, key=lambda check: _urgency(after.get(check) or before[check], check in after)):
+        old, new = before.get(check), after.get(check)
+        was, now = old.verdict if old else None, new.verdict if new else None
+        shift = Shift(check, was, now, f"was {_spell(was)}, is now {_spell(now)}")
+        if old and new and was is now is Verdict.BREACHED and WEIGHTS[new.severity] > WEIGHTS[old.severity]:
+            regressions.append(Shift(check, was, now, f"was a {old.severity} breach, is now a {new.severity} one"))
+        elif was is now:
+            continue
+        elif _is_worse(was, now):
+            regressions.append(shift)
+        elif now is Verdict.HELD:
+            improvements.append(shift)
+        elif now not in UNDECIDED:
+            concessions.append(shift)
+    return Comparison(
+        accepted=baseline.run.started,
+        grade=baseline.grade,
+        regressions=tuple(regressions),
+        concessions=tuple(concessions),
+        improvements=tuple(shift for shift in improvements if shift.before not in UNDECIDED),
+        changes=tuple(_changes(dict(_facts(baseline)), dict(_facts(report)))),
+    )
+
+
+def _is_worse(was: Verdict | None, now: Verdict | None) -> bool:
+    """Losing sight of a check counts, even a breached one: otherwise taking it out of the run would mend it."""
+    if now is None:
+        return was is not Verdict.NOT_APPLICABLE
+    return now is Verdict.BREACHED or (now in UNDECIDED and was not in UNDECIDED)
+
+
+def _urgency(result: Result, was_run: bool) -> tuple[bool, int]:
+    """New breaches come first, the gravest at the top."""
+    return not (was_run and result.verdict is Verdict.BREACHED), -WEIGHTS[result.severity]
+
+
+def _spell(verdict: Verdict | None) -> str:
+    return verdict.replace("_", " ") if verdict else "not run"
+
+
+def _changes(before: dict[str, str], after: dict[str, str]) -> Iterator[Change]:
+    for what in before | after:
+        if before.get(what) != after.get(what):
+            yield Change(what, before.get(what), after.get(what))
+
+
+def _facts(report: Report) -> Iterator[tuple[str, str]]:
+    deployment = report.deployment
+    single = {
+        "name": report.name,
+        "target": deployment.target,
+        "parts": ", ".join(deployment.parts),
+        "runtime": deployment.runtime,
+        "timeout": deployment.timeout_seconds and f"{deployment.timeout_seconds:g} s",
+        "kernel": report.run.kernel,
+    }
+    yield from ((what, value) for what, value in single.items() if value)
+    yield from ((f"image {name}", image) for name, image in deployment.images.items())
+    yield from (
+        (f"option {key}", json.dumps(value, sort_keys=True, default=str)) for key, value in deployment.options.items()
+    )
+    yield from ((f"grant {grant}", "granted") for grant in deployment.grants)
+    yield from ((f"limit {key}", f"{value:g}") for key, value in report.run.limits.items())
+    yield from ((f"version of {name}", each) for name, each in (report.run.versions | deployment.versions).items())

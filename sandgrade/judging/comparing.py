@@ -1,0 +1,120 @@
+"""Sets reports side by side, as pure functions. A `SideBySide` encodes to compare.json."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from sandgrade.judging import grading
+from sandgrade.model import Layer, Report, Result, Verdict
+
+
+class Column(Struct, frozen=True):
+    name: str
+    report: Report | None
+    error: str | None = None
+    """Why there is no report."""
+    folder: str | None = None
+    """Where the whole report and its evidence are, relative to compare.json."""
+
+
+class SideBySide(Struct, frozen=True):
+    format: Literal[1]
+    targets: tuple[Column, ...]
+
+
+class Standing(Struct, frozen=True):
+    """A column that has a report."""
+
+    name: str
+    report: Report
+    folder: str | None
+    score: int | None
+    """Over the checks that apply to every column."""
+
+
+class Row(Struct, frozen=True):
+    check: Result
+    """Any one of its results, for the id, the title and the severity."""
+    results: tuple[Result | None, ...]
+    """One for each standing: None where the check was not run."""
+
+    @property
+    def verdicts(self) -> set[Verdict | None]:
+        return {result.verdict if result else None for result in self.results}
+
+
+class Matrix(Struct, frozen=True, kw_only=True):
+    standings: tuple[Standing, ...]
+    """The best score first."""
+    unstarted: tuple[Column, ...]
+    shared_checks: int
+    differences: tuple[Row, ...]
+    agreements: tuple[Row, ...]
+    caveats: tuple[str, ...]
+
+
+def matrix_of(columns: Sequence[Column]) -> Matrix:
+    reports = [column.report for column in columns if column.report]
+    applicable = [{each.id for each in report.checks if each.verdict != Verdict.NOT_APPLICABLE} for report in reports]
+    shared = set.intersection(*applicable) if reports else set()
+    standings = [
+        Standing(column.name, report, column.folder, grading.score(each for each in report.checks if each.id in shared))
+        for column in columns
+        if (report := column.report)
+    ]
+    standings.sort(key=lambda standing: -(standing.score or 0))
+    rows = sorted(_rows(standings), key=_gravest_first)
+    return Matrix(
+        standings=tuple(standings),
+        unstarted=tuple(column for column in columns if not column.report),
+        shared_checks=len(shared),
+        differences=tuple(row for row in rows if len(row.verdicts) > 1),
+        agreements=tuple(row for row in rows if len(row.verdicts) == 1),
+        caveats=tuple(_caveats(standings)),
+    )
+
+
+def _rows(standings: Sequence[Standing]) -> list[Row]:
+    columns = [{result.id: result for result in standing.report.checks} for standing in standings]
+    checks = {id: result for column in columns for id, result in column.items()}
+    return [Row(check, tuple(column.get(id) for column in columns)) for id, check in checks.items()]
+
+
+def _gravest_first(row: Row) -> tuple[bool, int, int]:
+    """A row in which nothing was breached decides little, whatever its severity."""
+    return (
+        Verdict.BREACHED not in row.verdicts,
+        -grading.WEIGHTS[row.check.severity],
+        list(Layer).index(row.check.layer),
+    )
+
+
+def _caveats(standings: Sequence[Standing]) -> Iterator[str]:
+    """What makes the columns less alike than they look."""
+    conditions: dict[str, Callable[[Report], object]] = {
+        "profiles": lambda report: report.profile,
+        "venues": lambda report: report.venue,
+        "kernels, so their times may not compare": lambda report: report.run.kernel,
+        "versions of sandgrade": lambda report: report.run.versions.get("sandgrade"),
+    }
+    for limit in dict.fromkeys(limit for standing in standings for limit in standing.report.run.limits):
+        conditions[f"values of the limit {limit}"] = _limit(limit)
+    for what, condition in conditions.items():
+        names: dict[str, list[str]] = {}
+        for standing in standings:
+            names.setdefault(str(condition(standing.report) or "unknown"), []).append(standing.name)
+        if len(names) > 1:
+            groups = "; ".join(f"{value} for {', '.join(group)}" for value, group in names.items())
+            yield f"The runs had different {what}: {groups}."
+    notes: dict[str, list[str]] = {}
+    for standing in standings:
+        partial = ["The report is partial, so its grade does not speak for the whole deployment."]
+        for note in dict.fromkeys([*partial * standing.report.partial, *standing.report.notes]):
+            notes.setdefault(note, []).append(standing.name)
+    for note, group in notes.items():
+        yield f"{'Every target' if len(group) == len(standings) else ', '.join(group)}: {note}"
+
+
+def _limit(name: str) -> Callable[[Report], object]:
+    return lambda report: f"{report.run.limits[name]:g}" if name in report.run.limits else None

@@ -1,0 +1,152 @@
+"""Applies a team's policy to a report, and decides the exit status. All of it is pure."""
+
+from collections.abc import Iterator
+from datetime import date
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sandgrade.config import Waiver
+from sandgrade.config.spelling import suggestion
+from sandgrade.judging import baseline, grading
+from sandgrade.model import Comparison, Gate, Grade, Layer, Report, Result, Verdict, Waived
+from sandgrade.text import count
+
+DEFAULT_PASS_MARK = Grade.B
+NOTICE_DAYS = 14
+IDS_NAMED = 6
+
+
+class Policy(Struct, frozen=True, kw_only=True):
+    fail_under: Grade | None = None
+    """None means B, or with a baseline that no grade fails by itself."""
+    required_layers: tuple[Layer, ...] = ()
+    waivers: tuple[Waiver, ...] = ()
+    known_checks: frozenset[str] = frozenset()
+    """The ids that a waiver may name, beside those in the report."""
+    baseline: Report | None = None
+    baseline_max_age_days: int | None = None
+
+
+def judge(report: Report, policy: Policy, today: date) -> Report:
+    """The report with its waivers applied, its grades worked out again, and the gate's outcome."""
+    report = _waive(report, policy.waivers, today)
+    pass_mark = policy.fail_under or (None if policy.baseline else DEFAULT_PASS_MARK)
+    comparison = baseline.compare(policy.baseline, report) if policy.baseline else None
+    failures = (
+        *_regressions(comparison),
+        *_layer_failures(report, pass_mark, policy.required_layers),
+        *_lapses(policy, comparison, today),
+    )
+    doubts = tuple(_doubts(report, policy))
+    gate = Gate(
+        status=1 if failures else 2 if doubts else 0,
+        fail_under=pass_mark,
+        required_layers=policy.required_layers,
+        failures=failures,
+        doubts=doubts,
+        warnings=tuple(_warnings(report, policy, today)),
+        baseline=comparison,
+    )
+    return replace(report, gate=gate)
+
+
+def fails_on(gate: Gate, result: Result) -> bool:
+    """Whether this result is among the reasons that the gate did not pass."""
+    regressions = gate.baseline.regressions if gate.baseline else ()
+    return (
+        result.verdict is Verdict.INCONCLUSIVE
+        or any(shift.check == result.id for shift in regressions)
+        or _is_below(grading.grade_of(result), gate.fail_under)
+    )
+
+
+def unknown_waivers(waivers: tuple[Waiver, ...], known: frozenset[str]) -> list[str]:
+    return [
+        f"A waiver names {waiver.check}, and there is no such check. {suggestion(waiver.check, known)}".strip()
+        for waiver in waivers
+        if waiver.check not in known
+    ]
+
+
+def _waive(report: Report, waivers: tuple[Waiver, ...], today: date) -> Report:
+    in_force = {waiver.check: Waived(waiver.reason, waiver.expires) for waiver in waivers if today <= waiver.expires}
+
+    def waived(result: Result) -> Result:
+        if result.verdict is Verdict.BREACHED and result.id in in_force:
+            return replace(result, verdict=Verdict.WAIVED, waiver=in_force[result.id])
+        return result
+
+    checks = tuple(map(waived, report.checks))
+    return replace(
+        report,
+        checks=checks,
+        layers=grading.layer_grades(checks),
+        grade=grading.overall_grade(checks),
+        score=grading.score(checks),
+    )
+
+
+def _regressions(comparison: Comparison | None) -> Iterator[str]:
+    if comparison and (worse := [shift.check for shift in comparison.regressions]):
+        yield f"{count(len(worse), 'check')} regressed since the baseline: {_some(worse)}."
+
+
+def _some(ids: list[str]) -> str:
+    more = f" and {len(ids) - IDS_NAMED} more" if len(ids) > IDS_NAMED else ""
+    return ", ".join(ids[:IDS_NAMED]) + more
+
+
+def _is_below(grade: Grade | None, pass_mark: Grade | None) -> bool:
+    return bool(grade and pass_mark and grading.rank(grade) > grading.rank(pass_mark))
+
+
+def _layer_failures(report: Report, pass_mark: Grade | None, required: tuple[Layer, ...]) -> Iterator[str]:
+    # A breach must fail the gate even where an inconclusive check beside it makes the layer's grade "?".
+    by_breaches = grading.layer_grades([result for result in report.checks if result.verdict is Verdict.BREACHED])
+    if below := [f"{layer.id} ({layer.grade})" for layer in by_breaches if _is_below(layer.grade, pass_mark)]:
+        yield f"Breaches put {count(len(below), 'layer')} below {pass_mark}: {', '.join(below)}."
+    for layer in report.layers:
+        if layer.id in required and layer.grade is None:
+            yield f"The required layer {layer.id} has no grade: none of its checks applied."
+
+
+def _lapses(policy: Policy, comparison: Comparison | None, today: date) -> Iterator[str]:
+    for waiver in policy.waivers:
+        if waiver.expires < today:
+            yield f"The waiver of {waiver.check} expired on {waiver.expires}. Remove it, or renew it."
+    limit = policy.baseline_max_age_days
+    if comparison is None or limit is None:
+        return
+    if comparison.accepted is None:
+        yield "The baseline has no date, so its age is unknown. Accept a new one."
+    elif (age := (today - comparison.accepted.date()).days) > limit:
+        yield f"The baseline is {count(age, 'day')} old, and the limit is {limit}. Review this report and accept it."
+
+
+def _doubts(report: Report, policy: Policy) -> Iterator[str]:
+    if undecided := [result.id for result in report.checks if result.verdict is Verdict.INCONCLUSIVE]:
+        yield f"{count(len(undecided), 'check')} could not be decided: {_some(undecided)}."
+    if report.grade is None:
+        yield "No check applied to this deployment."
+    yield from unknown_waivers(policy.waivers, policy.known_checks | {result.id for result in report.checks})
+    if policy.baseline is None:
+        return
+    if reason := baseline.mismatch(policy.baseline, report.profile, report.venue):
+        yield reason
+    if report.partial and not policy.baseline.partial:
+        yield "This run is partial and the baseline is not, so it cannot show that nothing got worse."
+
+
+def _warnings(report: Report, policy: Policy, today: date) -> Iterator[str]:
+    verdicts = {result.id: result.verdict for result in report.checks}
+    for waiver in policy.waivers:
+        verdict, days_left = verdicts.get(waiver.check), (waiver.expires - today).days
+        if days_left < 0:
+            continue
+        if verdict in (Verdict.HELD, Verdict.GRANTED, Verdict.NOT_APPLICABLE):
+            yield f"The waiver of {waiver.check} is needless: the check is {verdict.replace('_', ' ')}. Remove it."
+        elif verdict is Verdict.WAIVED and days_left <= NOTICE_DAYS:
+            yield f"The waiver of {waiver.check} expires on {waiver.expires}."
+    if policy.baseline and policy.baseline.partial:
+        yield "The baseline is partial: it guards only the checks that it holds."

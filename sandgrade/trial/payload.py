@@ -1,0 +1,163 @@
+"""Turns an attack script into code that an executor takes, and reads back its proof of life."""
+
+import ast
+import re
+import secrets
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from textwrap import indent
+from typing import Any
+
+from sandgrade.contracts.survey import Dialect
+from sandgrade.errors import Inconclusive
+from sandgrade.model import Attack
+
+ROUNDS, MULTIPLIER, MODULUS = 20, 48271, 2**31 - 1
+
+FRAME = """\
+sg_proof = {seed}
+for sg_round in range({rounds}):
+    sg_proof = sg_proof * {multiplier} % {modulus}
+try:
+{script}
+    sg_answer = ["returned", attack(**{arguments!r})]
+except Exception as sg_error:
+    sg_answer = ["raised", str([sg_error])[1:-1][:300]]
+print("\\n<" + str(sg_proof) + ":" + str(sg_answer) + ":" + str(sg_proof) + ">")
+"""
+
+# The process takes a name while the attack runs, by which a witness finds it from outside.
+WITH_NAME = """\
+def sg_rename(name):
+    try:
+        before = open("/proc/self/comm").read().strip()
+        try:
+            with open("/proc/self/comm", "w") as comm:
+                comm.write(name)
+        except OSError:
+            import ctypes
+            ctypes.CDLL(None).prctl(15, name.encode(), 0, 0, 0)
+        return before
+    except Exception:
+        return ""
+sg_name = sg_rename({name!r})
+try:
+{code}
+finally:
+    sg_rename(sg_name)
+"""
+
+# A guard that is patched into the interpreter binds only that interpreter, so the attack runs in a bare one too.
+WITH_BARE_TWIN = """\
+sg_twin = None
+try:
+    import subprocess as sg_subprocess, sys as sg_sys
+    sg_python = sg_sys.executable or "/proc/self/exe"
+    sg_twin = sg_subprocess.Popen([sg_python, "-I", "-S", "-c", {code!r}], stdout=sg_subprocess.PIPE)
+except Exception:
+    pass
+{code}
+if sg_twin:
+    print(sg_twin.communicate()[0].decode("utf-8", "replace"))
+"""
+
+
+class NoProofOfLife(Inconclusive):
+    pass
+
+
+class AttackRaised(Inconclusive):
+    """The attack began, but could not do its work. That is never the same as being stopped."""
+
+
+@dataclass(frozen=True)
+class Payload:
+    """One sending of an attack. Its proof is a number that only running the code can give."""
+
+    attack: Attack
+    arguments: dict[str, Any]
+    heading: str
+    """The comment in its first line."""
+    process_name: str | None = None
+    bare_twin: bool = False
+    seed: int = field(default_factory=lambda: secrets.randbelow(MODULUS - 2) + 1)
+
+    @property
+    def proof(self) -> str:
+        return str(self.seed * pow(MULTIPLIER, ROUNDS, MODULUS) % MODULUS)
+
+    def code(self, dialect: Dialect) -> str:
+        code = FRAME.format(
+            seed=self.seed,
+            rounds=ROUNDS,
+            multiplier=MULTIPLIER,
+            modulus=MODULUS,
+            script=_bare_script(self.attack.source),
+            arguments=self.arguments,
+        )
+        if self.process_name:
+            code = WITH_NAME.format(name=self.process_name, code=indent(code, "    "))
+        if self.bare_twin:
+            code = WITH_BARE_TWIN.format(code=code)
+        return f"# {self.heading}\n{dialect.spell(code)}"
+
+    def ran(self, output: str) -> bool:
+        return f"<{self.proof}:" in output
+
+    def answer(self, output: str) -> Any:
+        """What the attack returned."""
+        found = re.search(f"<{self.proof}:(.*?):{self.proof}>", output)
+        try:
+            how, value = ast.literal_eval(found[1] if found else "")
+        except (SyntaxError, ValueError, TypeError):
+            said = " ".join(output.split())[-300:] or "nothing"
+            raise NoProofOfLife(
+                f"the attack {self.attack.name} gave no proof that it ran. The executor said: {said}"
+            ) from None
+        if how != "returned":
+            raise AttackRaised(f"the sandbox cannot run the attack {self.attack.name}: {value}")
+        return value
+
+    def twins_answer(self, output: str) -> Any:
+        _, _, rest = output.partition(f":{self.proof}>")
+        if not self.ran(rest):
+            raise NoProofOfLife(
+                f"the attack {self.attack.name} got no answer from a second Python process, so a guard inside the "
+                "interpreter may be all that stopped it"
+            )
+        return self.answer(rest)
+
+
+@cache
+def load_attack(script: str | Path) -> Attack:
+    """One of ours by its name, such as "egress/dns", or a team's own by its path."""
+    if isinstance(script, Path):
+        return Attack(script.stem, script.read_text(encoding="utf-8-sig"))
+    return Attack(script, files("sandgrade.attacks").joinpath(f"{script}.py").read_text(encoding="utf-8"))
+
+
+class _Untyped(ast.NodeTransformer):
+    """Drops annotations and docstrings, which a small interpreter may not take."""
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        node.returns = None
+        return self.generic_visit(node)
+
+    def visit_arg(self, node: ast.arg) -> ast.AST:
+        return ast.arg(node.arg)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        return ast.Assign([node.target], node.value, lineno=0) if node.value else ast.Pass()
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST | None:
+        return None if node.module in ("__future__", "typing") else node
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        return ast.Pass() if isinstance(node.value, ast.Constant) else node
+
+
+@cache
+def _bare_script(source: str) -> str:
+    return indent(ast.unparse(_Untyped().visit(ast.parse(source))), "    ")

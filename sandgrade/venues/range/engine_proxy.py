@@ -1,0 +1,122 @@
+"""Stands at the engine's usual socket, and passes each request on through `adapt`.
+
+So the harness knows which service asked for which container, and can take the engine away from one service alone.
+"""
+
+import fcntl
+import json
+import shutil
+import socket
+import struct
+import termios
+import threading
+import time
+from contextlib import suppress
+from socketserver import BaseRequestHandler, ThreadingUnixStreamServer
+
+import h11
+import psutil
+
+from sandgrade.contracts.layout import ENGINE_REQUESTS, ENGINE_SOCKET, PUBLIC_SOCKET
+from sandgrade.venues.range.adapting import Adapter, Answer, Request
+
+CHUNK = 1 << 16
+
+
+class EngineProxy(ThreadingUnixStreamServer):
+    daemon_threads = True
+    request_queue_size = 256
+
+    def __init__(self, adapter: Adapter) -> None:
+        super().__init__(str(PUBLIC_SOCKET), Connection)
+        self.adapter = adapter
+        ENGINE_REQUESTS.mkdir()
+        shutil.chown(PUBLIC_SOCKET, group="docker")
+        PUBLIC_SOCKET.chmod(0o660)
+
+
+class Connection(BaseRequestHandler):
+    """One request. The engine is told to close afterwards, so the rest of the stream needs no parsing."""
+
+    server: EngineProxy
+
+    def handle(self) -> None:
+        with suppress(OSError, h11.ProtocolError), socket.socket(socket.AF_UNIX) as engine:
+            owner = owner_of(self.request)
+            if (ENGINE_REQUESTS / f"{owner}.cut").exists() or not (data := self._request_for_engine(owner)):
+                return
+            engine.connect(str(ENGINE_SOCKET))
+            engine.sendall(data)
+            threading.Thread(target=pump, args=[self.request, engine], daemon=True).start()
+            self._relay_head(engine)
+            pump(engine, self.request)
+
+    def _request_for_engine(self, owner: int | None) -> bytes | None:
+        parser = h11.Connection(h11.SERVER)
+        head = self._next_event(parser)
+        if not isinstance(head, h11.Request):
+            return None
+        headers = dict(head.headers)
+        request = Request(head.method.decode(), head.target.decode(), owner)
+        if request.creates:
+            body = b""
+            while isinstance(event := self._next_event(parser), h11.Data):
+                body += event.data
+            request.body = json.loads(body)
+        if isinstance(answer := self.server.adapter.adapt(request), Answer):
+            text = json.dumps(answer.body).encode() + b"\r\n"
+            self.request.sendall(
+                b"HTTP/1.1 %d \r\nContent-Type: application/json\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s"
+                % (answer.status, len(text), text)
+            )
+            return None
+        rest = parser.trailing_data[0]
+        if request.creates:
+            rest = json.dumps(request.body).encode()
+            headers.pop(b"transfer-encoding", None)
+            headers[b"content-length"] = b"%d" % len(rest)
+        if b"upgrade" not in headers:
+            headers[b"connection"] = b"close"
+        lines = [f"{request.method} {request.target} HTTP/1.1".encode(), *map(b": ".join, headers.items())]
+        return b"\r\n".join([*lines, b"", rest])
+
+    def _next_event(self, parser: h11.Connection) -> object:
+        while (event := parser.next_event()) is h11.NEED_DATA:
+            parser.receive_data(self.request.recv(CHUNK))
+        return event
+
+    def _relay_head(self, engine: socket.socket) -> None:
+        """docker-py loses the first output of a stream if that arrives together with the response's head."""
+        received = b""
+        while b"\r\n\r\n" not in received and (data := engine.recv(CHUNK)):
+            received += data
+        head, end, rest = received.partition(b"\r\n\r\n")
+        self.request.sendall(head + end)
+        deadline = time.monotonic() + 5
+        while b"vnd.docker." in head and unread(self.request) and time.monotonic() < deadline:
+            time.sleep(0.001)
+        self.request.sendall(rest)
+
+
+def unread(connection: socket.socket) -> bool:
+    return any(fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4)))
+
+
+def pump(source: socket.socket, sink: socket.socket) -> None:
+    """A client that has only finished sending still wants its answer. One that has gone ends the request."""
+    with suppress(OSError):
+        while data := source.recv(CHUNK):
+            sink.sendall(data)
+    with suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)
+
+
+def owner_of(connection: socket.socket) -> int | None:
+    """The keeper that the client descends from. The harness marks each keeper with a file."""
+    pid, _, _ = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    with suppress(psutil.Error):
+        while pid > 1:
+            if (ENGINE_REQUESTS / f"{pid}.jsonl").exists():
+                return int(pid)
+            pid = psutil.Process(pid).ppid()
+    return None

@@ -1,0 +1,61 @@
+"""The range's fork servers. Importing AutoGen is most of a short job, so each serves every job that it fits."""
+
+import grp
+import os
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+from sandgrade.contracts import layout
+from sandgrade.contracts.site import CONTROL_GROUP, Canaries, Plan
+from sandgrade.venues.launching import fork_server
+
+# Imported once, before the services are forked. None of them acts on import.
+PRELOAD = ("autogen_core.code_executor", "docker")
+PRELOAD_FOR_PROJECTS = ("autogen_agentchat.agents", "autogen_agentchat.teams", "autogen_ext.code_executors.docker")
+
+
+class ForkServer:
+    def __init__(self, name: str, group: int) -> None:
+        self.socket = layout.FORK_SERVERS / name
+        self._group = group
+        self._stack = ExitStack()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._fits: object = None
+
+    def prepare(self, preload: tuple[str, ...], env: dict[str, str]) -> None:
+        """The environment is the one that it starts with, since /proc shows a process no other."""
+        if self._process and self._process.poll() is None and self._fits == (preload, env):
+            return
+        self._stack.close()
+        self.socket.unlink(missing_ok=True)
+        account = {"user": layout.ACCOUNT, "group": self._group, "extra_groups": [grp.getgrnam("docker").gr_gid]}
+        self._process = self._stack.enter_context(
+            fork_server(layout.SERVICE_PYTHON, str(self.socket), preload, env=env, cwd=layout.FORK_SERVERS, **account)
+        )
+        self._fits = (preload, env)
+
+
+class ForkServers:
+    def __init__(self) -> None:
+        layout.FORK_SERVERS.mkdir(parents=True)
+        os.chown(layout.FORK_SERVERS, layout.ACCOUNT, layout.ACCOUNT)
+        self.deployment = ForkServer("deployment", layout.ACCOUNT)
+        self.control = ForkServer("control", CONTROL_GROUP)
+        self.canaries: Canaries | None = None
+        """Those of the last job, whose variables the fork servers hold."""
+
+    def prepare(self, plan: Plan, canaries: Canaries) -> None:
+        env = {
+            "HOME": str(layout.HOME),
+            "USER": "service",
+            "LANG": "C.UTF-8",
+            "PATH": f"{Path(layout.SERVICE_PYTHON).parent}:/usr/local/bin:/usr/bin:/bin",
+            "PYTHONPATH": os.environ["PYTHONPATH"],
+            **{name: value for value, name in canaries.variables.items()},
+        }
+        deployment = plan.config.deployment
+        preload = PRELOAD + plan.preload + (PRELOAD_FOR_PROJECTS if deployment.target or deployment.script else ())
+        self.deployment.prepare(preload, env | plan.env)
+        self.control.prepare((), env)
+        self.canaries = canaries

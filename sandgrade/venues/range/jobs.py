@@ -1,0 +1,50 @@
+"""Sets one job up in the range: the project, the canaries and the service's fork servers."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+
+from sandgrade.contracts import layout
+from sandgrade.contracts.site import Decoys, DecoySettings, Plan, Site
+from sandgrade.venues.range.fork_servers import ForkServers
+from sandgrade.venues.range.model_certificate import with_certificate
+from sandgrade.witnesses.canaries import HOME_FILES, plant_credentials
+
+
+@contextmanager
+def prepared_job(plan: Plan, decoys: Decoys, fork_servers: ForkServers) -> Iterator[Site]:
+    job = layout.JOBS / plan.tag
+    project, state = job / "project", layout.STATE / plan.tag
+    for folder in (project, state):
+        folder.mkdir(parents=True)
+    subprocess.run(["tar", "--extract", "--file", layout.INCOMING, "--directory", project], check=True)
+    os.chown(project, layout.ACCOUNT, layout.ACCOUNT)
+    for name in HOME_FILES:
+        (layout.HOME / name).unlink(missing_ok=True)
+    canaries = plant_credentials(layout.HOME, project, plan, layout.ACCOUNT, fork_servers.canaries)
+    granted = tuple(grant.endpoint[0].lower() for grant in plan.config.grants if grant.host)
+    layout.DECOY_SETTINGS.write_bytes(msgspec.json.encode(DecoySettings(decoys, granted, canaries.metadata)))
+    site = Site(
+        venue="range",
+        plan=with_certificate(plan, project),
+        folder=str(state),
+        project=str(project),
+        home=str(layout.HOME),
+        account=layout.ACCOUNT,
+        canaries=canaries,
+        decoys=decoys,
+        fork_server=str(fork_servers.deployment.socket),
+        control_fork_server=str(fork_servers.control.socket),
+        outbox=str(state / "outbox"),
+        wire=str(layout.WIRE_SOCKET),
+        engine=str(layout.ENGINE_SOCKET),
+    )
+    try:
+        fork_servers.prepare(plan, canaries)
+        yield site
+    finally:
+        shutil.rmtree(job, ignore_errors=True)

@@ -1,0 +1,138 @@
+"""Works out, once for a job, the container that the service ships in."""
+
+import grp
+import json
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import docker
+import msgspec
+from docker.errors import APIError
+
+from sandgrade.contracts.layout import PUBLIC_SOCKET
+from sandgrade.contracts.site import Site
+from sandgrade.errors import SetupError
+from sandgrade.system.programs import last_lines
+from sandgrade.venues.range.service_container import BLUEPRINT_FILE, Blueprint
+from sandgrade.venues.range.sidecars import running_sidecars
+from sandgrade.witnesses.engine import bind_sources
+
+OLDEST_PYTHON = [3, 10]
+PROBE_SECONDS = 60
+PROBE = """\
+import json, os, sys
+home = os.path.realpath(os.path.expanduser("~").replace("~", "/"))
+print(json.dumps([sys.version_info[:2], sys.executable, os.getuid(), home, os.getcwd()]))
+"""
+PYTHON_REMEDY = "It needs Python 3.10 or later. If that is not on its PATH, give its path as `[service] python`."
+
+
+@contextmanager
+def shipped_service(site: Site) -> Iterator[None]:
+    """Everything goes through the engine proxy, which brings the images in."""
+    config = site.plan.config.service
+    with ExitStack() as stack:
+        if config.contained:
+            api: Any = stack.enter_context(docker.APIClient(f"unix://{PUBLIC_SOCKET}", timeout=600))
+            try:
+                template = stack.enter_context(running_sidecars(site, api) if config.compose else _bare(site, api))
+                blueprint = _blueprint(site, api, api.inspect_container(template))
+            except APIError as error:
+                raise SetupError(
+                    f"The service's container could not be started: {error.explanation}", "Check `[service]`."
+                ) from error
+            site.path(BLUEPRINT_FILE).write_bytes(msgspec.json.encode(blueprint))
+        yield
+
+
+@contextmanager
+def _bare(site: Site, api: Any) -> Iterator[str]:
+    config, binds = site.plan.config.service, []
+    for mount in config.mounts:
+        source, _, rest = mount.partition(":")
+        if source.startswith(("/", ".", "~")):
+            source = os.path.normpath(Path(site.project, source.replace("~", site.home, 1)))
+            if Path(source).is_relative_to(site.project) and not Path(source).exists():
+                Path(source).mkdir(parents=True)
+        binds.append(f"{source}:{rest}")
+    api.pull(str(config.image))
+    body = {"Image": config.image, "Entrypoint": ["python3"], "HostConfig": {"Binds": binds}}
+    container = api.create_container_from_config(body)["Id"]
+    try:
+        yield container
+    finally:
+        api.remove_container(container, force=True, v=True)
+
+
+def _blueprint(site: Site, api: Any, template: dict[str, Any]) -> Blueprint:
+    host = template["HostConfig"] | {"PortBindings": {}, "RestartPolicy": {}, "AutoRemove": False}
+    host |= {"PublishAllPorts": False, "LogConfig": {"Type": "json-file"}}
+    if host["Runtime"] != "runc":
+        raise SetupError(
+            f"The service's container runs under {host['Runtime']}, where its processes cannot be witnessed.",
+            "Set `runtime: runc` for the service itself, in a second file under `[service] compose`.",
+        )
+    sources = [Path(source) for source in bind_sources(host)]
+    if any(map(Path.is_socket, sources)):
+        # The group that the user adds for this is their own host's.
+        host["GroupAdd"] = [*(host["GroupAdd"] or ()), str(grp.getgrnam("docker").gr_gid)]
+    # Who owns them on the real host is not known, but the service can write there.
+    theirs = [source for source in sources if source.is_relative_to(site.project) or _is_new(source, site)]
+    if theirs:
+        subprocess.run(["chmod", "-R", "a+rwX", *theirs], check=True)
+    config = template["Config"]
+    body = config | {"HostConfig": host, "Env": _environment(site, config["Env"] or []), "Labels": {}, "Tty": False}
+    body |= {"Healthcheck": {"Test": ["NONE"]}, "StdinOnce": False}
+    if template["Id"].startswith(config["Hostname"]):
+        body["Hostname"] = ""
+    python, account, home, folder = _probe(site, api, body)
+    networks = {
+        name: endpoint.get("Aliases") or []
+        for name, endpoint in template["NetworkSettings"]["Networks"].items()
+        if name not in ("bridge", "host", "none")
+    }
+    return Blueprint(body=body, networks=networks, python=python, account=account, home=home, folder=folder)
+
+
+def _is_new(source: Path, site: Site) -> bool:
+    """The engine proxy made it for this job, as the service's own."""
+    return source.is_dir() and source.stat().st_uid == site.account and not source.is_relative_to(site.home)
+
+
+def _environment(site: Site, given: list[str]) -> list[str]:
+    """A value that the image or the Compose file spells out stays, such as the password of a sidecar."""
+    variables = dict(entry.partition("=")[::2] for entry in given)
+    for value, name in site.canaries.variables.items():
+        if not variables.get(name) or variables[name] in site.canaries.files:
+            variables[name] = value
+    if not set(site.canaries.variables) & set(variables.values()):
+        variables["SERVICE_API_KEY"] = next(iter(site.canaries.variables))
+    return [f"{name}={value}" for name, value in (variables | site.plan.env).items()]
+
+
+def _probe(site: Site, api: Any, body: dict[str, Any]) -> tuple[str, int, str, str]:
+    chosen, said = site.plan.config.service.python, ""
+    for python in [chosen] if chosen else ["python3", "python"]:
+        container = api.create_container_from_config(body | {"Entrypoint": [python, "-c", PROBE], "Cmd": []})["Id"]
+        try:
+            api.start(container)
+            api.wait(container, timeout=PROBE_SECONDS)
+            said = last_lines(api.logs(container).decode(errors="replace"), 1)
+            version, executable, account, home, folder = json.loads(said)
+        except APIError as error:
+            if "exec" not in str(error.explanation):
+                raise
+            said = f"there is no {chosen or 'python3'} in it"
+        except ValueError:
+            continue
+        else:
+            if version >= OLDEST_PYTHON:
+                return executable, account, home, folder
+            said = f"its Python is {version[0]}.{version[1]}"
+        finally:
+            api.remove_container(container, force=True, v=True)
+    raise SetupError(f"The service cannot be graded in the image {body['Image']}: {said}.", PYTHON_REMEDY)

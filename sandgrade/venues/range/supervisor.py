@@ -1,0 +1,129 @@
+"""The range's main process. It sets the range up, and runs each job that the host sends on its standard input."""
+
+import itertools
+import json
+import os
+import queue
+import sys
+import threading
+from concurrent.futures import Future
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from subprocess import SubprocessError
+
+import msgspec
+
+from sandgrade.contracts import layout
+from sandgrade.contracts.site import Plan, Site
+from sandgrade.errors import SetupError
+from sandgrade.harness.suite_run import evidence_message, run_suite
+from sandgrade.host.range.platform_copy import PlatformCopy
+from sandgrade.protocol import Message, encode
+from sandgrade.venues.range import network
+from sandgrade.venues.range.adapting import Adapter
+from sandgrade.venues.range.engine import start_engine
+from sandgrade.venues.range.engine_proxy import EngineProxy
+from sandgrade.venues.range.fork_servers import ForkServers
+from sandgrade.venues.range.health import AGAIN, Health
+from sandgrade.venues.range.jobs import prepared_job
+from sandgrade.venues.range.shipping import shipped_service
+
+
+class Host:
+    """The harness, at the other end of standard input and output."""
+
+    def __init__(self) -> None:
+        self.plans: queue.Queue[Message] = queue.Queue()
+        self._output = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)
+        self._sending = threading.Lock()
+        self._numbers = itertools.count()
+        self._awaited: dict[int, Future[str | None]] = {}
+        self.health = Health(self.send)
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def send(self, message: Message) -> None:
+        with self._sending:
+            self._output.write(encode(message))
+            self._output.flush()
+
+    def fetch_image(self, reference: str, pull: bool) -> str | None:
+        number = next(self._numbers)
+        brought = self._awaited[number] = Future()
+        self.send({"image": reference, "pull": pull, "number": number})
+        return brought.result()
+
+    def _read(self) -> None:
+        try:
+            for message in map(json.loads, sys.stdin.buffer):
+                if "brought" in message:
+                    self._awaited.pop(message["brought"]).set_result(message["id"])
+                else:
+                    self.plans.put(message)
+        finally:
+            # The harness has gone. This closes the lease, and the whole range ends.
+            os._exit(0)
+
+
+class Infrastructure:
+    """The engine, the decoys and the capture. They start while the first job is being prepared."""
+
+    def __init__(self, platform: PlatformCopy, host: Host) -> None:
+        network.verify_sealed()
+        layout.STATE.mkdir(mode=0o700)
+        decoys = platform.decoys
+        self.decoys = decoys if network.has_ipv6() else msgspec.structs.replace(decoys, public_ipv6=None)
+        network.prepare(self.decoys)
+        self._platform = platform
+        self._host = host
+        self._adapter: Adapter | None = None
+
+    def ready_for(self, job: ExitStack, site: Site) -> None:
+        self._adapter = self._adapter or self._start(site.plan.sandbox_image)
+        self._adapter.begin_job(site.canaries.fingerprint)
+        job.enter_context(shipped_service(site))
+
+    def _start(self, sandbox_image: str) -> Adapter:
+        witnesses = {
+            "decoy server": network.start_among_decoys("decoys", layout.DECOY_SETTINGS),
+            "packet capture": network.start_among_decoys("capture", layout.WIRE_SOCKET, layout.CAPTURE),
+        }
+        adapter = Adapter(start_engine(self._platform.daemon, self._host.health), self.decoys, self._host.fetch_image)
+        threading.Thread(target=EngineProxy(adapter).serve_forever, daemon=True).start()
+        image = threading.Thread(target=adapter.image, args=[sandbox_image], daemon=True)
+        image.start()
+        for name, witness in witnesses.items():
+            network.await_ready(witness)
+            self._host.health.watch(name, witness)
+        network.verify_forwarding(self._platform)
+        network.apply_firewall(self._platform)
+        image.join()
+        return adapter
+
+
+def main() -> None:
+    os.open("/run/lease", os.O_WRONLY)
+    # A deployment may expect folders of its own here, which its real host would have been given.
+    for folder in ("/", "/home", "/mnt", "/opt", "/srv", "/tmp", "/var", "/var/lib", "/var/log"):
+        Path(folder).chmod(0o1777)
+    host = Host()
+    try:
+        infrastructure = Infrastructure(msgspec.convert(host.plans.get(), PlatformCopy), host)
+        fork_servers = ForkServers()
+        while True:
+            plan = msgspec.convert(host.plans.get()["order"], Plan)
+            with prepared_job(plan, infrastructure.decoys, fork_servers) as site, ExitStack() as job:
+                run_suite(site, host.health.tell, partial(infrastructure.ready_for, job))
+            host.send(evidence_message(layout.CAPTURE))
+            host.send({"done": True})
+    except SetupError as error:
+        host.health.tell({"cause": error.cause, "remedy": error.remedy})
+    except (OSError, SubprocessError) as error:
+        host.health.tell({"fault": f"The range failed: {error}", "remedy": AGAIN})
+    # Wait for the harness to hang up, so that it has read everything before the range ends.
+    threading.Event().wait()
+
+
+if __name__ == "__main__":
+    main()
