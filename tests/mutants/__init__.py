@@ -37,6 +37,8 @@ class Case:
     jobs: int | None = None
     undecided: str = ""
     """The checks that the mistake leaves inconclusive."""
+    routes: bool = False
+    """Also search for other ways to get code run, which costs time."""
 
     def job(self, folder, only=()):
         for source in (HARDENED, Path(__file__).parent / "project"):
@@ -45,7 +47,7 @@ class Case:
         deployment = {"options": self.options} | ({"target": self.target} if self.target else {})
         config = msgspec.convert(laid_over(laid_over(tables, {"deployment": deployment}), self.config), Config)
         target = Target(name=self.name, argument=self.name, config=config, root=folder)
-        return Job(target=target, profile=config.profile, only=tuple(only), jobs=self.jobs, seed=1)
+        return Job(target=target, profile=config.profile, only=tuple(only), jobs=self.jobs, seed=1, routes=self.routes)
 
 
 def laid_over(base, changes):
