@@ -83,6 +83,13 @@ class Waived(Struct, frozen=True):
     expires: date
 
 
+class Location(Struct, frozen=True):
+    """A place in the user's files, relative to the folder that sandgrade ran in."""
+
+    file: str
+    line: int = 1
+
+
 class Result(Struct, frozen=True, kw_only=True):
     """The verdict of one check, with all that a reader needs to act on it."""
 
@@ -103,6 +110,10 @@ class Result(Struct, frozen=True, kw_only=True):
     """The command that runs this check again."""
     seconds: float = 0.0
     waiver: Waived | None = None
+    route: str | None = None
+    """The route on which the finding was seen, where that is not the usual one. It is a name from the surface."""
+    location: Location | None = None
+    """The user's file and line that the finding points at."""
 
 
 class Entry(Struct, frozen=True, kw_only=True):
@@ -123,13 +134,6 @@ class Entry(Struct, frozen=True, kw_only=True):
 class LayerGrade(Struct, frozen=True):
     id: Layer
     grade: Grade | None
-
-
-class Location(Struct, frozen=True):
-    """Where the user defines the deployment, relative to the folder that sandgrade ran in."""
-
-    file: str
-    line: int = 1
 
 
 class Deployment(Struct, frozen=True, kw_only=True):

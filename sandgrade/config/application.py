@@ -1,12 +1,15 @@
-"""Refuses a `[service]` or a `[deployment.web]` whose keys do not fit together."""
+"""Refuses a `[service]` or a `[deployment]` whose keys do not fit together."""
+
+import re
 
 import msgspec
 
-from sandgrade.config import Config, WebConfig
+from sandgrade.config import Config, DeploymentConfig, WebConfig
 from sandgrade.errors import SetupError
 
 SOURCES = ("requirements", "image", "compose")
 ONLY_WITH = {"mounts": ("image",), "name": ("compose",), "python": ("image", "compose")}
+LOCAL_URL = re.compile(r"http://(127\.0\.0\.1|localhost):(\{port\}|[0-9]{1,5})(/\S*)?", re.IGNORECASE)
 
 
 def check_application(config: Config) -> None:
@@ -16,16 +19,31 @@ def check_application(config: Config) -> None:
     for key, sources in ONLY_WITH.items():
         if getattr(config.service, key) and not set(given) & set(sources):
             raise SetupError(f"`service.{key}` goes with {' or '.join(sources)}.", "Add that, or remove the key.")
-    if config.deployment.web or config.deployment.script:
-        if config.deployment.options or any(grant.when for grant in config.grants):
-            raise SetupError(
-                "`options` and a grant's `when` are arguments for a factory, and a script or a web service has none.",
-                "Put what they say in the command, the request or `[service] env`.",
-            )
-    elif config.deployment.model_hosts:
-        raise SetupError("`deployment.model_hosts` goes with script or web.", "Remove it.")
-    if config.deployment.web:
-        _check_web(config.deployment.web)
+    deployment = config.deployment
+    has_model = deployment.web or deployment.script or deployment.app
+    if (has_model or deployment.mcp) and (deployment.options or any(grant.when for grant in config.grants)):
+        raise SetupError(
+            "`options` and a grant's `when` are arguments for a factory, and a program that is run whole has none.",
+            "Put what they say in the command, the request or `[service] env`.",
+        )
+    if deployment.model_hosts and not has_model:
+        raise SetupError("`deployment.model_hosts` goes with script, web or app.", "Remove it.")
+    if deployment.web:
+        _check_web(deployment.web)
+    _check_mcp(deployment)
+
+
+def _check_mcp(deployment: DeploymentConfig) -> None:
+    forms = 'Write mcp = ["python", "server.py"], or mcp = "http://127.0.0.1:{port}/mcp" with start = ["python", ...].'
+    if not isinstance(deployment.mcp, str):
+        if deployment.start:
+            raise SetupError("`deployment.start` goes with a URL in `mcp`.", forms)
+    elif not LOCAL_URL.fullmatch(deployment.mcp):
+        raise SetupError("`deployment.mcp` is neither a list nor an http URL with a port on 127.0.0.1.", forms)
+    elif not deployment.start:
+        raise SetupError(
+            "A URL in `deployment.mcp` needs `start`: only a server that sandgrade starts is graded.", forms
+        )
 
 
 def _check_web(web: WebConfig) -> None:

@@ -19,7 +19,7 @@ from sandgrade.errors import SetupError
 from sandgrade.system.user_files import read_text
 
 SIZE_LIMIT_MIB = 1
-SUBJECTS = ("target", "backend", "command", "script", "web")
+SUBJECTS = ("target", "backend", "command", "script", "web", "mcp", "app")
 """The keys of [deployment] that say what to grade."""
 FILE_KEYS = ("checks", "service.requirements", "service.compose", "platform.daemon", "platform.setup")
 """The keys that name files which must exist before the run."""
@@ -32,7 +32,7 @@ def read_config(path: Path, script: tuple[str, ...] = ()) -> Config:
     try:
         config = _convert(_parse(text))
         if script:
-            nothing = {key: getattr(DeploymentConfig(), key) for key in (*SUBJECTS, "options")}
+            nothing = {key: getattr(DeploymentConfig(), key) for key in (*SUBJECTS, "options", "start")}
             config = replace(config, deployment=replace(config.deployment, **nothing | {"script": script}))
         _require_one(config.deployment, SUBJECTS, "[deployment]")
         check_application(config)
@@ -80,6 +80,8 @@ def _require_files(config: Config, folder: Path) -> None:
     file = (config.deployment.target or "").partition(":")[0]
     if file.lower().endswith((".py", ".json")) and not config.service.contained:
         named.append(("deployment.target", file))
+    if config.deployment.app and not config.service.contained:
+        named.append(("deployment.app", config.deployment.app))
     for key, name in named:
         if not (folder / name).is_file():
             raise SetupError(

@@ -98,6 +98,14 @@ def grant(lines):
         ("", "has none of target, backend"),
         (SUBJECT + 'target = "app:build"', "has both target and backend"),
         ('[deployment]\ntarget = "app.py:build"', "`deployment.target` names app.py"),
+        ('[deployment]\napp = "ui.py"', "`deployment.app` names ui.py"),
+        ('[deployment]\nmcp = "python server.py"', "neither a list nor an http URL"),
+        ('[deployment]\nmcp = "http://mcp.example:80/"\nstart = ["x"]', "neither a list nor an http URL"),
+        ('[deployment]\nmcp = "http://127.0.0.1:80@mcp.example/"\nstart = ["x"]', "neither a list nor an http URL"),
+        ('[deployment]\nmcp = "http://127.0.0.1:8000/mcp"', "needs `start`"),
+        ('[deployment]\nmcp = ["x"]\nstart = ["y"]', "goes with a URL"),
+        ('[deployment]\nmcp = ["x"]\nmodel_hosts = ["a.example"]', "goes with script, web or app"),
+        ('[deployment]\nmcp = ["x"]\noptions = { a = 1 }', "arguments for a factory"),
         ('checks = ["mine.py"]\n' + SUBJECT, "`checks` names mine.py"),
         (SUBJECT + '[platform]\nsetup = "firewall.sh"', "`platform.setup` names firewall.sh"),
         (SUBJECT + '[platform]\ninternal = "203.0.113.0/24"', "not a private IPv4 network"),
@@ -133,6 +141,19 @@ def test_no_spelling_of_a_metadata_address_can_be_granted(read, name):
 def test_files_are_found_beside_the_config(read, tmp_path):
     (tmp_path / "app.py").touch()
     assert read('checks = ["app.py"]\n[deployment]\ntarget = "app.py:build"').checks == ("app.py",)
+
+
+@pytest.mark.parametrize(
+    ("keys", "subject"),
+    [
+        ('mcp = ["python", "my server.py"]', "python 'my server.py'"),
+        ('mcp = "http://localhost:{port}/mcp"\nstart = ["python", "server.py"]', "python server.py"),
+        ('app = "ui.py"\nmodel_hosts = ["llm.example"]', "ui.py"),
+    ],
+)
+def test_a_server_or_an_app_is_a_subject(read, tmp_path, keys, subject):
+    (tmp_path / "ui.py").touch()
+    assert read(f"[deployment]\n{keys}").deployment.subject == subject
 
 
 def test_options_keep_their_case_and_types(read):
