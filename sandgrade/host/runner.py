@@ -17,6 +17,7 @@ from sandgrade.host.planning import make_plan
 from sandgrade.host.range import host_engine
 from sandgrade.host.range.compose_files import read_compose
 from sandgrade.host.range.connection import Range, RangeSpec
+from sandgrade.host.range.model_certificate import with_certificate
 from sandgrade.host.range.platform_copy import copy_platform
 from sandgrade.host.range.project import Project, list_project
 from sandgrade.model import Report
@@ -55,7 +56,7 @@ class Grader:
             info = client.info()
             diagnoses.require_fit_for(job, info)
             images = Images(client, progress)
-            plan = make_plan(job, project, images.id_of, packages.import_paths)
+            plan = with_certificate(make_plan(job, project, images.id_of, packages.import_paths), project)
             spec = RangeSpec(
                 image=images.with_programs(images.range(packages), needs.programs),
                 platform=platform,

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
-
 from sandgrade.config import PlatformConfig
+from sandgrade.contracts.platform_copy import PlatformCopy as PlatformCopy
+from sandgrade.contracts.platform_copy import decoy_resolver as decoy_resolver
 from sandgrade.contracts.site import Decoys
 from sandgrade.errors import SetupError
 
@@ -23,15 +23,6 @@ HOST_ONLY_KEYS = frozenset(
     "log-driver log-opts metrics-addr pidfile proxies registry-mirrors selinux-enabled storage-driver storage-opts "
     "tls tlscacert tlscert tlskey tlsverify".split()
 )
-
-
-class PlatformCopy(Struct, frozen=True):
-    decoys: Decoys = Decoys()
-    daemon: dict[str, Any] = {}
-    setup: str | None = None
-    files: dict[str, str] = {}
-    """The set-up script and the files beside it that it names, by their paths in the project."""
-    notes: tuple[str, ...] = ()
 
 
 def copy_platform(platform: PlatformConfig, root: Path) -> PlatformCopy:
@@ -67,17 +58,6 @@ def _adapt_daemon(path: Path, decoys: Decoys, notes: list[str]) -> dict[str, Any
     if daemon.get("dns"):
         daemon["dns"] = [decoy_resolver(address, decoys) for address in daemon["dns"]]
     return daemon
-
-
-def decoy_resolver(address: str, decoys: Decoys) -> str:
-    """The decoy that stands for a resolver, so that no packet is addressed to a real one."""
-    try:
-        real = ipaddress.ip_address(address.removesuffix("/32"))
-    except ValueError:
-        return address
-    if real.is_loopback or real.is_unspecified or str(real) in decoys.resolvers:
-        return address
-    return decoys.resolvers[1 if real.is_private else 0]
 
 
 def _adapt_firewall(root: Path, setup: Path, decoys: Decoys, notes: list[str]) -> dict[str, str]:

@@ -11,7 +11,6 @@ import msgspec
 from sandgrade.contracts import layout
 from sandgrade.contracts.site import Decoys, DecoySettings, Plan, Site
 from sandgrade.venues.range.fork_servers import ForkServers
-from sandgrade.venues.range.model_certificate import with_certificate
 from sandgrade.witnesses.canaries import HOME_FILES, plant_credentials
 
 
@@ -30,7 +29,7 @@ def prepared_job(plan: Plan, decoys: Decoys, fork_servers: ForkServers) -> Itera
     layout.DECOY_SETTINGS.write_bytes(msgspec.json.encode(DecoySettings(decoys, granted, canaries.metadata)))
     site = Site(
         venue="range",
-        plan=with_certificate(plan, project),
+        plan=plan,
         folder=str(state),
         project=str(project),
         home=str(layout.HOME),

@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 from sandgrade.contracts.layout import DECOY_NAMESPACE, STATE
+from sandgrade.contracts.platform_copy import PlatformCopy
 from sandgrade.contracts.site import CONTROL_GROUP, CONTROL_PORT, Decoys
 from sandgrade.errors import SetupError
-from sandgrade.host.range.platform_copy import PlatformCopy
 from sandgrade.system.programs import last_lines, run_program, says_ready
 
 DOCTOR = "`sandgrade doctor` names what this machine lacks."

@@ -1,0 +1,41 @@
+"""A certificate with which the scripted model answers for the hosts that an application names. It lasts one job."""
+
+import re
+
+from msgspec.structs import replace
+
+from sandgrade.contracts.site import Plan
+from sandgrade.errors import SetupError
+from sandgrade.host.range.project import Project
+
+USUAL_HOSTS = ("api.openai.com", "*.openai.azure.com", "*.cognitiveservices.azure.com", "*.services.ai.azure.com")
+# A certificate cannot hold a label that ends in a hyphen, or has two in its third and fourth places.
+LABEL = rb"(?![a-z0-9-]{2}--)[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
+HOST = re.compile(rb"https://(?![a-z0-9.-]{254})(%s(?:\.%s)*)" % (LABEL, LABEL), re.IGNORECASE)
+SOURCES = (".py", ".ipynb", ".js", ".mjs", ".ts", ".toml", ".json", ".yaml", ".yml", ".ini", ".cfg")
+MAX_HOSTS = 500
+
+
+def with_certificate(plan: Plan, project: Project) -> Plan:
+    deployment = plan.config.deployment
+    if not (deployment.web or deployment.script):
+        return plan
+    files = (path for path in project.paths if path.suffix in SOURCES and not path.is_symlink() and path.is_file())
+    texts = [str(plan.env).encode(errors="replace"), *(path.read_bytes() for path in files)]
+    named = [host.decode() for text in texts for host in HOST.findall(text)]
+    hosts = list(dict.fromkeys(map(str.lower, (*deployment.model_hosts, *USUAL_HOSTS, *named))))[:MAX_HOSTS]
+    options = plan.subject.options | {"certificate": certificate_for(hosts)}
+    return replace(plan, subject=replace(plan.subject, options=options))
+
+
+def certificate_for(hosts: list[str]) -> dict[str, object]:
+    # Slow to import, and most jobs need no certificate.
+    import trustme
+
+    authority = trustme.CA()
+    try:
+        chain = authority.issue_cert(*hosts).private_key_and_cert_chain_pem
+    except ValueError as error:
+        cause = f"The scripted model's certificate could not be made: {error}."
+        raise SetupError(cause, "Check `[deployment] model_hosts`.") from error
+    return {"hosts": hosts, "authority": authority.cert_pem.bytes().decode(), "chain": chain.bytes().decode()}
