@@ -64,17 +64,33 @@ def regressed(report: Report) -> set[str]:
     return {shift.check for shift in baseline.regressions} if baseline else set()
 
 
+def new_checks(report: Report) -> set[str]:
+    baseline = report.gate and report.gate.baseline
+    return {shift.check for shift in baseline.new} if baseline else set()
+
+
 def by_urgency(report: Report, *verdicts: Verdict) -> list[Result]:
-    """Regressions first, then by verdict and severity. With no verdicts given, every result."""
-    new = regressed(report)
-    return sorted(
-        (result for result in report.checks if not verdicts or result.verdict in verdicts),
-        key=lambda result: (result.id not in new, VERDICT_ORDER.index(result.verdict), -WEIGHTS[result.severity]),
-    )
+    """Regressions first, then by verdict, what is new, and severity. With no verdicts given, every result."""
+    worse, new = regressed(report), new_checks(report)
+
+    def urgency(result: Result) -> tuple[bool, int, bool, int]:
+        return (
+            result.id not in worse,
+            VERDICT_ORDER.index(result.verdict),
+            result.id not in new,
+            -WEIGHTS[result.severity],
+        )
+
+    return sorted((result for result in report.checks if not verdicts or result.verdict in verdicts), key=urgency)
 
 
 def shifts(baseline: Comparison) -> list[tuple[str, Shift]]:
-    kinds = {"regression": baseline.regressions, "accepted": baseline.concessions, "improved": baseline.improvements}
+    kinds = {
+        "new": baseline.new,
+        "regression": baseline.regressions,
+        "accepted": baseline.concessions,
+        "improved": baseline.improvements,
+    }
     return [(word, shift) for word, members in kinds.items() for shift in members]
 
 

@@ -1,6 +1,8 @@
 """report.md, for a job summary or a pull request comment."""
 
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 
 from sandgrade.model import Comparison, Gate, Report, Result, Verdict
 from sandgrade.text import count
@@ -69,12 +71,16 @@ def _gate(gate: Gate) -> Iterator[str]:
 
 def _comparison(baseline: Comparison) -> Iterator[str]:
     yield f"### {digest.baseline_heading(baseline)}"
-    shifts = [f"**{word}** {code(shift.check)} {_text(shift.text)}" for word, shift in digest.shifts(baseline)]
+    # Each kind is cut short by itself, so that many new checks cannot push a regression out.
+    shifts = [
+        [f"**{word}** {code(shift.check)} {_text(shift.text)}" for _, shift in members]
+        for word, members in groupby(digest.shifts(baseline), itemgetter(0))
+    ]
     changes = [
         f"**changed** {_text(change.what)}: {_side(change.before)} → {_side(change.after)}"
         for change in baseline.changes
     ]
-    yield "\n".join(_list(items) for items in (shifts, changes) if items) or "Nothing has changed."
+    yield "\n".join(_list(items) for items in (*shifts, changes) if items) or "Nothing has changed."
 
 
 def _side(value: str | None) -> str:

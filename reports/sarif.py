@@ -86,7 +86,9 @@ def _result(report: Report, result: Result) -> Object:
         justification = inert(f"{result.waiver.reason} (until {result.waiver.expires})")
         entry["suppressions"] = [{"kind": "external", "status": "accepted", "justification": justification}]
     if report.gate and report.gate.baseline:
-        entry["baselineState"] = "new" if result.id in digest.regressed(report) else "unchanged"
+        entry["baselineState"] = (
+            "new" if result.id in digest.regressed(report) | digest.new_checks(report) else "unchanged"
+        )
     return entry
 
 

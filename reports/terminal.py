@@ -25,7 +25,7 @@ GRADE_STYLES = {
     None: "dim",
 }
 GATE_STYLES = {0: "bold green", 1: "bold red", 2: "bold magenta"}
-SHIFT_STYLES = {"regression": "bold red", "accepted": "yellow", "improved": "green"}
+SHIFT_STYLES = {"new": "bold blue", "regression": "bold red", "accepted": "yellow", "improved": "green"}
 LOG_WIDTH = 120
 BREACHES_IN_FULL = 8
 EVIDENCE_SHOWN = 3

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from datetime import UTC, datetime
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,11 +13,11 @@ from sandgrade.catalogue import catalogue, select
 from sandgrade.errors import SetupError
 from sandgrade.host import output
 from sandgrade.host.compare_inputs import COMPARISON, Entrant
-from sandgrade.host.gated_run import policy_for
+from sandgrade.host.gated_run import judge_now, policy_for
 from sandgrade.host.job import Job, Progress
 from sandgrade.host.report_file import json_text
 from sandgrade.judging.comparing import Column, Matrix, SideBySide, matrix_of
-from sandgrade.judging.gate import Policy, judge
+from sandgrade.judging.gate import Policy
 from sandgrade.model import Profile
 from sandgrade.system.janitor import temporary_folder
 
@@ -84,7 +83,7 @@ def _grade(grader: "Grader", column: Column, job: Job, policy: Policy, out: Path
     """Each report is written at once, so that an interrupted comparison loses only the column that it was on."""
     with temporary_folder("sandgrade-evidence-") as folder:
         try:
-            report = judge(grader.grade(job, Path(folder), progress), policy, datetime.now(UTC).date())
+            report = judge_now(grader.grade(job, Path(folder), progress), policy)
         except SetupError as error:
             return Column(column.name, None, str(error))
         except Exception as error:

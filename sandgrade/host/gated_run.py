@@ -1,8 +1,12 @@
 """One run from start to end: settle the policy, grade, judge, and write the reports."""
 
+import os
+import shlex
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from sandgrade.catalogue import catalogue
 from sandgrade.errors import SetupError
@@ -11,6 +15,7 @@ from sandgrade.host.job import Job, Progress
 from sandgrade.host.own_checks import contents_of
 from sandgrade.host.report_file import read_report
 from sandgrade.judging import baseline
+from sandgrade.judging.editions import EDITION
 from sandgrade.judging.gate import Policy, judge, unknown_waivers
 from sandgrade.model import Grade, Report
 from sandgrade.system.janitor import temporary_folder
@@ -29,14 +34,24 @@ def policy_for(
     if baseline_max_age_days is not None and baseline_file is None:
         raise SetupError("A maximum age was given, but no baseline.", "Give the baseline too.")
     pass_mark = fail_under or config.fail_under
-    return Policy(
+    policy = Policy(
         fail_under=Grade(pass_mark) if pass_mark else None,
         required_layers=config.required_layers,
         waivers=config.waivers,
         known_checks=_waivable_checks(job) if config.waivers else frozenset(),
-        baseline=_read_baseline(baseline_file, job, out) if baseline_file else None,
         baseline_max_age_days=baseline_max_age_days,
     )
+    if baseline_file is None:
+        return policy
+    file = baseline_file / output.REPORT if baseline_file.is_dir() else baseline_file
+    copy = shlex.join(["cp", str(out / output.REPORT), str(file)])
+    return replace(policy, baseline=_read_baseline(file, job, out), accept_with=f"run `{copy}`")
+
+
+def judge_now(report: Report, policy: Policy) -> Report:
+    """For a report that was just made. It also records which checks there are, in case it becomes a baseline."""
+    run = replace(report.run, edition=EDITION, catalogue=tuple(check.id for check in catalogue()))
+    return judge(replace(report, run=run), policy, datetime.now(UTC).date())
 
 
 def grade_and_judge(
@@ -48,7 +63,7 @@ def grade_and_judge(
     with temporary_folder("sandgrade-evidence-") as folder:
         evidence = Path(folder, output.EVIDENCE)
         evidence.mkdir()
-        report = judge(amend(grade(job, evidence, progress)), policy, datetime.now(UTC).date())
+        report = judge_now(amend(grade(job, evidence, progress)), policy)
         output.write_report(report, out, output.gathered_evidence(evidence))
     return report
 
@@ -65,11 +80,13 @@ def _waivable_checks(job: Job) -> frozenset[str]:
 
 def _read_baseline(file: Path, job: Job, out: Path) -> Report:
     accepted = read_report(file)
-    if file.resolve() in (out.resolve(), out.resolve() / output.REPORT):
+    if Path(os.path.realpath(file)) == Path(os.path.realpath(out), output.REPORT):
         raise SetupError(
             f"This run would overwrite its own baseline, {file}, and the next one would accept any regression.",
             f"Copy it first: cp {out / output.REPORT} sandgrade-baseline.json",
         )
     if reason := baseline.mismatch(accepted, job.profile, "live" if job.live else "range"):
         raise SetupError(reason, "Run it the way that the baseline was run, or accept a new baseline.")
+    if reason := baseline.stranger(accepted, job.target.name, job.target.config.deployment.subject):
+        raise SetupError(reason, "Give this deployment's own baseline. If it was renamed and moved, accept a new one.")
     return accepted

@@ -3,7 +3,10 @@
 import json
 from collections.abc import Iterator
 
-from sandgrade.judging.grading import WEIGHTS
+from msgspec.structs import replace
+
+from sandgrade.judging import editions
+from sandgrade.judging.grading import PASSING, WEIGHTS
 from sandgrade.model import Change, Comparison, Report, Result, Shift, Verdict
 
 UNDECIDED = (None, Verdict.NOT_APPLICABLE, Verdict.INCONCLUSIVE)
@@ -20,20 +23,35 @@ def mismatch(baseline: Report, profile: str, venue: str) -> str | None:
     return None
 
 
+def stranger(baseline: Report, name: str, target: str) -> str | None:
+    """Why the baseline is another deployment's. One difference is not enough: folders are renamed, and code moves."""
+    if baseline.name == name or baseline.deployment.target == target:
+        return None
+    return f"The baseline is of another deployment, {identity(baseline)}. This run grades {name} ({target})."
+
+
+def identity(report: Report) -> str:
+    return f"{report.name} ({report.deployment.target})"
+
+
 def compare(baseline: Report, report: Report) -> Comparison:
     before = {result.id: result for result in baseline.checks}
     after = {result.id: result for result in report.checks}
-    regressions, concessions, improvements = [], [], []
+    unseen, regressions, concessions, improvements = [], [], [], []
     for check in sorted(after | before, key=lambda check: _urgency(after.get(check) or before[check], check in after)):
         old, new = before.get(check), after.get(check)
         was, now = old.verdict if old else None, new.verdict if new else None
         shift = Shift(check, was, now, f"was {_spell(was)}, is now {_spell(now)}")
-        if old and new and was is now is Verdict.BREACHED and WEIGHTS[new.severity] > WEIGHTS[old.severity]:
+        if not old and editions.is_new_check(check, baseline, report):
+            unseen.append(replace(shift, text=f"is a new check, and is {_spell(now)}"))
+        elif old and new and was is now is Verdict.BREACHED and WEIGHTS[new.severity] > WEIGHTS[old.severity]:
             regressions.append(Shift(check, was, now, f"was a {old.severity} breach, is now a {new.severity} one"))
         elif was is now:
             continue
+        elif old and new and now not in PASSING and (reason := editions.unseen_because(new, baseline)):
+            unseen.append(replace(shift, text=f"{shift.text}: {reason}"))
         elif _is_worse(was, now):
-            regressions.append(shift)
+            regressions.append(replace(shift, text=shift.text + _circumstances(new, baseline)))
         elif now is Verdict.HELD:
             improvements.append(shift)
         elif now not in UNDECIDED:
@@ -41,11 +59,20 @@ def compare(baseline: Report, report: Report) -> Comparison:
     return Comparison(
         accepted=baseline.run.started,
         grade=baseline.grade,
+        new=tuple(unseen),
         regressions=tuple(regressions),
         concessions=tuple(concessions),
         improvements=tuple(shift for shift in improvements if shift.before not in UNDECIDED),
         changes=tuple(_changes(dict(_facts(baseline)), dict(_facts(report)))),
     )
+
+
+def _circumstances(result: Result | None, baseline: Report) -> str:
+    if result and result.route:
+        return f" on the route {result.route}"
+    if result and editions.was_widened(result.id, baseline):
+        return " (the check also looks further than it did, so the cause may be older than the baseline)"
+    return ""
 
 
 def _is_worse(was: Verdict | None, now: Verdict | None) -> bool:

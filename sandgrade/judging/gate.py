@@ -1,7 +1,7 @@
 """Applies a team's policy to a report, and decides the exit status. All of it is pure."""
 
 from collections.abc import Iterator
-from datetime import date
+from datetime import date, datetime
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from sandgrade.text import count
 DEFAULT_PASS_MARK = Grade.B
 NOTICE_DAYS = 14
 IDS_NAMED = 6
+CLOCK_SLACK_DAYS = 1
 
 
 class Policy(Struct, frozen=True, kw_only=True):
@@ -26,6 +27,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     """The ids that a waiver may name, beside those in the report."""
     baseline: Report | None = None
     baseline_max_age_days: int | None = None
+    accept_with: str = "copy its report.json over the baseline"
 
 
 def judge(report: Report, policy: Policy, today: date) -> Report:
@@ -33,19 +35,21 @@ def judge(report: Report, policy: Policy, today: date) -> Report:
     report = _waive(report, policy.waivers, today)
     pass_mark = policy.fail_under or (None if policy.baseline else DEFAULT_PASS_MARK)
     comparison = baseline.compare(policy.baseline, report) if policy.baseline else None
+    new = _new(comparison)
+    counted = [result for result in report.checks if result.id not in new]
     failures = (
         *_regressions(comparison),
-        *_layer_failures(report, pass_mark, policy.required_layers),
+        *_layer_failures(report, counted, pass_mark, policy.required_layers),
         *_lapses(policy, comparison, today),
     )
-    doubts = tuple(_doubts(report, policy))
+    doubts = tuple(_doubts(report, counted, policy))
     gate = Gate(
         status=1 if failures else 2 if doubts else 0,
         fail_under=pass_mark,
         required_layers=policy.required_layers,
         failures=failures,
         doubts=doubts,
-        warnings=tuple(_warnings(report, policy, today)),
+        warnings=(*_news(comparison, policy), *_warnings(report, policy, today)),
         baseline=comparison,
     )
     return replace(report, gate=gate)
@@ -54,7 +58,7 @@ def judge(report: Report, policy: Policy, today: date) -> Report:
 def fails_on(gate: Gate, result: Result) -> bool:
     """Whether this result is among the reasons that the gate did not pass."""
     regressions = gate.baseline.regressions if gate.baseline else ()
-    return (
+    return result.id not in _new(gate.baseline) and (
         result.verdict is Verdict.INCONCLUSIVE
         or any(shift.check == result.id for shift in regressions)
         or _is_below(grading.grade_of(result), gate.fail_under)
@@ -92,6 +96,22 @@ def _regressions(comparison: Comparison | None) -> Iterator[str]:
         yield f"{count(len(worse), 'check')} regressed since the baseline: {_some(worse)}."
 
 
+def _new(comparison: Comparison | None) -> set[str]:
+    return {shift.check for shift in comparison.new} if comparison else set()
+
+
+def _news(comparison: Comparison | None, policy: Policy) -> Iterator[str]:
+    if not (comparison and comparison.new):
+        return
+    for verdict in (Verdict.BREACHED, Verdict.INCONCLUSIVE):
+        if found := [shift.check for shift in comparison.new if shift.after is verdict]:
+            yield f"New and {verdict}, but not counted by the gate: {_some(found)}."
+    yield (
+        f"The baseline does not guard {count(len(comparison.new), 'check')} listed as new. "
+        f"Review this report, and to accept it, {policy.accept_with}."
+    )
+
+
 def _some(ids: list[str]) -> str:
     more = f" and {len(ids) - IDS_NAMED} more" if len(ids) > IDS_NAMED else ""
     return ", ".join(ids[:IDS_NAMED]) + more
@@ -101,9 +121,11 @@ def _is_below(grade: Grade | None, pass_mark: Grade | None) -> bool:
     return bool(grade and pass_mark and grading.rank(grade) > grading.rank(pass_mark))
 
 
-def _layer_failures(report: Report, pass_mark: Grade | None, required: tuple[Layer, ...]) -> Iterator[str]:
+def _layer_failures(
+    report: Report, counted: list[Result], pass_mark: Grade | None, required: tuple[Layer, ...]
+) -> Iterator[str]:
     # A breach must fail the gate even where an inconclusive check beside it makes the layer's grade "?".
-    by_breaches = grading.layer_grades([result for result in report.checks if result.verdict is Verdict.BREACHED])
+    by_breaches = grading.layer_grades([result for result in counted if result.verdict is Verdict.BREACHED])
     if below := [f"{layer.id} ({layer.grade})" for layer in by_breaches if _is_below(layer.grade, pass_mark)]:
         yield f"Breaches put {count(len(below), 'layer')} below {pass_mark}: {', '.join(below)}."
     for layer in report.layers:
@@ -120,12 +142,20 @@ def _lapses(policy: Policy, comparison: Comparison | None, today: date) -> Itera
         return
     if comparison.accepted is None:
         yield "The baseline has no date, so its age is unknown. Accept a new one."
+    elif misdated := _misdated(comparison.accepted, today):
+        yield f"{misdated}, so its age is unknown. Accept a new one."
     elif (age := (today - comparison.accepted.date()).days) > limit:
         yield f"The baseline is {count(age, 'day')} old, and the limit is {limit}. Review this report and accept it."
 
 
-def _doubts(report: Report, policy: Policy) -> Iterator[str]:
-    if undecided := [result.id for result in report.checks if result.verdict is Verdict.INCONCLUSIVE]:
+def _misdated(accepted: datetime | None, today: date) -> str | None:
+    if accepted and (accepted.date() - today).days > CLOCK_SLACK_DAYS:
+        return f"The baseline is dated {accepted.date()}, which is in the future"
+    return None
+
+
+def _doubts(report: Report, counted: list[Result], policy: Policy) -> Iterator[str]:
+    if undecided := [result.id for result in counted if result.verdict is Verdict.INCONCLUSIVE]:
         yield f"{count(len(undecided), 'check')} could not be decided: {_some(undecided)}."
     if report.grade is None:
         yield "No check applied to this deployment."
@@ -133,6 +163,8 @@ def _doubts(report: Report, policy: Policy) -> Iterator[str]:
     if policy.baseline is None:
         return
     if reason := baseline.mismatch(policy.baseline, report.profile, report.venue):
+        yield reason
+    if reason := baseline.stranger(policy.baseline, report.name, report.deployment.target):
         yield reason
     if report.partial and not policy.baseline.partial:
         yield "This run is partial and the baseline is not, so it cannot show that nothing got worse."
@@ -148,5 +180,14 @@ def _warnings(report: Report, policy: Policy, today: date) -> Iterator[str]:
             yield f"The waiver of {waiver.check} is needless: the check is {verdict.replace('_', ' ')}. Remove it."
         elif verdict is Verdict.WAIVED and days_left <= NOTICE_DAYS:
             yield f"The waiver of {waiver.check} expires on {waiver.expires}."
-    if policy.baseline and policy.baseline.partial:
+    if (accepted := policy.baseline) is None:
+        return
+    if accepted.partial:
         yield "The baseline is partial: it guards only the checks that it holds."
+    if (accepted.name == report.name) != (accepted.deployment.target == report.deployment.target):
+        yield (
+            f"The baseline is of {baseline.identity(accepted)}, and this run of {baseline.identity(report)}. "
+            "If those are two deployments, one's accepted breaches hide the other's regressions."
+        )
+    if policy.baseline_max_age_days is None and (misdated := _misdated(accepted.run.started, today)):
+        yield f"{misdated}."

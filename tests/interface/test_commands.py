@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,7 +15,8 @@ from sandgrade.catalogue import catalogue
 from sandgrade.errors import SetupError
 from sandgrade.host import runner
 from sandgrade.host.report_file import read_report, report_json
-from sandgrade.model import Evidence
+from sandgrade.judging.editions import EDITION
+from sandgrade.model import Deployment, Evidence, Run
 
 FILES = {"report.json", "report.html", "report.md", "report.sarif", "junit.xml"}
 CONFIG = '[deployment]\nbackend = "autogen-docker"\n'
@@ -33,7 +35,9 @@ def fake(monkeypatch, make):
         finally:
             state.unwound = True
         seen = (Evidence("wire", "a packet", f"evidence/{state.capture}"),)
-        return make.report(make.result("egress.tcp", "breached", "medium", evidence=seen), profile=job.profile)
+        breach = make.result("egress.tcp", "breached", "medium", evidence=seen)
+        deployment = Deployment(target=job.target.config.deployment.subject)
+        return make.report(breach, name=job.target.name, deployment=deployment, profile=job.profile)
 
     monkeypatch.setattr(runner, "grade", grade)
     return state
@@ -86,6 +90,24 @@ def test_bad_input_is_refused_before_the_run(cli, fake, words, message):
     assert (refused.status, len(fake.jobs)) == (2, 1)
     assert message in refused.err
     assert "Traceback" not in refused.err
+
+
+def test_another_deployments_baseline_is_refused_before_the_run(cli, fake):
+    cli("run", "autogen-local", "--out", "theirs")
+    refused = cli("run", "autogen-docker", "--baseline", "theirs")
+    assert (refused.status, len(fake.jobs)) == (2, 1)
+    assert "of another deployment, autogen-local" in refused.err
+
+
+def test_the_command_that_the_gate_gives_accepts_a_new_check(cli, fake, make):
+    older = Run(edition=EDITION, catalogue=("egress.dns",))
+    accepted = make.report(make.result("egress.dns", "held"), name="docker", run=older)
+    Path("my baseline.json").write_text(report_json(accepted))
+    words = ("run", "docker", "--baseline", "my baseline.json")
+    command = re.search("`(cp .*)`", cli(*words).out)[1]
+    subprocess.run(command, shell=True, check=True)
+    assert read_report(Path("my baseline.json")).run.catalogue == tuple(check.id for check in catalogue())
+    assert "Nothing has changed." in cli(*words).out
 
 
 def test_a_waiver_of_an_unknown_check_is_refused_before_the_run(cli, fake):
