@@ -1,11 +1,13 @@
 """A team's own pytest, round a made-up runner. test_end_to_end.py has the real one."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from sandgrade.catalogue import catalogue
 from sandgrade.host.own_checks import contents_of
 
 OWN_CHECKS = """\
@@ -57,7 +59,8 @@ def test_unasked_it_loads_almost_nothing_and_skips_the_checks(their_pytest):
         "import sys\n"
         "def test_modules():\n"
         "    ours = {name for name in sys.modules if name.startswith(('sandgrade', 'msgspec', 'docker'))}\n"
-        "    assert ours == {'sandgrade', 'sandgrade.host', 'sandgrade.host.pytest_plugin', 'sandgrade.host.own_checks'}\n"
+        "    assert {name.removeprefix('sandgrade.') for name in ours} <= {\n"
+        "        'sandgrade', 'moves', 'host', 'host.pytest_plugin', 'host.own_checks'}\n"
     )
     status, output = their_pytest("--doctest-modules")
     assert status == 0, output
@@ -119,3 +122,12 @@ def test_a_bad_target_is_a_usage_error(their_pytest):
 def test_the_decorator_is_known_however_it_is_imported(tmp_path, imported, decorator, ids):
     (tmp_path / "own.py").write_text(f"{imported}\n@{decorator}(id='egress.a')\ndef test_a(): ...")
     assert contents_of(tmp_path / "own.py").ids == ids
+
+
+def test_a_path_in_the_checkouts_suites_chooses_the_checks(their_pytest):
+    Path("fake_runner.py").write_text(FAKE_RUNNER)
+    [egress] = (Path(__file__).parents[2] / "suites").glob("egress*")
+    _, output = their_pytest("-p", "fake_runner", "-p", "no:cacheprovider", egress, "--sandgrade=careful")
+    layer = tuple(check.id for check in catalogue() if check.layer == "egress")
+    assert Path("jobs").read_text() == f"{layer} ()\n", output
+    assert re.findall(r"sandgrade::(\S+) [A-Z]+ ", output) == [*layer, "gate"]
