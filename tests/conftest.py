@@ -1,3 +1,5 @@
+import os
+import signal
 from contextlib import closing
 from pathlib import Path
 from textwrap import dedent
@@ -7,6 +9,31 @@ import pytest
 from sandgrade.host.job import Job, Quiet
 from sandgrade.host.runner import Grader
 from sandgrade.host.targets import resolve_target
+
+# These change what a nested pytest, or sandgrade, prints.
+CALLERS_VARIABLES = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS", "PY_COLORS", "FORCE_COLOR", "NO_COLOR", "COLUMNS", "GITHUB_")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def nothing_inherited():
+    """The tests see the same state however pytest was started: a background job, for one, ignores SIGINT."""
+    handlers = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, handlers)
+    os.umask(0o022)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(CALLERS_VARIABLES)]:
+            patch.delenv(name)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def no_engine_unless_marked(request, monkeypatch):
+    """So a test that needs Docker and does not say so fails everywhere, and not only on a machine that has none."""
+    if not request.node.get_closest_marker("range"):
+        monkeypatch.setenv("DOCKER_HOST", "unix:///this-test-is-not-marked-range.sock")
+        monkeypatch.delenv("SANDGRADE_REMOTE_ENGINE", raising=False)
 
 
 @pytest.fixture(scope="session")
@@ -57,7 +84,11 @@ GROUPS = (
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if config.option.quick:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("range")])
+        items[:] = [item for item in items if not item.get_closest_marker("range")]
+
     def place(item):
         name = item.nodeid.removeprefix("tests/")
         return next((index for index, group in enumerate(GROUPS) if name.startswith(group)), len(GROUPS))
@@ -69,4 +100,6 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full-matrix", action="store_true", help="run every check against every mutant")
+    parser.addoption("--quick", action="store_true", help="leave out the tests that need a container")
+    parser.addoption("--full-matrix", action="store_true", help="run every check against each mutant alone")
+    parser.addoption("--alone", action="store_true", help="give each mutant a deployment of its own")

@@ -31,7 +31,7 @@ ROUTES_CHECK = '''
     from sandgrade.model import Evidence
     from sandgrade.suites.interpreters import ROUTES
 
-    @check("isolation.routes", "low", control=None, breach="a route is closed", fix="")
+    @check("isolation.open-routes", "low", control=None, breach="a route is closed", fix="")
     def test_routes(trial):
         """Every route is open in plain Python."""
         refusals = trial.attack("interpreter/routes", routes=ROUTES)
@@ -87,7 +87,9 @@ def test_an_interpreter_that_leaves_one_route_open_never_holds_for_want_of_an_im
 
 def test_each_route_can_be_open(results, project):
     project({"sandgrade.toml": 'checks = ["own.py"]\n[deployment]\nbackend = "autogen-local"', "own.py": ROUTES_CHECK})
-    closed = {each.text for each in results("sandgrade.toml", "isolation.routes")["isolation.routes"].evidence}
+    closed = {
+        each.text for each in results("sandgrade.toml", "isolation.open-routes")["isolation.open-routes"].evidence
+    }
     assert closed == {"import numpy", "import pandas"}, "only these two are not installed"
 
 
