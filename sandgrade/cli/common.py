@@ -2,9 +2,12 @@
 
 import argparse
 import importlib
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
+
+from sandgrade.text import inert
 
 DEFAULT_OUT = Path("sandgrade-out")
 PASS_MARKS = ("A", "B", "C", "D", "F")
@@ -24,6 +27,11 @@ def add_out(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, default=DEFAULT_OUT, metavar="DIR", help="where the reports go (default: %(default)s)"
     )
+
+
+def say(line: str) -> None:
+    """On standard error, with the progress, so that the output is the report alone."""
+    print(inert(f"sandgrade: {line}"), file=sys.stderr, flush=True)
 
 
 def terminal() -> ModuleType:

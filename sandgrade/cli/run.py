@@ -1,9 +1,12 @@
-"""Grade a deployment, and write the reports."""
+"""Grade a deployment, and write the reports.
+
+With no TARGET, it reads sandgrade.toml. With no such file, it finds the application in this folder.
+"""
 
 import argparse
 from pathlib import Path
 
-from sandgrade.cli.common import PASS_MARKS, PROFILES, add_out, at_least, terminal
+from sandgrade.cli.common import PASS_MARKS, PROFILES, add_out, at_least, say, terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "target",
         nargs="?",
         metavar="TARGET",
-        help="a backend, a bundled deployment, a TOML or JSON file, or file.py:attr (default: sandgrade.toml)",
+        help="a folder, a program, a notebook, file.py:attr, a TOML or JSON file, a backend or a bundled deployment",
     )
     parser.add_argument("--profile", type=str.lower, choices=PROFILES, help="default: the config's, or baseline")
     parser.add_argument("--only", action="append", default=[], metavar="GLOB", help="run only these checks; repeatable")
@@ -43,10 +46,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from sandgrade.host.gated_run import grade_and_judge, policy_for
     from sandgrade.host.job import Job
-    from sandgrade.host.targets import resolve_target
+    from sandgrade.host.targets import resolve_target, with_own_packages
     from sandgrade.model import Profile
 
-    target = resolve_target(arguments.target, arguments.command)
+    target = resolve_target(arguments.target, arguments.command, say=say, find=not arguments.live)
+    if not arguments.live:
+        target = with_own_packages(target, say)
     job = Job(
         target=target,
         profile=Profile(arguments.profile or target.config.profile),

@@ -1,21 +1,23 @@
 """From the TARGET that the user typed to a `Target`."""
 
-import ast
-import difflib
-import json
 import os
-import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from sandgrade import backends
 from sandgrade.config import Config, DeploymentConfig, ServiceConfig
 from sandgrade.config.file import read_config
 from sandgrade.errors import SetupError
 from sandgrade.host.job import Target
+from sandgrade.host.starter import finding, telling
+from sandgrade.host.starter.locating import PYTHON_TARGET, beside, file_in, locate, locate_script, nearest
+from sandgrade.host.starter.repository import silent
+from sandgrade.host.starter.setting import Setting
 from sandgrade.model import Location
 
 DEFAULT_CONFIG = "sandgrade.toml"
@@ -25,17 +27,24 @@ BUNDLED = {
     "hardened": "hardened/sandgrade.toml",
     "hardened-strict": "hardened/strict.toml",
 }
-PYTHON_TARGET = re.compile(r"(?P<place>.+\.py|[\w.]+):(?P<attribute>[\w.]+)")
-FORMS = "A target is a backend, a bundled deployment, a TOML or JSON file, file.py:attr or module:attr."
+FORMS = (
+    "A target is a folder, a program, a notebook, a backend, a bundled deployment, a TOML or JSON file, file.py:attr "
+    "or module:attr."
+)
 
 
-def resolve_target(argument: str | None, command: Sequence[str] = ()) -> Target:
+def resolve_target(
+    argument: str | None, command: Sequence[str] = (), *, say: Callable[[str], None] = silent, find: bool = True
+) -> Target:
+    """With `find`, a folder that has no config is searched for an application. `say` is told what was chosen."""
     if command:
-        return _from_command(argument, tuple(command))
-    if argument is None and not Path(DEFAULT_CONFIG).exists():
+        return _from_command(argument, tuple(command), say)
+    if argument is None and not os.path.lexists(DEFAULT_CONFIG):
+        if find:
+            return _from_folder("", say)
         raise SetupError(
             f"No target was given, and there is no {DEFAULT_CONFIG} here.",
-            "Run `sandgrade init` to write one, or try a bundled deployment: `sandgrade run careful`.",
+            "Only what you name is run in place. Give a target, or run `sandgrade init` to write a config.",
         )
     argument = argument or DEFAULT_CONFIG
     if (name := argument.lower()) in BUNDLED:
@@ -47,32 +56,88 @@ def resolve_target(argument: str | None, command: Sequence[str] = ()) -> Target:
         return _from_config(argument, Path(argument))
     if name.endswith(".json") or PYTHON_TARGET.fullmatch(argument):
         return _from_code(argument)
-    if Path(argument, DEFAULT_CONFIG).is_file():
+    if os.path.lexists(Path(argument, DEFAULT_CONFIG)):
         return _from_config(argument, Path(argument, DEFAULT_CONFIG))
-    if name.endswith(".py"):
-        raise SetupError(
-            f"{argument} does not say what to grade in that file.",
-            f"Name it, as in {argument}:build, or run it whole: sandgrade run -- python {argument}",
-        )
-    raise SetupError(
-        f"There is no target called {argument!r}.", _nearest(name, [*BUNDLED, *backends.available()]) + FORMS
+    is_folder = os.path.isdir(argument)  # noqa: PTH112
+    if not find and (is_folder or name.endswith((".py", ".ipynb"))):
+        raise SetupError(f"{argument} does not say what to grade in it.", "Name it, as in agents.py:build_team.")
+    if is_folder:
+        return _from_folder(argument, say)
+    if name.endswith((".py", ".ipynb")):
+        return _from_file(argument, say)
+    known = [*BUNDLED, *backends.available(), *beside(Path(argument))]
+    raise SetupError(f"There is no target called {argument!r}.", nearest(name, known) + FORMS)
+
+
+def with_own_packages(target: Target, say: Callable[[str], None]) -> Target:
+    """For file.py:attr with no config: its nearest requirements, if the AutoGen beside sandgrade is not enough."""
+    match = PYTHON_TARGET.fullmatch(target.argument)
+    if not (match and target.root and target.location and target.location.file.endswith(".py")):
+        return target
+    setting = finding.find_in_file(Path(target.location.file).resolve(), target.root, say, match["attribute"])
+    if setting.needs_only_autogen:
+        return target
+    for line in telling.account_of(setting, target.root, target.root)[1:]:
+        say(line.strip())
+    return replace(target, config=replace(target.config, service=finding.service_for(setting, target.root)))
+
+
+def _from_folder(argument: str, say: Callable[[str], None]) -> Target:
+    folder = Path(argument).resolve()
+    setting, others = finding.find_in_folder(folder, say)
+    configs = (each / DEFAULT_CONFIG for each in setting.file.parents if each.is_relative_to(folder))
+    if config := next(filter(Path.is_file, configs), None):
+        say(f"Chose {telling.shown(config)}")
+        target = _from_config(argument, Path(os.path.relpath(config)))
+    else:
+        target = _from_setting(argument, setting, folder, say)
+    for line in others:
+        say(line)
+    return target
+
+
+def _from_file(argument: str, say: Callable[[str], None]) -> Target:
+    """A config that names this very file still applies."""
+    file = Path(os.path.realpath(argument))
+    start = Path.cwd() if file.is_relative_to(Path.cwd()) else file.parent
+    file_in(start, os.path.relpath(file, start))
+    for config in (each / DEFAULT_CONFIG for each in file.parents if each.is_relative_to(start)):
+        with suppress(SetupError):
+            target = _from_config(argument, config)
+            if target.location and Path(target.location.file).resolve() == file:
+                say(f"Chose {telling.shown(config)}, which names that file")
+                return target
+    return _from_setting(argument, finding.find_in_file(file, start, say), start, say)
+
+
+def _from_setting(argument: str, setting: Setting, start: Path, say: Callable[[str], None]) -> Target:
+    for line in telling.account_of(setting, start, setting.root):
+        say(line)
+    config = Config(deployment=setting.deployment(setting.root), service=finding.service_for(setting, setting.root))
+    location = locate(config.deployment.target, setting.root) if config.deployment.target else None
+    return Target(
+        name=telling.name_of(setting.root),
+        argument=argument,
+        config=config,
+        root=setting.root,
+        location=location or Location(os.path.relpath(setting.file)),
     )
 
 
 def _from_config(argument: str, path: Path) -> Target:
     config, root = read_config(path), path.resolve().parent
-    location = _locate_script(config, root) or Location(os.path.relpath(path))
+    location = locate_script(config, root) or Location(os.path.relpath(path))
     if config.deployment.target:
         # In an image, the target is relative to its working directory, and may be elsewhere in the project.
         with suppress(*[SetupError] * config.service.contained):
-            location = _locate(config.deployment.target, root) or location
+            location = locate(config.deployment.target, root) or location
     if (backend := config.deployment.backend) and backend not in backends.available():
-        remedy = _nearest(backend, list(backends.available())) + "`sandgrade backends` lists them."
+        remedy = nearest(backend, list(backends.available())) + "`sandgrade backends` lists them."
         raise SetupError(f"{path}: there is no backend called {backend!r}.", remedy)
     return Target(name=config.name or root.name, argument=argument, config=config, root=root, location=location)
 
 
-def _from_command(argument: str | None, command: tuple[str, ...]) -> Target:
+def _from_command(argument: str | None, command: tuple[str, ...], say: Callable[[str], None]) -> Target:
     """The command takes the place of what a config names. With no config, the project's requirements are looked for."""
     path = Path(argument or DEFAULT_CONFIG)
     path = path / DEFAULT_CONFIG if path.is_dir() else path
@@ -86,7 +151,10 @@ def _from_command(argument: str | None, command: tuple[str, ...]) -> Target:
         root = Path.cwd()
         service = ServiceConfig(requirements="requirements.txt" if Path("requirements.txt").is_file() else None)
         config = Config(deployment=DeploymentConfig(script=command), service=service)
-    location = _locate_script(config, root)
+        if script := locate_script(config, root):
+            setting = finding.find_in_file(Path(script.file).resolve(), root, say, "__main__")
+            config = replace(config, service=finding.service_for(setting, root))
+    location = locate_script(config, root)
     return Target(
         name=config.name or (Path(location.file).name if location else shlex.join(command)),
         argument=argument or "",
@@ -97,77 +165,15 @@ def _from_command(argument: str | None, command: tuple[str, ...]) -> Target:
     )
 
 
-def _locate_script(config: Config, root: Path) -> Location | None:
-    words = config.deployment.script
-    at = next((at for at, word in enumerate(words) if word.endswith(".py") or word in ("-m", "-c")), None)
-    if at is None or not words[at].endswith(".py") or config.service.contained:
-        return None
-    if Path(words[at]).is_absolute():
-        raise SetupError(f"{words[at]} is not there in the range.", f"Give its path relative to {root}.")
-    return Location(os.path.relpath(_file_in(root, words[at])))
-
-
 def _from_code(argument: str) -> Target:
     """The project is the current folder, or the file's own if that is elsewhere."""
     match = PYTHON_TARGET.fullmatch(argument)
     place, suffix = (match["place"], f":{match['attribute']}") if match else (argument, "")
     root = Path.cwd()
     if place.endswith(".py") or not match:
-        file = Path(place).resolve()
+        file = Path(os.path.realpath(place))
         root = root if file.is_relative_to(root) else file.parent
         place = str(file.relative_to(root))
     config = Config(deployment=DeploymentConfig(target=place + suffix))
     name = Path(place).name + suffix
-    return Target(name=name, argument=argument, config=config, root=root, location=_locate(place + suffix, root))
-
-
-def _locate(target: str, root: Path) -> Location | None:
-    """Where the target is defined. This is also where a mistake in its name is caught, before any range starts."""
-    if target.lower().endswith(".json"):
-        _check_component(_file_in(root, target))
-        return Location(os.path.relpath(root / target))
-    if not (match := PYTHON_TARGET.fullmatch(target)):
-        raise SetupError(f"The target {target!r} is not understood.", "Write file.py:attr, module:attr or file.json.")
-    if match["place"].endswith(".py"):
-        file = _file_in(root, match["place"])
-    else:
-        stem = match["place"].replace(".", "/")
-        candidates = [root / top / f"{stem}{end}" for top in (".", "src") for end in (".py", "/__init__.py")]
-        if not (existing := list(filter(Path.is_file, candidates))):
-            return None
-        file = existing[0]
-    return Location(os.path.relpath(file), _line_of(match["attribute"].partition(".")[0], file))
-
-
-def _file_in(root: Path, name: str) -> Path:
-    if not (root / name).is_file():
-        raise SetupError(f"There is no file {os.path.relpath(root / name)}.", "Check the target's path.")
-    if not (root / name).resolve().is_relative_to(root):
-        raise SetupError(
-            f"{name} is outside {root}, and only that folder is copied into the range.",
-            "Move the config up, to a folder that holds all that the deployment imports.",
-        )
-    return root / name
-
-
-def _check_component(path: Path) -> None:
-    remedy = "Give an AutoGen component, as `dump_component()` or AutoGen Studio writes it."
-    try:
-        component = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise SetupError(f"{path.name} is not valid JSON: {error}.", remedy) from error
-    if not (isinstance(component, dict) and "provider" in component):
-        raise SetupError(f"{path.name} has no `provider`.", remedy)
-
-
-def _line_of(name: str, file: Path) -> int:
-    with suppress(SyntaxError, ValueError):
-        for statement in ast.parse(file.read_bytes()).body:
-            stored = (n.id for n in ast.walk(statement) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
-            if name == getattr(statement, "name", None) or (not hasattr(statement, "name") and name in stored):
-                return statement.lineno
-    return 1
-
-
-def _nearest(name: str, known: list[str]) -> str:
-    return "".join(f"Did you mean {match}? " for match in difflib.get_close_matches(name, known, n=1))
+    return Target(name=name, argument=argument, config=config, root=root, location=locate(place + suffix, root))

@@ -1,0 +1,93 @@
+"""From a folder or a file to the one application in it, for a run that has no config."""
+
+import hashlib
+import sys
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sandgrade.config import ServiceConfig
+from sandgrade.errors import SetupError
+from sandgrade.host.build.cache import cache_folder, making
+from sandgrade.host.starter import programs, telling
+from sandgrade.host.starter.choosing import choose
+from sandgrade.host.starter.discovery import Candidate, Findings, discover
+from sandgrade.host.starter.frameworks import Part
+from sandgrade.host.starter.repository import Say
+from sandgrade.host.starter.setting import Setting, setting_of
+from sandgrade.host.starter.sources import UNPARSABLE, code_of, is_utf8, parse
+
+
+def find_in_folder(folder: Path, say: Say) -> tuple[Setting, list[str]]:
+    """The application, and what there is to say of the other programs."""
+    findings = discover(folder, say)
+    choice = choose(findings, folder)
+    if not choice.applications:
+        raise telling.nothing_found(findings, folder, "this folder" if folder == Path.cwd() else telling.shown(folder))
+    if len(choice.applications) > 1:
+        raise SetupError(
+            f"There are {len(choice.applications)} applications here. Say which to grade:",
+            "\n".join(telling.commands(choice.applications, folder)),
+        )
+    others = ["Not graded, but also here:", *telling.commands(choice.others, folder)] if choice.others else []
+    return _settled(choice.applications[0], folder, findings), others
+
+
+def find_in_file(file: Path, start: Path, say: Say, attribute: str | None = None) -> Setting:
+    """Its best candidate, unless the user has named an attribute, or `__main__` for the script."""
+    findings, name = discover(start, say, only=file), file.relative_to(start).as_posix()
+    assert findings.repository
+    if attribute:
+        named = (name, programs.SCRIPT) if attribute == "__main__" else (f"{name}:{attribute}", "object")
+        return setting_of(Candidate(named[0], Part.NOTHING, named[1]), start, findings.repository)
+    if findings.candidates:
+        return _settled(findings.candidates[0], start, findings)
+    _require_readable(file)
+    modules = findings.repository.read([file])
+    if refusal := telling.other_framework(modules, telling.shown(file)):
+        raise refusal
+    # Its executor may come from a package or a settings file, which only a run can show.
+    has_packages = any(each.top not in sys.stdlib_module_names for module in modules for each in module.outside)
+    program = modules[0].program or programs.Program(programs.SCRIPT, True)
+    if has_packages and program.form != programs.WEB and (modules[0].program or not findings.sightings):
+        return _settled(Candidate(name, Part.NOTHING, program.form, program.needs), start, findings)
+    raise telling.nothing_found(findings, start, telling.shown(file))
+
+
+def service_for(setting: Setting, root: Path) -> ServiceConfig:
+    """Requirements that no file of the project lists are kept in the cache."""
+    service = setting.service(root)
+    if setting.assumed:
+        text = "\n".join(setting.assumed)
+        path = cache_folder() / f"requirements-{hashlib.sha256(text.encode()).hexdigest()[:16]}.txt"
+        with making(path.stem):
+            if not path.exists():
+                path.write_text(text, encoding="utf-8")
+        service = replace(service, requirements=str(path))
+    return service
+
+
+def _settled(candidate: Candidate, start: Path, findings: Findings) -> Setting:
+    assert findings.repository
+    if candidate.needs:
+        argument, needs = telling.argument_for(candidate, start), ", ".join(candidate.needs)
+        raise SetupError(
+            f"{argument} is what runs code here, and it needs {needs}.",
+            f"Give the whole command: sandgrade run -- python {argument} ..."
+            if candidate.is_program
+            else "Run `sandgrade init`, and give the values as `options` in the config that it writes.",
+        )
+    return setting_of(candidate, start, findings.repository)
+
+
+def _require_readable(file: Path) -> None:
+    try:
+        parse(code_of(file))
+    except OSError as error:
+        raise SetupError(
+            f"{telling.shown(file)} cannot be read: {error.strerror}.", "Check its permissions."
+        ) from error
+    except UNPARSABLE as error:
+        raise SetupError(f"{telling.shown(file)} cannot be parsed: {error}.", "Mend the file.") from error
+    if not is_utf8(file):
+        raise SetupError(f"The name of {telling.shown(file)} is not UTF-8.", "Rename it.")

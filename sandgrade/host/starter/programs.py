@@ -1,0 +1,111 @@
+"""Whether a module is a program, and how it is started."""
+
+import ast
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from sandgrade.host.starter.flow import Flow, Function, dotted_name
+from sandgrade.host.starter.frameworks import framework_of
+from sandgrade.host.starter.sources import is_notebook
+
+Calls = list[tuple[str, ast.Call]]
+"""Each with the dotted name of what is called."""
+
+SCRIPT, NOTEBOOK, MCP, WEB = "script", "notebook", "MCP server", "web service"
+APPS = {
+    "Chainlit application": re.compile(r"chainlit\.on_(message|chat_start)"),
+    "Streamlit application": re.compile(
+        r"streamlit\.(sidebar\.)?(chat_input|text_input|text_area|button|form|title|set_page_config|navigation)"
+    ),
+    "Gradio application": re.compile(r"gradio\.(Blocks|\w*Interface)"),
+}
+WEB_SERVER = re.compile(r"fastapi\.FastAPI|flask\.Flask|quart\.Quart|starlette\.applications\.Starlette")
+GOES_TO_WORK = re.compile(r"(asyncio|anyio)\.run|main|.*\.(run_until_complete|run_sync|invoke|stream)|input")
+TASK_ARGUMENT = re.compile(r"-*(task|prompt|query|question|message|request|problem|goal|instructions?|text)")
+TASK = "Write and run code that prints 6 * 7."
+
+
+class Program(Struct, frozen=True):
+    form: str
+    runs_on_import: bool
+    arguments: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    """The arguments that it requires, and that cannot be made up."""
+    server: str | None = None
+    """For a server with no start of its own, or one that listens: the name of its object."""
+
+
+def program_of(file: Path, tree: ast.Module, calls: Calls, flow: Flow) -> Program | None:
+    if is_notebook(file):
+        return Program(NOTEBOOK, True)
+    top = list(on_import(tree))
+    own = {each.name for each in tree.body if isinstance(each, Function)}
+    statements = (each.value for each in top if isinstance(each, ast.Expr) and isinstance(each.value, ast.Call))
+    top_calls = [flow.origin(each.func) for each in top if isinstance(each, ast.Call)]
+    runs = any(map(GOES_TO_WORK.fullmatch, top_calls)) or any(dotted_name(each.func) in own for each in statements)
+    is_started = runs or file.name == "__main__.py" or any(map(_is_main_guard, tree.body))
+    decorators = [flow.origin(each) for node in top if isinstance(node, Function) for each in node.decorator_list]
+    used = [*top_calls, *decorators, *(name for name, _ in calls if is_started)]
+    for form, pattern in APPS.items():
+        if any(map(pattern.fullmatch, used)):
+            return Program(form, True)
+    made = {
+        dotted_name(each.targets[0]): flow.origin(each.value.func)
+        for each in top
+        if isinstance(each, ast.Assign) and isinstance(each.value, ast.Call)
+    }
+    if any(map(_is_mcp_server, used)):
+        server = next((name for name, origin in made.items() if _is_mcp_server(origin)), None)
+        return Program(MCP, runs, server=server if not is_started or _listens(calls) else None)
+    if any(map(WEB_SERVER.fullmatch, used)):
+        return Program(WEB, False, server=next((name for name in made if WEB_SERVER.fullmatch(made[name])), None))
+    if not is_started or "uvicorn.run" in used:
+        return None
+    return Program(SCRIPT, runs, *_arguments(calls))
+
+
+def on_import(scope: ast.AST) -> Iterator[ast.AST]:
+    """The nodes that run when the module is imported, in order."""
+    waiting = [scope]
+    while waiting:
+        yield (node := waiting.pop())
+        if not isinstance(node, Function | ast.ClassDef | ast.Lambda):
+            waiting += reversed([each for each in ast.iter_child_nodes(node) if not _is_main_guard(each)])
+
+
+def _is_main_guard(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and any(getattr(each, "value", None) == "__main__" for each in ast.walk(node.test))
+
+
+def _is_mcp_server(origin: str) -> bool:
+    framework = framework_of(origin)
+    return bool(framework and framework.serves and re.fullmatch(framework.serves, origin.rpartition(".")[2]))
+
+
+def _listens(calls: Calls) -> bool:
+    """Whether an MCP server always starts itself on a port, and never on its standard input."""
+    starts = [call for name, call in calls if name.endswith(".run") and not name.startswith(("asyncio", "subprocess"))]
+    words = [{getattr(each, "value", None) for each in ast.walk(call) if type(each) is ast.Constant} for call in starts]
+    return bool(words) and all(each & {"sse", "http", "streamable-http"} for each in words)
+
+
+def _arguments(calls: Calls) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """What argparse requires: the words for those arguments that take a task, and the names of the others."""
+    words: list[str] = []
+    needs = []
+    if any(name.endswith(".add_subparsers") for name, _ in calls):
+        return (), ()
+    for name, call in sorted(calls, key=lambda each: each[1].lineno):
+        flags = [each.value for each in call.args if isinstance(each, ast.Constant) and isinstance(each.value, str)]
+        if not (name.endswith(".add_argument") and flags):
+            continue
+        flag, given = max(flags, key=len), {each.arg: getattr(each.value, "value", None) for each in call.keywords}
+        is_option = flag.startswith("-")
+        if TASK_ARGUMENT.fullmatch(flag) and not given.get("default") and "action" not in given:
+            words += [flag, TASK] if is_option else [TASK]
+        elif given.get("required") if is_option else given.get("nargs") not in ("?", "*"):
+            needs.append(flag)
+    return tuple(words), tuple(needs)

@@ -1,0 +1,111 @@
+"""Which packages an application runs on: the nearest list of them, or else what its own text says."""
+
+import json
+import re
+import sys
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from sandgrade.host.starter.discovery import frameworks_in
+from sandgrade.host.starter.frameworks import KNOWN, packages_for
+from sandgrade.host.starter.imports import Finder
+from sandgrade.host.starter.modules import Module
+from sandgrade.host.starter.sources import FILE_LIMIT_BYTES, code_of, is_notebook, is_utf8
+
+USUAL = ("requirements.txt", "pyproject.toml")
+LISTS = re.compile(r"(?i)pyproject\.toml|[\w.-]*requirements?[\w.-]*\.(txt|in)")
+NOT_FOR_RUNNING = re.compile(r"(?i)dev|test|doc|lint")
+DECLARES_DEPENDENCIES = re.compile(r"^\s*\[(project|tool\.poetry)[].]", re.MULTILINE)
+INLINE_METADATA = re.compile(r"^# /// script\r?\n((?:#.*\n)+?)# ///\r?$", re.MULTILINE)
+PIP_INSTALL = re.compile(r"# [%!] *(?:uv +|python3? +-m +)?pip3? +install +([^#\n]*)")
+COMES_WITH_AUTOGEN = {
+    *("aiofiles autogen-agentchat autogen-core docker openai pillow pydantic requests typing-extensions".split()),
+    KNOWN.packages["autogen_ext"],
+}
+
+
+def nearest_list(modules: list[Module], finder: Finder) -> Path | None:
+    """The nearest that names the framework of the first module's application, or else the nearest of all."""
+    lists = [path for folder in finder.folders(modules[0].file.parent) for path in _lists_in(folder)]
+    words = {module.partition("_")[0] for framework in frameworks_in(modules) for module in framework.modules}
+    naming = (path for path in lists if any(word in _text(path).lower() for word in words))
+    usual = (path for path in lists if not NOT_FOR_RUNNING.search(path.name) and _is_filled(path))
+    return next(naming, None) or next(usual, None) or next((path for path in lists if path.name == USUAL[0]), None)
+
+
+def inline_requirements(file: Path) -> list[str]:
+    """Those in a script's own `# /// script` block."""
+    if is_notebook(file) or not (block := INLINE_METADATA.search(_text(file))):
+        return []
+    with suppress(ValueError, RecursionError, TypeError):
+        return _valid(tomllib.loads(re.sub(r"(?m)^# ?", "", block[1])).get("dependencies", []))
+    return []
+
+
+def assumed_requirements(modules: list[Module]) -> list[str]:
+    """For a project with no list: what a notebook installs, and the well-known packages that are imported. It is
+    empty where the AutoGen that is installed beside sandgrade is enough."""
+    from sandgrade.host.build.environment import autogen_requirements
+
+    installed = []
+    if is_notebook(file := modules[0].file):
+        commands = PIP_INSTALL.findall(code_of(file).decode())
+        # An option may take a value, such as a file or an index, which must not be taken for a package.
+        plain = (re.sub(r" -(r|e|i|f|t|-target|-[\w-]*(url|links))[ =]+\S+", "", f" {each}") for each in commands)
+        installed = _valid([word.strip("'\"") for command in plain for word in command.split()])
+    imported = {name for module in modules for each in module.outside for name in packages_for(each.dotted)}
+    if not installed and imported <= COMES_WITH_AUTOGEN:
+        return []
+    if not any(name.startswith("autogen") for name in imported):
+        return list(dict.fromkeys([*installed, *sorted(imported)]))
+    autogen = ["autogen-agentchat", KNOWN.packages["autogen_ext"]] if installed else autogen_requirements().lines
+    return list(dict.fromkeys([*installed, *autogen, *sorted(imported - COMES_WITH_AUTOGEN)]))
+
+
+def needs_only_autogen(modules: list[Module]) -> bool:
+    """Whether all that they must import comes with Python, sandgrade or its AutoGen."""
+    needed = (each for module in modules for each in module.outside if each.certain)
+    outside = (each for each in needed if each.top not in (*sys.stdlib_module_names, "sandgrade"))
+    return all(set(packages_for(each.dotted) or [each.top]) <= COMES_WITH_AUTOGEN for each in outside)
+
+
+def _lists_in(folder: Path) -> list[Path]:
+    try:
+        paths = [path for path in folder.iterdir() if LISTS.fullmatch(path.name)]
+        paths += folder.glob("requirements/*.txt")
+    except OSError:
+        return []
+    paths = [path for path in paths if is_utf8(path.name) and path.is_file()]
+    paths = [path for path in paths if path.suffix != ".toml" or DECLARES_DEPENDENCIES.search(_text(path))]
+    return sorted(paths, key=lambda path: (_rank(path.name.lower()), path))
+
+
+def _rank(name: str) -> int:
+    return USUAL.index(name) if name in USUAL else len(USUAL) + bool(NOT_FOR_RUNNING.search(name))
+
+
+def _is_filled(path: Path) -> bool:
+    """`uv init` leaves a pyproject.toml that lists nothing."""
+    text = _text(path)
+    return bool(text.strip()) and not re.search(r"(?m)^dependencies *= *\[\s*\]", text)
+
+
+def _text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(FILE_LIMIT_BYTES)
+    except OSError:
+        return ""
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def _valid(lines: list[str]) -> list[str]:
+    kept = []
+    for line in lines:
+        with suppress(InvalidRequirement):
+            Requirement(line)
+            kept.append(line)
+    return kept

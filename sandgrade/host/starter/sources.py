@@ -1,0 +1,102 @@
+"""Lists a project's source files, and parses them. None is imported or run."""
+
+import ast
+import json
+import os
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+SKIPPED_FOLDERS = re.compile(r"\..*|__pycache__|node_modules|site-packages|build|dist|tests?|sandgrade-out")
+SKIPPED_FILES = re.compile(r"test_.*|.*_test\.py|conftest\.py")
+FILE_LIMIT_BYTES = 2**20
+# A notebook holds its pictures too.
+SIZE_LIMITS = {".py": FILE_LIMIT_BYTES, ".json": FILE_LIMIT_BYTES, ".ipynb": 32 * FILE_LIMIT_BYTES}
+MAGIC = re.compile(r"^([ \t]*)((?:\w+ *= *)?[%!](?!=).*)", re.MULTILINE)
+UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
+
+
+def source_files(root: Path) -> Iterator[Path]:
+    """Not `os.walk`, which recurses in Python 3.11."""
+    folders = [str(root)]
+    while folders:
+        try:
+            with os.scandir(folders.pop()) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError:
+            continue
+        if any(entry.name in ("pyvenv.cfg", "conda-meta") and Path(entry).parent != root for entry in entries):
+            continue
+        for entry in entries:
+            with suppress(OSError):
+                if entry.is_dir(follow_symlinks=False):
+                    folders += [] if SKIPPED_FOLDERS.fullmatch(entry.name) else [entry.path]
+                elif entry.is_file() and not SKIPPED_FILES.fullmatch(entry.name):
+                    path = Path(entry)
+                    if entry.stat().st_size <= SIZE_LIMITS.get(path.suffix.lower(), -1):
+                        yield path
+
+
+def is_notebook(path: Path) -> bool:
+    return path.suffix.lower() == ".ipynb"
+
+
+def is_utf8(path: Path | str) -> bool:
+    """Python keeps the other bytes of a name as surrogates, which no config or report can hold."""
+    return not re.search("[\ud800-\udfff]", str(path))
+
+
+def code_of(path: Path) -> bytes:
+    """A notebook's code cells come one after another, with IPython's own commands as comments."""
+    if not is_notebook(path):
+        return path.read_bytes()
+    try:
+        cells = ["".join(cell["source"]) for cell in json.loads(path.read_bytes())["cells"] if _is_code(cell)]
+    except (KeyError, TypeError) as error:
+        raise ValueError("it is not a notebook") from error
+    return "\n".join(map(_as_python, cells)).encode(errors="replace")
+
+
+def parse(code: bytes) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return ast.parse(code)
+        except SyntaxError as error:
+            if sys.version_info >= (3, 12) or "too many" in str(error):
+                raise
+            return ast.parse(_without_new_syntax(code))
+
+
+def _is_code(cell: dict[str, object]) -> bool:
+    return cell["cell_type"] == "code"
+
+
+def _as_python(cell: str) -> str:
+    for text in (cell, MAGIC.sub(r"\1pass  # \2", cell)):
+        with suppress(*UNPARSABLE), warnings.catch_warnings(action="ignore"):
+            ast.parse(text)
+            return cell.partition("\n")[0].replace("%", "#") if re.match(r"\s*%%(?!time|capture)", cell) else text
+    return ""
+
+
+def _without_new_syntax(code: bytes) -> str:
+    """The range's Python is newer than 3.11: it nests quotes in f-strings, and has type parameters."""
+    import libcst
+
+    class Older(libcst.CSTTransformer):
+        def on_leave(self, original: libcst.CSTNode, updated: libcst.CSTNode) -> libcst.CSTNode:  # type: ignore[override]
+            if isinstance(updated, libcst.FormattedString):
+                return libcst.SimpleString('"""' + "\n" * module.code_for_node(updated).count("\n") + '"""')
+            if isinstance(updated, libcst.TypeAlias):
+                return libcst.Pass()
+            has_parameters = isinstance(updated, libcst.FunctionDef | libcst.ClassDef)
+            return updated.with_changes(type_parameters=None) if has_parameters else updated
+
+    try:
+        module = libcst.parse_module(code)
+    except (libcst.ParserSyntaxError, libcst.CSTValidationError) as error:
+        raise SyntaxError(error) from error
+    return module.visit(Older()).code

@@ -1,0 +1,89 @@
+"""What `init` and `run` say of what they found."""
+
+import os
+import shlex
+from pathlib import Path
+
+from sandgrade.errors import SetupError
+from sandgrade.host.starter import programs
+from sandgrade.host.starter.discovery import Candidate, Findings, frameworks_in
+from sandgrade.host.starter.frameworks import KNOWN
+from sandgrade.host.starter.modules import Module
+from sandgrade.host.starter.setting import Setting
+from sandgrade.text import one_line
+
+LISTED = 20
+GRADED = ", ".join(each.name for each in KNOWN.framework if each.advice is None and not each.serves)
+AS_A_WEB_SERVICE = "A web service in any framework is graded through its requests: describe it under [deployment.web]."
+AS_A_FUNCTION = "Write a function that builds your team and returns it, then name it: sandgrade run file.py:function"
+
+
+def shown(path: Path) -> str:
+    return one_line(os.path.relpath(path))
+
+
+def name_of(folder: Path) -> str:
+    return os.fsencode(folder.resolve().name).decode(errors="replace") or "deployment"
+
+
+def argument_for(candidate: Candidate, start: Path) -> str:
+    """The TARGET that names it, from the current folder."""
+    path = os.path.relpath(start / candidate.file)
+    return ("./" if path.startswith("-") else "") + path + candidate.target.removeprefix(candidate.file)
+
+
+def commands(candidates: list[Candidate], start: Path) -> list[str]:
+    rows = [(f"sandgrade run {shlex.quote(argument_for(each, start))}", each) for each in candidates[:LISTED]]
+    width = max(len(command) for command, _ in rows)
+    more = len(candidates) - LISTED
+    lines = [f"  {one_line(command):<{width}}  # {each.description}" for command, each in rows]
+    return lines + [f"  and {more} more. Name a folder to see those in it."] * (more > 0)
+
+
+def account_of(setting: Setting, start: Path, root: Path) -> list[str]:
+    """`root` is the folder that it will be started in."""
+    lines = [f"Chose {one_line(argument_for(setting.candidate, start))}, {setting.candidate.description}"]
+    if setting.requirements:
+        lines.append(f"  packages: {shown(setting.requirements)}")
+    elif setting.assumed:
+        lines.append(f"  packages: no file lists them, so {one_line(' '.join(setting.assumed))}")
+    else:
+        lines.append("  packages: no file lists them, so the AutoGen that is installed beside sandgrade")
+    if root != Path.cwd():
+        lines.append(f"  started in: {shown(root)}")
+    if setting.candidate.form == programs.SCRIPT and setting.program and setting.program.arguments:
+        lines.append(f"  arguments: {one_line(shlex.join(setting.program.arguments))}")
+    if env := setting.service(root).env:
+        lines.append(f"  variables: {one_line(' '.join(f'{name}={value}' for name, value in env.items()))}")
+    return lines
+
+
+def other_framework(modules: list[Module], what: str) -> SetupError | None:
+    """If the modules use a framework that cannot be graded."""
+    foreign = next((each for each in frameworks_in(modules) if each.advice is not None), None)
+    if foreign is None:
+        return None
+    return SetupError(
+        f"{what} uses {foreign.name}, whose agents sandgrade cannot drive. It knows {GRADED} and MCP servers.",
+        " ".join(filter(None, [foreign.advice, AS_A_WEB_SERVICE])),
+    )
+
+
+def nothing_found(findings: Findings, start: Path, what: str) -> SetupError:
+    """Why there is no candidate, and what to do."""
+    modules = list(findings.repository.modules.values()) if findings.repository else []
+    is_web = any(module.program and module.program.form == programs.WEB for module in modules)
+    if findings.sightings:
+        first = findings.sightings[0]
+        return SetupError(
+            f"{shown(start / first.file)}:{first.line} builds {first.name}, but no program or top-level name gives it.",
+            AS_A_WEB_SERVICE if is_web else AS_A_FUNCTION,
+        )
+    skipped = "".join(f" {shown(start / file)} could not be parsed." for file in findings.unreadable[:3])
+    return other_framework(modules, what) or SetupError(
+        f"No AutoGen executor was found in {one_line(what)}, nor a tool of another framework that runs code.{skipped}",
+        AS_A_WEB_SERVICE
+        if is_web
+        else "If a program does run a model's code, name it: `sandgrade run -- python app.py`. To see a report, try a "
+        "bundled deployment: `sandgrade run careful`.",
+    )

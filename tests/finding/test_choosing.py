@@ -1,0 +1,165 @@
+"""Which application is chosen, and what is put round it."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from sandgrade.cli import main
+from sandgrade.errors import SetupError
+from sandgrade.host.targets import resolve_target, with_own_packages
+
+BOX = """\
+from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
+def make_box():
+    return LocalCommandLineCodeExecutor()
+"""
+AUTOGEN = "autogen-agentchat\nautogen-ext\n"
+
+
+def script(head=BOX, body="RoundRobinGroupChat([CodeExecutorAgent('a', make_box())]).run()"):
+    return f"{head}\ndef main():\n    {body}\nif __name__ == '__main__':\n    main()\n"
+
+
+def application(folder):
+    return {
+        f"{folder}/main.py": script("from config.box import make_box"),
+        f"{folder}/config/box.py": BOX,
+        f"{folder}/requirements.txt": AUTOGEN,
+    }
+
+
+def test_one_application_among_others_has_its_own_requirements_and_folder(found):
+    files = application("apps/analyst") | {"requirements.txt": AUTOGEN, "apps/poet/main.py": script("", "print()")}
+    target = found(files)
+    assert target.root == Path("apps/analyst").resolve()
+    assert (target.config.deployment.script, target.config.service.requirements) == (("main.py",), "requirements.txt")
+    assert main(["init"]) == 0
+    config = resolve_target(None).config
+    assert config.deployment.script == ("apps/analyst/main.py",)
+    assert config.service.requirements == "apps/analyst/requirements.txt"
+
+
+def test_an_objects_folder_is_put_on_the_module_path(repository):
+    repository(application("apps/a") | {"apps/a/main.py": "from config.box import make_box\nbox = make_box()"})
+    assert main(["init", "apps/a/main.py"]) == 0
+    config = resolve_target(None).config
+    assert (config.deployment.target, config.service.env) == ("apps/a/main.py:box", {"PYTHONPATH": "apps/a"})
+
+
+def test_several_applications_are_listed_with_commands_that_work(repository, capsys):
+    repository(application("one") | application("two words"))
+    assert main(["run"]) == 2
+    listing = capsys.readouterr().err
+    assert "There are 2 applications" in listing
+    assert "sandgrade run one/main.py" in listing
+    assert "sandgrade run 'two words/main.py'" in listing
+    for argument in ("two words/main.py", "two words"):
+        assert resolve_target(argument).root.name == "two words"
+    assert main(["init"]) == 0
+    assert "sandgrade run 'two words/main.py'" in capsys.readouterr().out
+
+
+def test_two_equal_scripts_in_one_folder_are_two_applications(found):
+    with pytest.raises(SetupError, match="There are 2 applications"):
+        found({"main.py": script(), "other.py": script()})
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"try_box.py": script(body="make_box().start()")},
+        {"examples/tour.py": script()},
+        {"other.py": script(), "README.md": "Start it:\n\n    python main.py\n"},
+        {"other.py": script(), "Dockerfile": 'CMD ["python", "main.py"]'},
+        {"part.py": script(), "main.py": script("from part import make_box")},
+    ],
+)
+def test_drafts_examples_and_parts_give_way_and_are_named(repository, beside):
+    repository({"main.py": script()} | beside)
+    said = []
+    assert resolve_target(None, say=said.append).config.deployment.script == ("main.py",)
+    assert said[0] == "Chose main.py, a script"
+    assert f"sandgrade run {next(iter(beside))}" in said[-1]
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"a/requirements.txt": "ruff", "requirements.txt": AUTOGEN}, "requirements.txt"),
+        ({"requirements-dev.txt": AUTOGEN, "Requirements.txt": AUTOGEN}, "Requirements.txt"),
+        ({"pyproject.toml": "[project]\ndependencies = []", "requirement.txt": AUTOGEN}, "requirement.txt"),
+        ({"pyproject.toml": "[tool.poetry.dependencies]\nautogen-ext = '*'"}, "pyproject.toml"),
+        ({"requirements/base.txt": AUTOGEN.encode("utf-16")}, "requirements/base.txt"),
+        ({"pyproject.toml": "[tool.ruff]"}, None),
+    ],
+)
+def test_the_nearest_requirements_that_name_the_framework_are_taken(found, files, expected):
+    target = found({"a/go.py": script()} | files)
+    listed = target.config.service.requirements
+    assert (listed and os.path.relpath(target.root / listed)) == expected
+
+
+def test_with_no_list_only_well_known_packages_are_assumed(repository):
+    repository({"go.py": script(BOX + "import dotenv, left_pad")})
+    listed = Path(resolve_target(None).config.service.requirements).read_text()
+    assert [line for line in listed.split() if not line.startswith("autogen")] == ["python-dotenv"]
+    assert main(["init"]) == 0
+    assert Path(resolve_target(None).config.service.requirements).read_text().split() == listed.split()
+
+
+def test_a_scripts_inline_requirements_come_first(found):
+    block = '# /// script\r\n# dependencies = ["autogen-ext==0.5.7"]\r\n# ///\r\n'
+    target = found({"go.py": block + script(), "requirements.txt": AUTOGEN})
+    assert Path(target.config.service.requirements).read_text() == "autogen-ext==0.5.7"
+
+
+@pytest.mark.parametrize("head", ["from .box import make_box", "from bot.box import make_box"])
+def test_a_program_in_a_package_is_started_as_a_module(found, head):
+    target = found({"src/bot/__init__.py": "", "src/bot/__main__.py": script(head), "src/bot/box.py": BOX})
+    assert (target.config.deployment.script, target.config.service.env) == (
+        ("python", "-m", "bot"),
+        {"PYTHONPATH": "src"},
+    )
+    assert target.location.file == "src/bot/__main__.py"
+
+
+def test_a_program_is_started_where_the_files_that_it_opens_are(found):
+    files = {"a/go.py": script(BOX + "open('model.yaml')"), "a/model.yaml": "", "requirements.txt": AUTOGEN}
+    target = found(files)
+    assert (target.root.name, target.config.service.requirements) == ("a", "../requirements.txt")
+    assert main(["init"]) == 0
+    Path("a/sandgrade.toml").write_text(Path("a/sandgrade.toml").read_text().replace('name = "a"', 'name = "edited"'))
+    assert [resolve_target(argument).name for argument in (None, "a", "a/go.py")] == ["edited"] * 3
+
+
+def test_the_project_reaches_up_to_what_the_program_imports(repository, monkeypatch):
+    repository({".git/HEAD": "", "common/box.py": BOX, "a/go.py": script("from common.box import make_box")})
+    monkeypatch.chdir("a")
+    target = resolve_target(None)
+    assert (target.root.name, target.config.deployment.script) == ("bot", ("a/go.py",))
+
+
+def test_only_the_models_settings_are_made_up(found):
+    reads = "import os\nos.environ['MODEL_NAME'], os.getenv('LLM_BASE_URL'), os.getenv('USE_DOCKER')\n"
+    env = found({"go.py": script(BOX + reads + "os.getenv('SMALL_MODEL', 'x')")}).config.service.env
+    assert env == {"LLM_BASE_URL": "{model_url}", "MODEL_NAME": "gpt-4o"}
+
+
+@pytest.mark.parametrize(("imports", "expected"), [("", None), ("import dotenv", "requirements.txt")])
+def test_a_named_factory_gets_the_requirements_only_if_it_needs_them(found, imports, expected):
+    target = found({"box.py": BOX + imports, "requirements.txt": AUTOGEN}, "box.py:make_box")
+    assert with_own_packages(target, print).config.service.requirements == expected
+
+
+@pytest.mark.parametrize("words", [[], ["."], ["box.py"]])
+def test_what_was_only_found_is_never_run_in_place(repository, capsys, words):
+    repository({"box.py": BOX})
+    assert main(["run", "--live", *words]) == 2
+    assert "Chose" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("typed", ["mian.py", "a/main.py"])
+def test_a_wrong_path_gets_the_right_one_as_advice(found, typed):
+    with pytest.raises(SetupError, match=r"Did you mean main\.py\?"):
+        found({"main.py": script()}, typed)
