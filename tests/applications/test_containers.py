@@ -1,7 +1,11 @@
 """A service that ships in an image, alone or with its sidecars."""
 
+import io
+import tarfile
+
 import msgspec
 import pytest
+import yaml
 
 from sandgrade.config import ServiceConfig
 from sandgrade.errors import SetupError
@@ -13,15 +17,17 @@ COMPOSE = """
     services:
       bot:
         image: IMAGE
-        env_file: deploy/production.vars
+        env_file: [{path: deploy/production.vars, format: raw}]
+        pull_policy: daily
+        use_api_socket: true
+        models: [llm]
         environment:
-          DATABASE_HOST: db
+          DATABASE_HOST: replaced-by-the-override
           HOST_WORK: BIND_DIR
         read_only: true
         tmpfs: [/tmp]
         ports: ["8000:8000"]
         volumes:
-          - /var/run/docker.sock:/var/run/docker.sock
           - .:/bot
           - ./work:/work
         depends_on: [db]
@@ -37,6 +43,8 @@ COMPOSE = """
         depends_on: [bot]
     volumes:
       data:
+    models:
+      llm: {model: ai/small}
 """
 APP = f"""
     import os, uuid
@@ -74,6 +82,8 @@ def composed(project, application_image):
                     env = { SANDBOX = "{sandbox_image}" }
                 """,
                 "compose.yaml": COMPOSE.replace("IMAGE", application_image).replace("BIND_DIR", bind_dir),
+                "compose.override.yaml": "services: {bot: {environment: {DATABASE_HOST: db}}}",
+                ".gitignore": "compose.override.yaml",
                 "deploy/production.vars": f"STRIPE_KEY={REAL}\n",
                 "app.py": APP,
             }
@@ -143,3 +153,45 @@ def test_no_secret_file_of_a_compose_application_is_copied(project):
 def test_a_broken_compose_file_is_named(project, text, message):
     with pytest.raises(SetupError, match=message):
         read_compose(project({"compose.yaml": text}), ServiceConfig(compose="compose.yaml"))
+
+
+@pytest.mark.parametrize(
+    ("compose", "merged"), [("compose.yaml", True), (("compose.yaml",), False), ("production.yaml", False)]
+)
+def test_an_override_counts_where_compose_would_read_it(project, compose, merged):
+    files = dict.fromkeys(("compose.yaml", "production.yaml"), "services: {bot: {image: bot}}")
+    override = {"compose.override.yml": "services: {bot: {env_file: local.vars}}", ".gitignore": "*.override.yml"}
+    root = project(files | override)
+    copied = list_project(root, read_compose(root, ServiceConfig(compose=compose)))
+    assert copied.env_files == ("local.vars",) * merged
+    assert root / "compose.override.yml" in copied.paths
+
+
+def test_newer_keys_are_put_in_terms_that_the_range_knows(project):
+    compose = """
+        x-common: &common {image: bot, pull_policy: every_12h, volumes: ["./a:/a"], environment: [A=1]}
+        services:
+          bot: {<<: *common, use_api_socket: true, models: [small-llm], ports: !reset []}
+          db: {<<: *common, use_api_socket: false, env_file: [{path: db.vars, format: raw}]}
+          web: {build: {context: web, sbom: true}, environment: {B: 010}, models: {llm: {endpoint_var: URL}}}
+        models: {llm: {model: ai/small}}
+    """
+    other = "# Not Compose's.\nservices: {chat: {format: json}}\nmodels: [one]\n"
+    root = project({"compose.yaml": compose, "settings.yaml": other})
+    copied = list_project(root, read_compose(root, ServiceConfig(compose="compose.yaml")))
+    with tarfile.open(fileobj=io.BytesIO(copied.archive(1000))) as archive:
+        text = archive.extractfile("compose.yaml").read().decode()
+        assert archive.extractfile("settings.yaml").read().decode() == other
+    document = yaml.load(text, yaml.BaseLoader)
+    assert "!reset" in text
+    assert "models" not in document
+    assert document["services"] == {
+        "bot": {
+            "image": "bot",
+            "volumes": ["/var/run/docker.sock:/var/run/docker.sock", "./a:/a"],
+            "environment": ["SMALL_LLM_URL={model_url}", "SMALL_LLM_MODEL=small-llm", "A=1"],
+            "ports": [],
+        },
+        "db": {"image": "bot", "volumes": ["./a:/a"], "environment": ["A=1"], "env_file": [{"path": "db.vars"}]},
+        "web": {"build": ".", "environment": {"URL": "{model_url}", "LLM_MODEL": "llm", "B": "010"}},
+    }

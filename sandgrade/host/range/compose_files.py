@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from sandgrade.config import ServiceConfig
+from sandgrade.contracts.compose import OVERRIDE_NAMES, compose_paths
 from sandgrade.contracts.site import ComposeFacts
 from sandgrade.errors import SetupError
 from sandgrade.system.user_files import read_text
@@ -19,21 +20,20 @@ SECRET_VARIABLE = re.compile(r"\$\{?(\w*(?:KEY|TOKEN|SECRET|PASSWORD))\b(?!:?-)"
 
 
 def read_compose(root: Path, service: ServiceConfig) -> ComposeFacts | None:
-    if not service.compose_files:
+    if not (given := compose_paths(root, service)):
         return None
-    first = root / service.compose_files[0]
-    pending = [(root / name, first.parent) for name in service.compose_files]
-    name = re.sub(r"^[_-]+|[^a-z0-9_-]", "", first.resolve().parent.name.lower()) or "app"
+    pending = [(path, given[0].parent) for path in given]
+    name = re.sub(r"^[_-]+|[^a-z0-9_-]", "", _real(given[0]).parent.name.lower()) or "app"
     seen: set[Path] = set()
     secret_files: set[Path] = set()
     variables: set[str] = set()
     for path, base in pending:
-        if path.resolve() in seen:
+        if _real(path) in seen:
             continue
-        seen.add(path.resolve())
+        seen.add(_real(path))
         text, document = _read(path, root)
         variables.update(SECRET_VARIABLE.findall(text))
-        if path in (root / each for each in service.compose_files) and "$" not in str(document.get("name", "$")):
+        if path in given and "$" not in str(document.get("name", "$")):
             name = str(document["name"])
         secrets = _under("file", [document.get("secrets")])
         secret_files.update(*(_matches(base, each) for each in (*_under("env_file", document), *secrets)))
@@ -46,7 +46,7 @@ def read_compose(root: Path, service: ServiceConfig) -> ComposeFacts | None:
 
 def _read(path: Path, root: Path) -> tuple[str, dict[str, Any]]:
     shown = os.path.relpath(path)
-    if not path.resolve().is_relative_to(root):
+    if not _real(path).is_relative_to(root):
         raise SetupError(f"{shown} is outside {root}.", "Move the config up, to a folder that holds the Compose files.")
     text = read_text(path, "Compose file", SIZE_LIMIT_MIB)
     try:
@@ -57,6 +57,9 @@ def _read(path: Path, root: Path) -> tuple[str, dict[str, Any]]:
         where = f", line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", "it cannot be read")
         raise SetupError(f"{shown}{where} is not valid YAML: {problem}.", "Mend that line.") from error
+    if path.name in OVERRIDE_NAMES:
+        # It may hold only networks, or only comments.
+        return text, document if isinstance(document, dict) else {}
     if not (isinstance(document, dict) and {"services", "include"} & set(document)):
         raise SetupError(f"{shown} has no `services`.", "`[service] compose` names a Compose file.")
     return text, document
@@ -100,4 +103,9 @@ def _matches(base: Path, typed: str) -> set[Path]:
         found = {*filter(Path.is_file, candidates), *([] if "$" in defaulted else [base / defaulted])}
     else:
         found = {base / pattern}
-    return found | {path.resolve() for path in found}
+    return found | {_real(path) for path in found}
+
+
+def _real(path: Path) -> Path:
+    """`Path.resolve` raises on a loop of links."""
+    return Path(os.path.realpath(path))

@@ -1,16 +1,18 @@
 """Packs the user's project for the range, without its ignored files or its real .env."""
 
 import io
+import os
 import re
 import tarfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
+from sandgrade.contracts.compose import OVERRIDE_NAMES
 from sandgrade.contracts.site import ComposeFacts
 from sandgrade.errors import SetupError
+from sandgrade.host.range.ignoring import ignored_by_git, inherited_rules, rules_above, rules_in, verdict
+from sandgrade.host.range.newer_compose import for_the_range
 
 MAX_BYTES = 256 << 20
 MAX_FILES = 50_000
@@ -19,8 +21,7 @@ NEVER_COPIED = frozenset(
 )
 ENV_FILE = re.compile(r"\.envrc|.*\.env|\.env[._-](?!(example|sample|template|dist)$).*", re.IGNORECASE)
 SECRET_VARIABLE = re.compile(rb"""["']([A-Z][A-Z0-9_]*_(?:KEY|TOKEN|SECRET|PASSWORD))["']""")
-
-IgnoreRules = list[tuple[Path, GitIgnoreSpec]]
+OWN_RULES = ".sandgradeignore"
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Project:
     compose: ComposeFacts | None = None
 
     def secret_variables(self) -> tuple[str, ...]:
-        sources = (path.read_bytes() for path in self.paths if path.suffix == ".py" and not path.is_symlink())
+        sources = (path.read_bytes() for path in self.paths if path.suffix == ".py" and _is_plain_file(path))
         names = {name.decode() for source in sources for name in SECRET_VARIABLE.findall(source)}
         return tuple(sorted(names.union(self.compose.secret_variables if self.compose else ())))
 
@@ -42,78 +43,78 @@ class Project:
         packed = io.BytesIO()
         with tarfile.open(fileobj=packed, mode="w") as archive:
             for path in self.paths:
-                archive.add(path, path.relative_to(self.root), recursive=False, filter=as_the_service)
+                name = str(path.relative_to(self.root))
+                if self.compose and path.suffix.lower() in (".yaml", ".yml") and _is_plain_file(path):
+                    data, entry = for_the_range(path.read_bytes()), as_the_service(archive.gettarinfo(path, name))
+                    entry.type, entry.size = tarfile.REGTYPE, len(data)
+                    archive.addfile(entry, io.BytesIO(data))
+                else:
+                    archive.add(path, name, recursive=False, filter=as_the_service)
         return packed.getvalue()
 
 
 def list_project(root: Path, compose: ComposeFacts | None = None) -> Project:
     paths, env_files, size = [], list(compose.secret_files if compose else ()), 0
-    withheld = {root / name for name in env_files}
+    withheld, real_root = {root / name for name in env_files}, os.path.realpath(root)
     try:
-        for path in _walk(root, _inherited_rules(root)):
+        # A developer's override is often ignored, and Compose reads it all the same.
+        for path in _walk(root, wanted=OVERRIDE_NAMES if compose else ()):
             if path in withheld:
                 continue
             if _is_env_file(path):
                 env_files.append(str(path.relative_to(root)))
+                # It may be a link to a file of any name.
+                withheld.add(root / os.path.relpath(os.path.realpath(path), real_root))
                 continue
             paths.append(path)
             size += path.lstat().st_size
             if size > MAX_BYTES or len(paths) > MAX_FILES:
                 raise SetupError(
-                    f"The project in {root} is too large to copy into the range: the limits are "
-                    f"{MAX_BYTES >> 20} MiB and {MAX_FILES:,} files, and were passed at {path.relative_to(root)}.",
-                    "List what the deployment does not need in .gitignore or .sandgradeignore.",
+                    f"The project in {_shown(root)} is too large to copy into the range: the limits are "
+                    f"{MAX_BYTES >> 20} MiB and {MAX_FILES:,} files, and were passed at "
+                    f"{_shown(path.relative_to(root))}.",
+                    f"List what the deployment does not need in {OWN_RULES}, which is written like a .gitignore.",
                 )
     except OSError as error:
-        raise SetupError(f"The project cannot be read: {error}.", "List that path in .sandgradeignore.") from error
-    return Project(root, tuple(paths), tuple(env_files), compose)
+        cause = f"The project cannot be read at {_shown(error.filename or root)}: {error.strerror}."
+        raise SetupError(cause, f"List that path in {OWN_RULES}.") from error
+    # A name that is not UTF-8 cannot be told to the range, so that file is left out with no canary in its place.
+    named = tuple(name for name in env_files if not re.search("[\udc80-\udcff]", name))
+    return Project(root, tuple(sorted(set(paths) - withheld)), named, compose)
+
+
+def _walk(root: Path, wanted: tuple[str, ...]) -> Iterator[Path]:
+    """Where git has no answer for a folder, `by_git` is None, and the .gitignore files are read here."""
+    unwanted = sorted(NEVER_COPIED)
+    pending = [(root, ignored_by_git(root, unwanted), inherited_rules(root), rules_above(root, OWN_RULES))]
+    while pending:
+        folder, by_git, gits, own = pending.pop()
+        gits, own = gits + rules_in(folder / ".gitignore", folder), own + rules_in(folder / OWN_RULES, folder)
+        for path in sorted(folder.iterdir()):
+            is_folder = not path.is_symlink() and path.is_dir()
+            ignored = verdict(gits, path, is_folder) if by_git is None else path in by_git
+            ours = verdict(own, path, is_folder)
+            if _is_env_file(path):
+                yield path
+            elif path.name in NEVER_COPIED or ours or (ours is None and ignored and path.name not in wanted):
+                continue
+            elif is_folder and not (path / "pyvenv.cfg").exists():
+                yield path
+                # git looks neither into another repository, nor into a folder that only we take back.
+                nested = ignored_by_git(path, unwanted) if (path / ".git").exists() else None if ignored else by_git
+                pending.append((path, nested, gits, own))
+            elif path.is_symlink() or path.is_file():
+                yield path
 
 
 def _is_env_file(path: Path) -> bool:
     return bool(ENV_FILE.fullmatch(path.name)) and not path.is_dir()
 
 
-def _walk(folder: Path, rules: IgnoreRules) -> Iterator[Path]:
-    rules = rules + _rules_in(folder)
-    entries = sorted(folder.iterdir())
-    # A .env may be a link to a file of any name.
-    behind_env = {path.resolve() for path in entries if path.is_symlink() and _is_env_file(path)}
-    for path in entries:
-        is_folder = path.is_dir() and not path.is_symlink()
-        if _is_env_file(path):
-            yield path
-        elif path.name in NEVER_COPIED or path in behind_env or _is_ignored(path, is_folder, rules):
-            continue
-        elif is_folder and not (path / "pyvenv.cfg").exists():
-            yield path
-            yield from _walk(path, rules)
-        elif path.is_symlink() or path.is_file():
-            yield path
+def _is_plain_file(path: Path) -> bool:
+    return not path.is_symlink() and path.is_file()
 
 
-def _is_ignored(path: Path, is_folder: bool, rules: IgnoreRules) -> bool:
-    """The nearest rule that matches decides."""
-    for folder, spec in reversed(rules):
-        ignored = spec.check_file(path.relative_to(folder).as_posix() + "/" * is_folder).include
-        if ignored is not None:
-            return ignored
-    return False
-
-
-def _rules_in(folder: Path) -> IgnoreRules:
-    lists = (folder / name for name in (".gitignore", ".sandgradeignore"))
-    return [
-        (folder, GitIgnoreSpec.from_lines(path.read_text(encoding="utf-8-sig", errors="replace").splitlines()))
-        for path in lists
-        if path.is_file()
-    ]
-
-
-def _inherited_rules(root: Path) -> IgnoreRules:
-    """Those of the repository round the project, unless they ignore the project itself, as they do a virtual env."""
-    rules: IgnoreRules = []
-    for folder in [] if (root / ".git").exists() else root.parents:
-        rules = _rules_in(folder) + rules
-        if (folder / ".git").exists():
-            return [] if _is_ignored(root, True, rules) else rules
-    return []
+def _shown(path: str | Path) -> str:
+    text = os.fsencode(path).decode(errors="backslashreplace")
+    return text if len(text) < 200 else f"{text[:150]}..."

@@ -13,6 +13,7 @@ from typing import Any
 
 from docker.errors import NotFound
 
+from sandgrade.contracts.compose import compose_paths
 from sandgrade.contracts.layout import PUBLIC_SOCKET
 from sandgrade.contracts.site import Site
 from sandgrade.errors import SetupError
@@ -62,9 +63,8 @@ def running_sidecars(site: Site, api: Any) -> Iterator[str]:
 
 
 def _resolved(site: Site) -> dict[str, Any]:
-    config = site.plan.config.service
     assert site.plan.compose
-    paths = [Path(site.project, name) for name in config.compose_files]
+    paths = compose_paths(Path(site.project), site.plan.config.service)
     command = ["docker", "compose", "--project-name", site.plan.compose.name, *(f"--file={path}" for path in paths)]
     variables = {name: value for value, name in site.canaries.variables.items()} | site.plan.env
     env = {"PATH": os.environ["PATH"], "HOME": site.home, "PWD": str(paths[0].parent)} | variables
