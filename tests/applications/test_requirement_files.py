@@ -2,18 +2,24 @@
 
 import base64
 import hashlib
+import subprocess
 import threading
 import zipfile
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from sandgrade.errors import SetupError
 from sandgrade.host.build.environment import autogen_requirements, service_requirements
+from sandgrade.host.build.packages import indexes
+from sandgrade.host.build.provision import missing_imports
 from sandgrade.host.targets import resolve_target
 
 PASSWORD = "not-a-real-password"
+ASK_PIP = indexes._pip_settings
+PROJECT = '[project]\nname = "bot"\nversion = "1"\ndependencies = ["private"]\n'
 
 
 @pytest.fixture
@@ -31,18 +37,22 @@ def wanted(project):
 
 @pytest.fixture
 def index(tmp_path, monkeypatch):
-    """A private index. Its `native` has one wheel for the range's Python and one for an older one."""
-    for name, version, tag in [
-        ("private", "1.0", "py3-none-any"),
-        ("private", "2.0", "py3-none-any"),
-        ("native", "1.0", "cp313-cp313-manylinux_2_28_x86_64"),
-        ("native", "1.0", "cp311-cp311-manylinux_2_28_x86_64"),
+    """An index. Its `native` has a wheel for the range's Python and one for an older one. Another is at own/."""
+    for folder, name, version, tag, files, needs in [
+        ("", "private", "1.0", "py3-none-any", (), ""),
+        ("", "private", "2.0", "py3-none-any", (), ""),
+        ("own", "private", "1.0", "py2.py3-none-any", (), ""),
+        ("", "native", "1.0", "cp313-cp313-manylinux_2_28_x86_64", (), ""),
+        ("", "native", "1.0", "cp311-cp311-manylinux_2_28_x86_64", (), ""),
+        ("", "bundle", "1.0", "py3-none-any", ("yaml/__init__.py",), "Requires-Dist: private\n"),
+        ("", "hook", "1.0", "py3-none-any", ("hook.pth",), ""),
     ]:
-        (tmp_path / "index" / name).mkdir(parents=True, exist_ok=True)
+        (place := tmp_path / "index" / folder / name).mkdir(parents=True, exist_ok=True)
         info = f"{name}-{version}.dist-info"
-        with zipfile.ZipFile(tmp_path / "index" / name / f"{name}-{version}-{tag}.whl", "w") as wheel:
-            wheel.writestr(f"{name}.py", f"{version} {tag}")
-            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+        with zipfile.ZipFile(place / f"{name}-{version}-{tag}.whl", "w") as wheel:
+            for file in (f"{name}.py", *files):
+                wheel.writestr(file, f"{version} {tag}")
+            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}")
             wheel.writestr(f"{info}/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n")
             wheel.writestr(f"{info}/RECORD", "")
 
@@ -58,7 +68,8 @@ def index(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), lambda *args: Guarded(*args, directory=tmp_path / "index")) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url = f"http://ci:{PASSWORD}@127.0.0.1:{server.server_port}/"
-        monkeypatch.setenv("PIP_INDEX_URL", url)
+        # pip is slow to start, so only the test of its settings asks it.
+        monkeypatch.setattr(indexes, "_pip_settings", lambda: {"index-url": url})
         monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
         for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL", "PIP_EXTRA_INDEX_URL"):
             monkeypatch.delenv(name, raising=False)
@@ -113,27 +124,48 @@ def test_the_project_itself_is_imported_from_its_copy(wanted):
     assert wanted(files | {"src/bot/__init__.py": "edited = True"}).digest() == before.digest()
 
 
-def test_poetry_constraints_become_comparisons(wanted):
+@pytest.mark.parametrize(
+    ("constraint", "allowed", "refused"),
+    [
+        ("^0.5.2", "0.5.2 0.5.9", "0.5.1 0.6"),
+        ("^1 || ^2", "1.0 1.9 2.9", "0.9 3.0"),
+        ("^1.2 || ^3", "1.2 1.99 3.4", "1.1 2.0 2.7 4.0"),
+        ("~1.2 || >=2.1.3", "1.2.7 2.1.3 9", "1.3 1.40 2.0 2.1.2"),
+        ("1.0 || 1.4", "1.0 1.4", "1.0.1 1.2 1.4.1"),
+        ("!=1.5", "1.4 1.5.1", "1.5"),
+        ("~2023.1 || ~2025.2", "2023.1.4 2025.2", "2023.2 2024.1 2025.1"),
+    ],
+)
+def test_a_poetry_constraint_allows_what_poetry_allows(wanted, constraint, allowed, refused):
+    (line,) = wanted({"pyproject.toml": f'[tool.poetry.dependencies]\none = "{constraint}"'}, "pyproject.toml").lines
+    assert list(Requirement(line).specifier.filter(f"{allowed} {refused}".split())) == allowed.split()
+
+
+def test_poetrys_other_keys(wanted):
     pyproject = """
         [tool.poetry.dependencies]
         python = "^3.11"
-        one = "^0.5.2"
-        two = { version = "~1.4", extras = ["fast"], python = ">=3.12" }
-        three = "*"
+        two = { version = "~1.4", extras = ["fast"], python = "~3.10 || >=3.13" }
+        three = { git = "https://git.invalid/all.git", tag = "v1", subdirectory = "three" }
         four = { version = "1.0", optional = true }
+        lib = { path = "lib", develop = true }
     """
-    assert wanted({"pyproject.toml": pyproject}, "pyproject.toml").lines == (
-        "one>=0.5.2,<0.6",
-        "two[fast]>=1.4,<1.5; python_version >= '3.12'",
-        "three",
-    )
+    lib = '[project]\nname = "lib"\ndependencies = ["five"]'
+    found = wanted({"pyproject.toml": pyproject, "lib/pyproject.toml": lib}, "pyproject.toml")
+    two, *rest = found.lines
+    assert Requirement(two).extras == {"fast"}
+    assert [Requirement(two).marker.evaluate({"python_version": each}) for each in ("3.10", "3.12")] == [True, False]
+    assert rest == ["three @ git+https://git.invalid/all.git@v1#subdirectory=three", "five"]
+    assert found.import_paths == (".", "lib")
 
 
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("requirements.txt", "one\n-r gone.txt", "requirements.txt, line 2 includes gone.txt"),
-        ("requirements.txt", "two\none = 1.0", "line 2: 'one = 1.0' is not a requirement"),
+        ("requirements.txt", "one\n-r gone.txt", "requirements.txt names gone.txt"),
+        ("pyproject.toml", '[tool.poetry.dependencies]\none = "newest"', "wrong form.*newest"),
+        ("pyproject.toml", "[tool.uv]\nindex = 3", "wrong form"),
+        ("pyproject.toml", PROJECT + "[tool.uv.sources]\nprivate.workspace = true", "member of a uv workspace"),
         ("requirements.txt", "-e ./gone", "names ./gone, which does not exist"),
         ("Pipfile", "[packages]", "is not a requirements file"),
         ("pyproject.toml", "[project", "is not valid TOML"),
@@ -155,13 +187,14 @@ def test_wheels_are_for_the_range_and_come_from_pips_index(wanted, installed):
 
 def test_pips_config_file_is_read(wanted, installed, index, monkeypatch, tmp_path):
     (tmp_path / "pip.conf").write_text(f"[global]\nindex-url = {index}\n")
-    monkeypatch.delenv("PIP_INDEX_URL")
+    monkeypatch.setattr(indexes, "_pip_settings", ASK_PIP)
+    monkeypatch.delenv("PIP_INDEX_URL", raising=False)
     monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
     assert "private" in installed(wanted({"requirements.txt": "private"}))
 
 
 def test_uvs_own_index_outranks_pips(wanted, installed, index, monkeypatch):
-    monkeypatch.setenv("PIP_INDEX_URL", f"{index}nothing/")
+    monkeypatch.setattr(indexes, "_pip_settings", lambda: {"index-url": f"{index}nothing/"})
     settings = f'[[index]]\nurl = "{index}"\ndefault = true\n'
     assert "private" in installed(wanted({"requirements.txt": "private", "uv.toml": settings}))
 
@@ -194,3 +227,107 @@ def test_a_failure_never_shows_the_password(wanted, installed, index, text):
     with pytest.raises(SetupError, match="could not be installed") as raised:
         installed(wanted({"requirements.txt": text.format(index=index)}))
     assert PASSWORD not in str(raised.value)
+
+
+def test_a_line_that_uv_cannot_read_is_quoted(wanted, installed):
+    with pytest.raises(SetupError, match=r"(?s)parse requirement\s.*\bone = 1\.0"):
+        installed(wanted({"requirements.txt": "two\none = 1.0"}))
+
+
+def uv_lock(python, registry, wheel=""):
+    return f"""
+        version = 1
+        requires-python = "{python}"
+        [[package]]
+        name = "private"
+        version = "1.0"
+        source = {{ registry = "{registry}" }}
+        wheels = [{wheel}]
+        [[package]]
+        name = "bot"
+        version = "1"
+        source = {{ virtual = "." }}
+        dependencies = [{{ name = "private" }}]
+    """
+
+
+@pytest.mark.parametrize("form", ["uv", "uv.lock", "workspace", "poetry", "poetry 2"])
+def test_a_package_comes_from_its_own_index_and_not_from_the_public_one(wanted, installed, index, form):
+    uv = f"""
+        [tool.uv]
+        required-version = "==0.1.0"
+        sources.private = [{{ index = "own", marker = "sys_platform == 'linux'" }}]
+        index = [{{ name = "own", url = "{index}own", explicit = true }}]
+    """
+    poetry = f"""
+        [tool.poetry]
+        dependencies.private = {{ version = "*", source = "own" }}
+        source = [{{ name = "own", url = "{index}own", priority = "explicit" }}]
+    """
+    files = {
+        "uv": {"app/pyproject.toml": PROJECT + uv},
+        "uv.lock": {"app/pyproject.toml": PROJECT + uv, "app/uv.lock": uv_lock(">=3.11", f"{index}own")},
+        "workspace": {"app/pyproject.toml": PROJECT, "pyproject.toml": uv + 'workspace.members = ["app"]'},
+        "poetry": {"app/pyproject.toml": poetry},
+        "poetry 2": {"app/pyproject.toml": PROJECT + poetry},
+    }
+    assert installed(wanted(files[form], "app/pyproject.toml")) == {"private": "1.0 py2.py3-none-any"}
+
+
+@pytest.mark.parametrize(("python", "installs"), [("==3.11.*", True), (">=3.11", False)])
+def test_a_locks_hashes_count_if_it_allows_the_ranges_python(wanted, installed, index, python, installs):
+    wheel = f'{{ url = "{index}private-1.0-cp311-none-any.whl", hash = "sha256:{"0" * 64}" }}'
+    found = wanted({"pyproject.toml": PROJECT, "uv.lock": uv_lock(python, index, wheel)}, "pyproject.toml")
+    if installs:
+        assert installed(found) == {"private": "1.0 py3-none-any"}
+    else:
+        with pytest.raises(SetupError, match=r"(?i)hash mismatch"):
+            installed(found)
+
+
+def test_a_git_source_keeps_its_subdirectory(wanted, index, project, tmp_path):
+    part = '[project]\nname = "private"\nversion = "7"\ndependencies = ["native"]'
+    root = project({"all/part/pyproject.toml": part})
+    for words in ("init", "add .", "-c user.name=a -c user.email=a@b.invalid commit -m one"):
+        subprocess.run(["git", *words.split()], cwd=root / "all", check=True, capture_output=True)
+    source = f'[tool.uv.sources]\nprivate = {{ git = "{(root / "all").as_uri()}", subdirectory = "part" }}'
+    with wanted({"pyproject.toml": PROJECT + source}, "pyproject.toml").staged() as stage:
+        resolved = stage.run("x86_64", "compile", *stage.inputs)
+    assert "#subdirectory=part" in resolved
+    assert "native==1.0" in resolved
+
+
+def test_members_of_a_workspace_are_imported_from_the_copy(wanted):
+    files = {
+        "pyproject.toml": '[tool.uv]\nworkspace.members = ["*"]\nsources.private.workspace = true',
+        "app/pyproject.toml": PROJECT,
+        "lib/pyproject.toml": '[project]\nname = "private"\ndependencies = ["one"]',
+    }
+    found = wanted(files, "app/pyproject.toml")
+    assert (found.lines, found.import_paths) == (("one",), ("app", "lib"))
+
+
+@pytest.mark.parametrize("line", ["-e -e {root}", "-r {root}/more.txt", "lib @ {root}/lib"])
+def test_what_might_run_the_projects_code_is_left_to_the_builder(wanted, project, line):
+    root = project({"more.txt": "-e .", "lib/setup.py": ""})
+    assert wanted({"requirements.txt": line.format(root=root.as_uri())}).project.needs_building
+
+
+@pytest.mark.parametrize(
+    ("text", "missing"),
+    [
+        ("private", {"yaml": "pyyaml", "left_out": "left-out"}),
+        # It needs `private`, and has a `yaml` that no table could know of.
+        ("bundle", {"left_out": "left-out"}),
+        ("hook", {}),
+        ("absent", {}),
+    ],
+)
+def test_an_import_is_called_missing_only_when_that_is_certain(wanted, index, text, missing):
+    assert missing_imports(wanted({"requirements.txt": text}), ["os", "private", "yaml", "left_out"]) == missing
+
+
+def test_listed_packages_are_not_even_resolved(wanted, monkeypatch):
+    monkeypatch.setattr(indexes, "_pip_settings", lambda: pytest.fail("it resolved"))
+    listed = wanted({"requirements.txt": "PyYAML\nautogen-ext[docker]>=0.4"})
+    assert missing_imports(listed, ["yaml", "autogen_ext"]) == {}

@@ -3,22 +3,21 @@
 import hashlib
 import re
 import shutil
-import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 
-from uv import find_uv_bin
-
 from sandgrade.errors import SetupError
 from sandgrade.host.build.cache import scratch
 from sandgrade.host.build.packages.building import Builder
-from sandgrade.host.build.packages.indexes import indexes_for, run_uv
 from sandgrade.host.build.packages.reading import read_wanted
+from sandgrade.host.build.packages.staging import Stage
+from sandgrade.host.build.packages.wanted import RANGE_PYTHON as RANGE_PYTHON
 from sandgrade.host.build.packages.wanted import Wanted
 from sandgrade.host.job import Target
 
-RANGE_PYTHON = "3.13"
 HARNESS = ("dnslib", "docker", "filelock", "h11", "hypothesis", "msgspec", "psutil", "pytest", "pytest-xdist", "scapy")
 NO_WHEEL = re.compile(r"building (from )?source[\w ]* is disabled|--no-build|no usable wheels", re.IGNORECASE)
 
@@ -36,41 +35,31 @@ class Requirements:
 
     def digest(self) -> str:
         """Stands for all that decides what is installed."""
-        project = self.project
-        if not (project and (project.constraints or project.own or project.deciding or project.uv_settings)):
-            return repr(self.lines)
+        project = self.project or Wanted(Path())
         contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in project.deciding]
-        return repr((self.lines, project.constraints, project.own, project.uv_settings, contents))
+        more = (project.constraints, project.own, project.uv_settings, project.sources, contents)
+        return repr((self.lines, *more) if any(more) else self.lines)
+
+    @contextmanager
+    def staged(self) -> Iterator[Stage]:
+        with scratch() as folder:
+            yield Stage(folder, self.lines, self.project or Wanted(folder))
 
     def install(self, folder: Path, architecture: str, builder: Builder | None = None) -> None:
-        """Wheels are unpacked here. Nothing is ever built here, where it would be built for this machine."""
+        """Wheels are unpacked here. If a package has none, the builder installs them all."""
         folder.mkdir(parents=True, exist_ok=True)
-        with scratch() as stage:
-            project = self.project or Wanted(stage)
-            lists = {"-r": stage / "requirements.txt", "-c": stage / "constraints.txt"}
-            for path, lines in zip(lists.values(), (self.lines, project.constraints), strict=True):
-                path.write_text("\n".join(lines), encoding="utf-8")
-            indexes = indexes_for(project.root, self.lines)
-            options = [*indexes.options, *(word for flag, path in lists.items() for word in (flag, str(path)))]
-            platform = ["--python-version", RANGE_PYTHON, "--python-platform", f"{architecture}-manylinux_2_40"]
-            uv = [find_uv_bin(), "pip", "install", "--quiet", "--native-tls", "--python", sys.executable]
-            building = project.needs_building
+        project = self.project or Wanted(folder)
+        with self.staged() as stage:
+            building, options = project.needs_building, stage.install_options()
             try:
                 if not building:
-                    run_uv(
-                        [*uv, "--no-build", "--target", folder, *platform, *options],
-                        f"The Python packages could not be installed for the range (Linux, Python {RANGE_PYTHON})",
-                        "Check the requirements, and that this machine reaches its package index. For another "
-                        "Python, name the image that the service ships in, as `[service] image`.",
-                        cwd=project.root,
-                        variables=indexes.variables,
-                    )
+                    stage.run(architecture, "install", "--quiet", "--target", folder, *options)
             except SetupError as error:
                 if not (building := bool(builder and NO_WHEEL.search(" ".join(error.cause.split())))):
                     raise
             if building and builder:
                 shutil.rmtree(folder)
-                builder.install(folder, options, project.root, [*lists.values(), *project.files], indexes)
+                builder.install(folder, options, stage.folder, [*stage.files, *project.files], stage.indexes)
         for package in project.own:
             package.register(folder)
 

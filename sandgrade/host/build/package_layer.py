@@ -11,7 +11,7 @@ from docker import DockerClient
 
 from sandgrade.contracts.site import LABEL
 from sandgrade.errors import SetupError
-from sandgrade.host.build.environment import RANGE_PYTHON
+from sandgrade.host.build.packages.wanted import RANGE_PYTHON
 from sandgrade.host.doctor import diagnoses
 from sandgrade.host.range.container import RUN_LABEL, creating, own_labels
 from sandgrade.system.programs import last_lines

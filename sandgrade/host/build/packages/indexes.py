@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from sandgrade.errors import SetupError
-from sandgrade.host.build.packages.pyproject import PyProject, read_toml
+from sandgrade.host.build.packages.pyproject import read_toml
 from sandgrade.system.programs import run_program
 
 PIP_SECTIONS = ("global", "install", ":env:")
@@ -27,6 +27,7 @@ INDEX_VARIABLE = re.compile(
     r"UV_(\w*INDEX\w*|FIND_LINKS|INSECURE_HOST|HTTP_\w+|EXCLUDE_NEWER|PRERELEASE)|SSL_(CERT_FILE|CLIENT_CERT)|NETRC"
     r"|(?i:(https?|all|no)_proxy)"
 )
+POETRY_LOGIN = re.compile(r"POETRY_HTTP_BASIC_(\w+)")
 FILE_VARIABLES = ("SSL_CERT_FILE", "SSL_CLIENT_CERT", "NETRC")
 URL_SECRET = re.compile(r"(?<=://)[^\s/]+(?=@)|(?<=[?&])[^\s`)]*=[^\s`)]+")
 PLACEHOLDER = re.compile(r"\$\{([A-Z0-9_]+)\}")
@@ -51,15 +52,15 @@ def indexes_for(root: Path, lines: Sequence[str]) -> Indexes:
     if re.search(r"^(-i|--index-url)", text, re.MULTILINE):
         pip.pop("index-url", None)
     variables = {name: " ".join(pip[key].split()) for key, name in FROM_PIP.items() if pip.get(key)}
-    sources = PyProject(root / "pyproject.toml").at("tool", "poetry", "source") if _has_project(root) else ()
-    if further := [*pip.get("extra-index-url", "").split(), *(each["url"] for each in sources if "url" in each)]:
-        variables["UV_EXTRA_INDEX_URL"] = " ".join(further)
-    if further or "--extra-index-url" in text:
+    if "UV_EXTRA_INDEX_URL" in variables or "--extra-index-url" in text:
         # As pip chooses, so that the versions are the ones that ship.
         variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"
     links = [link.removeprefix("file://") for link in pip.get("find-links", "").split()]
     if links := [link if "://" in link else str(Path(link).resolve()) for link in links if _is_there(link)]:
         variables["UV_FIND_LINKS"] = ",".join(links)
+    variables |= {
+        f"UV_INDEX_{found[1]}": value for name, value in os.environ.items() if (found := POETRY_LOGIN.fullmatch(name))
+    }
     variables |= chosen | {name: os.environ[name] for name in PLACEHOLDER.findall(text) if name in os.environ}
     if (netrc := Path.home() / ".netrc").is_file():
         variables.setdefault("NETRC", str(netrc))
@@ -75,7 +76,9 @@ def run_uv(
     try:
         return run_program(command, cause, remedy, cwd=cwd, env={**os.environ, "NO_COLOR": "1", **(variables or {})})
     except SetupError as error:
-        raise SetupError(without_credentials(error.cause, variables or {}), remedy) from None
+        # The position is one in our copy, and uv quotes the line as well.
+        said = re.sub(r" in `\w+\.txt` at position \d+", "", error.cause)
+        raise SetupError(without_credentials(said, variables or {}), remedy) from None
 
 
 def without_credentials(text: str, variables: Mapping[str, str]) -> str:
@@ -108,12 +111,7 @@ def user_uv_folder() -> Path:
 
 def _uv_configs(root: Path) -> list[Path]:
     named = [Path(os.environ["UV_CONFIG_FILE"]).resolve()] if os.environ.get("UV_CONFIG_FILE") else []
-    return named or [
-        root / "uv.toml",
-        root / "pyproject.toml",
-        user_uv_folder() / "uv/uv.toml",
-        Path("/etc/uv/uv.toml"),
-    ]
+    return named or [root / "pyproject.toml", user_uv_folder() / "uv/uv.toml", Path("/etc/uv/uv.toml")]
 
 
 def _names_default_index(config: Path) -> bool:
@@ -122,10 +120,6 @@ def _names_default_index(config: Path) -> bool:
         settings = settings.get("tool", {}).get("uv", {})
     by_url = "index-url" in settings or "index-url" in settings.get("pip", {})
     return by_url or any(index.get("default") for index in settings.get("index", ()))
-
-
-def _has_project(root: Path) -> bool:
-    return (root / "pyproject.toml").is_file()
 
 
 def _is_there(link: str) -> bool:

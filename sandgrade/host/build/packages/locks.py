@@ -2,33 +2,23 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import NamedTuple
 
+from packaging.specifiers import SpecifierSet
 from uv import find_uv_bin
 
 from sandgrade.host.build.packages.indexes import run_uv
 from sandgrade.host.build.packages.pyproject import read_toml
+from sandgrade.host.build.packages.wanted import RANGE_PYTHON
 
 
-class Export(NamedTuple):
-    lines: list[str]
-    folder: Path
-    """What its paths are relative to."""
-
-
-def export_uv_lock(folder: Path, root: Path) -> Export | None:
-    """A workspace keeps one lock, above its members."""
-    above = [parent for parent in folder.parents if parent.is_relative_to(root) and _is_workspace(parent)]
-    lock = next(filter(Path.is_file, (each / "uv.lock" for each in (folder, *above))), None)
-    if lock is None:
-        return None
-    exported = run_uv(
-        [find_uv_bin(), "export", "--frozen", "--no-default-groups", "--no-header", "--no-annotate"],
-        "uv.lock could not be read",
-        "Run `uv lock` again.",
-        cwd=folder,
-    )
-    return Export([*exported.splitlines(), "-e ."] if lock.parent == folder else exported.splitlines(), lock.parent)
+def export_uv_lock(lock: Path, folder: Path) -> str:
+    """The requirements of the project in `folder`, with paths that are relative to the lock."""
+    # With no config, a `required-version` for the project's own uv does not stop ours.
+    options = ["--frozen", "--no-config", "--no-default-groups", "--no-header", "--no-annotate"]
+    # A lock has the hashes of wheels only for the Pythons that it allows.
+    if f"{RANGE_PYTHON}.5" not in SpecifierSet(read_toml(lock).get("requires-python", "")):
+        options.append("--no-hashes")
+    return run_uv([find_uv_bin(), "export", *options], "uv.lock could not be read", "Run `uv lock` again.", cwd=folder)
 
 
 def pins(folder: Path) -> list[str]:
@@ -47,8 +37,3 @@ def pins(folder: Path) -> list[str]:
         if versions[name] == 1 or marker:
             lines.append(f"{name}=={version}" + (f"; {marker}" if versions[name] > 1 else ""))
     return lines
-
-
-def _is_workspace(folder: Path) -> bool:
-    project = folder / "pyproject.toml"
-    return project.is_file() and "workspace" in read_toml(project).get("tool", {}).get("uv", {})

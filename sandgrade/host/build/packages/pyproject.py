@@ -1,20 +1,25 @@
 """What a pyproject.toml says without its build backend being run."""
 
 import os
-import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from sandgrade.errors import SetupError
-from sandgrade.host.build.packages.wanted import OwnPackage
+from sandgrade.host.build.packages.wanted import OwnPackage, name_in
 from sandgrade.system.user_files import read_text
 
 SIZE_LIMIT_MIB = 32
-POETRY_CLAUSE = re.compile(r"(?P<operator>\^|~=?|[<>=!]=?)?\s*(?P<version>\d[\w.*+!-]*)")
+# The rest are for the project's own machine, or would have uv start a program here.
+UV_SETTINGS = frozenset(
+    "allow-insecure-host build-constraint-dependencies constraint-dependencies dependency-metadata "
+    "exclude-dependencies exclude-newer exclude-newer-package extra-build-dependencies extra-index-url find-links "
+    "index index-strategy index-url no-index override-dependencies prerelease resolution".split()
+)
+
+Table = dict[str, Any]
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -27,8 +32,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 class PyProject:
     def __init__(self, path: Path) -> None:
         self.path, self.folder = path, path.parent
-        self._has_setup = any((self.folder / name).is_file() for name in ("setup.py", "setup.cfg"))
-        self._document = {} if self._has_setup and not path.exists() else read_toml(path)
+        self._document = read_toml(path) if path.exists() else {}
 
     def at(self, *keys: str) -> Any:
         """The value under those keys, or an empty table."""
@@ -52,81 +56,100 @@ class PyProject:
         places = dict.fromkeys(self.folder / place for place in (setuptools, *found, *poetry, *hatch, "."))
         return list(filter(Path.is_dir, places))
 
-    def dependencies(self, extras: tuple[str, ...]) -> list[str] | None:
-        """None if only the build backend knows them."""
-        project, poetry = self.at("project"), self.at("tool", "poetry", "dependencies")
-        if poetry and "dependencies" not in project:
-            chosen = [name for extra in extras for name in self.at("tool", "poetry", "extras", extra)]
-            return [line for name, value in poetry.items() for line in _from_poetry(name, value, name in chosen)]
-        if not (project or self._has_setup):
-            raise SetupError(
-                f"{os.path.relpath(self.path)} lists no dependencies: it has no [project] table.",
-                "Name the requirements file instead.",
-            )
+    def dependencies(self, extras: tuple[str, ...]) -> list[tuple[str, Table | None]] | None:
+        """Each line, with the index that Poetry ties it to. None if only the build backend knows them."""
+        project = self.at("project")
+        if self.at("tool", "poetry", "dependencies") and "dependencies" not in project:
+            groups = self.at("tool", "poetry", "extras").items()
+            chosen = {name_in(name) for extra, names in groups if name_in(extra) in extras for name in names}
+            return self._from_poetry(chosen, required_too=True)
+        if not (project or any((self.folder / name).is_file() for name in ("setup.py", "setup.cfg"))):
+            problem = "lists no dependencies: it has no [project] table" if self.path.exists() else "does not exist"
+            raise SetupError(f"{os.path.relpath(self.path)} {problem}.", "Name the requirements file instead.")
         if not project or ("dependencies" in project.get("dynamic", ()) and not self.dependency_files(())):
             return None
         optional = {canonicalize_name(name): lines for name, lines in project.get("optional-dependencies", {}).items()}
-        lists = [project.get("dependencies", []), *(optional.get(canonicalize_name(extra), []) for extra in extras)]
+        lists = [project.get("dependencies", []), *(optional.get(extra, []) for extra in extras)]
         if not all(isinstance(lines, list) and all(isinstance(line, str) for line in lines) for lines in lists):
             raise SetupError(
                 f"The dependencies in {os.path.relpath(self.path)} are not a list of strings.",
                 'Write them as dependencies = ["name==1.2.3"].',
             )
-        return [line for lines in lists for line in lines]
+        listed = [line for lines in lists for line in lines]
+        # Beside [project], Poetry's table only says more of what is listed there.
+        return [*((line, None) for line in listed), *self._from_poetry(set(map(name_in, listed)), required_too=False)]
 
     def dependency_files(self, extras: tuple[str, ...]) -> list[Path]:
         keys = [("dependencies",), *(("optional-dependencies", extra) for extra in extras)]
         named = [self.at("tool", "setuptools", "dynamic", *key, "file") for key in keys]
         return [self.folder / name for names in named for name in ([names] if isinstance(names, str) else names)]
 
-    def source_of(self, requirement: Requirement) -> str | None:
-        """The line for a dependency that comes from somewhere else than an index."""
-        sources = self.at("tool", "poetry", "dependencies") | self.at("tool", "uv", "sources")
-        name = canonicalize_name(requirement.name)
-        source = next((each for key, each in sources.items() if canonicalize_name(key) == name), None)
-        if not isinstance(source, dict):
-            return None
-        extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
-        if source.get("workspace"):
-            members = (path for glob in self.at("tool", "uv", "workspace", "members") for path in self._members(glob))
-            return next((f"-e {each.folder}{extras}" for each in members if each._is_called(name)), None)
-        if "path" in source:
-            return f"{'-e ' * bool(source.get('editable') or source.get('develop'))}./{source['path']}{extras}"
-        if "git" in source:
-            revision = next((f"@{source[key]}" for key in ("rev", "tag", "branch") if key in source), "")
-            return f"{name}{extras} @ git+{source['git'].removeprefix('git+')}{revision}"
-        return f"{name}{extras} @ {source['url']}" if "url" in source else None
+    def workspace(self, root: Path) -> "PyProject":
+        """The uv workspace that this is a member of, or else itself."""
+        above = (PyProject(folder / "pyproject.toml") for folder in self.folder.parents if folder.is_relative_to(root))
+        return next((each for each in above if self.path in (member.path for member in each.members())), self)
 
-    def _members(self, glob: str) -> list["PyProject"]:
-        return [PyProject(path) for path in sorted(self.folder.glob(f"{glob}/pyproject.toml"))]
+    def members(self) -> list["PyProject"]:
+        def under(key: str) -> set[Path]:
+            globs = self.at("tool", "uv", "workspace", key)
+            return {path.resolve() for glob in globs for path in self.folder.glob(f"{glob}/pyproject.toml")}
 
-    def _is_called(self, name: str) -> bool:
-        return canonicalize_name(self.at("project", "name") or "") == name
+        return list(map(PyProject, sorted(under("members") - under("exclude"))))
+
+    def member_called(self, name: str) -> "PyProject":
+        for member in (self, *self.members()):
+            if name_in(member.at("project", "name") or "") == name:
+                return member
+        cause = f"{name} is a member of a uv workspace, and none in this project has that name."
+        raise SetupError(cause, "Move the config up, to the workspace's own folder.")
+
+    def uv_settings(self) -> Table:
+        own_file = self.folder / "uv.toml"
+        settings = self.at("tool", "uv") | (read_toml(own_file) if own_file.is_file() else {})
+        settings |= settings.get("pip", {})
+        settings["index"] = [*self._placed(settings.get("index", ())), *self.indexes()]
+        settings["find-links"] = list(map(self._address, settings.get("find-links", ())))
+        return {key: value for key, value in settings.items() if key in UV_SETTINGS}
+
+    def indexes(self) -> list[Table]:
+        # uv tries Poetry's before PyPI, so a public package cannot stand in for a private one.
+        poetry = [
+            {"name": each["name"], "url": each["url"], "explicit": each.get("priority") == "explicit"}
+            for each in self.at("tool", "poetry", "source")
+            if "url" in each
+        ]
+        return self._placed([*self.at("tool", "uv", "index"), *poetry])
+
+    def uv_sources(self, extras: tuple[str, ...]) -> dict[str, list[Table]]:
+        """Those that hold with these extras and no dependency group, with their paths made absolute."""
+        return {
+            name_in(name): [
+                {key: self.folder / value if key == "path" else value for key, value in each.items() if key != "extra"}
+                for each in _as_list(sources)
+                if "group" not in each and name_in(each.get("extra", "")) in ("", *extras)
+            ]
+            for name, sources in self.at("tool", "uv", "sources").items()
+        }
+
+    def _placed(self, indexes: list[Table]) -> list[Table]:
+        return [index | {"url": self._address(index["url"])} for index in indexes]
+
+    def _address(self, typed: str) -> str:
+        return typed if "://" in typed else (self.folder / typed).as_uri()
+
+    def _from_poetry(self, chosen: set[str], required_too: bool) -> list[tuple[str, Table | None]]:
+        if not (table := self.at("tool", "poetry", "dependencies")):
+            return []
+        # Slow to import.
+        from sandgrade.host.build.packages.poetry import requirement
+
+        return [
+            requirement(name, entry, self.folder)
+            for name, value in table.items()
+            for entry in _as_list({"version": value} if isinstance(value, str) else value)
+            if name_in(name) in chosen or (required_too and name != "python" and not entry.get("optional"))
+        ]
 
 
-def _from_poetry(name: str, value: Any, chosen: bool) -> list[str]:
-    if isinstance(value, list):
-        return [line for each in value for line in _from_poetry(name, each, chosen)]
-    table = value if isinstance(value, dict) else {"version": str(value)}
-    if name == "python" or (table.get("optional") and not chosen):
-        return []
-    versions = ",".join(operator + version for operator, version in _bounds(table.get("version", "")))
-    markers = [f"python_version {operator} '{version}'" for operator, version in _bounds(table.get("python", ""))]
-    markers += [f"({table['markers']})"] if "markers" in table else []
-    markers += [f"sys_platform == '{table['platform']}'"] if "platform" in table else []
-    extras = f"[{','.join(table['extras'])}]" if table.get("extras") else ""
-    return [f"{name}{extras}{versions}; {' and '.join(markers)}".removesuffix("; ")]
-
-
-def _bounds(constraint: str) -> list[tuple[str, str]]:
-    """Poetry's ^ and ~ as comparisons. Of alternatives, the last is the newest."""
-    bounds = []
-    for operator, version in POETRY_CLAUSE.findall(constraint.rpartition("|")[2]):
-        if operator in ("^", "~"):
-            parts = [int(part) for part in re.findall(r"(?:^|\.)(\d+)", version)[:3]]
-            first_not_zero = next((index for index, part in enumerate(parts) if part), len(parts) - 1)
-            kept = first_not_zero if operator == "^" else min(1, len(parts) - 1)
-            bounds += [(">=", version), ("<", ".".join(map(str, [*parts[:kept], parts[kept] + 1])))]
-        else:
-            bounds.append(("==" if operator in ("", "=") else operator, version))
-    return bounds
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

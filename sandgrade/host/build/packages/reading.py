@@ -1,27 +1,27 @@
-"""Reads requirements files and the local packages that they name. None of the project's code runs here."""
+"""Finds the local files and packages that a project's requirements lead to. All other lines are left to uv."""
 
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
-
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 
 from sandgrade.errors import SetupError
 from sandgrade.host.build.packages import locks
 from sandgrade.host.build.packages.pyproject import PyProject
-from sandgrade.host.build.packages.wanted import Wanted
+from sandgrade.host.build.packages.wanted import Wanted, extras_in, name_in
 from sandgrade.host.range.project import list_project
 
 SIZE_LIMIT_MIB = 4
-OPTION = re.compile(r"(?P<name>--[a-z-]+|-[a-z])[\s=]*(?P<value>.*)")
+OPTION = re.compile(r"(?P<name>--[a-z-]+|-[a-z])[ =]*(?P<value>.*)")
+QUOTED = re.compile(r"""^(['"])(.*)\1$""")
+COMMENT = re.compile(r"(^|\s)#.*")
 LOCAL = re.compile(
-    r"(?:[\w.-]+\s*(?:\[(?P<named_extras>[^]]*)\])?\s*@\s*)?(?:file:(?://)?)?"
-    r"(?P<path>[^:;#[]+?)(?:#egg=[\w.-]+)?(?:\[(?P<extras>[^]]*)\])?\s*(?P<rest>(?:;|\s--hash).*)?"
+    r"(?:[\w.-]+ ?(?:\[[^]]*\])? ?@ ?)?(?:file:(?://)?)?"
+    r"(?P<path>[^:;#[]+?)(?:#egg=[\w.-]+)?(?:\[[^]]*\])? ?(?P<rest>(?:;| --hash).*)?"
 )
+# uv may build an editable even where building is forbidden, and a file at an address may name one.
+UNSEEN = re.compile(r"(^|\s)(-[erc]|--(editable|requirement|constraint))")
 ARCHIVES = (".whl", ".tar.gz", ".zip")
 BUILD_FILES = re.compile(r"setup\.(py|cfg)|pyproject\.toml|.*requirements.*\.(txt|in)")
 OTHER_FORMATS = re.compile(r"pipfile(\.lock)?|.*\.ya?ml|setup\.(py|cfg)|(uv|poetry|pdm)\.lock")
@@ -29,20 +29,42 @@ FORMATS = "`[service] requirements` takes a requirements file or a pyproject.tom
 
 
 def read_wanted(root: Path, name: str) -> Wanted:
-    wanted, path = Wanted(root), (root / name).resolve()
+    wanted, path = Wanted(root), Path(os.path.realpath(root / name))
     if OTHER_FORMATS.fullmatch(path.name.lower()):
         raise SetupError(f"{name} is not a requirements file.", f"{FORMATS} A lock file beside it is found.")
-    if path.suffix.lower() != ".toml":
-        _read_file(wanted, path, constraining=False)
-    elif exported := locks.export_uv_lock(path.parent, root):
-        _take_lines(wanted, exported.lines, exported.folder / "uv.lock", exported.folder)
-    else:
-        wanted.constraints += locks.pins(path.parent)
-        _take_own(wanted, PyProject(path), ())
-    wanted.deciding += [file for file in (root / "uv.toml",) if file.is_file()]
-    if (root / "pyproject.toml").is_file():
-        wanted.uv_settings = PyProject(root / "pyproject.toml").at("tool", "uv")
+    try:
+        project = PyProject(path if path.suffix.lower() == ".toml" else path.with_name("pyproject.toml"))
+        workspace = project.workspace(root)
+        for each in (project, workspace, PyProject(root / "pyproject.toml")):
+            wanted.add_settings(each.uv_settings())
+        if project.path != path:
+            _read_file(wanted, path, constraining=False)
+        elif (workspace.folder / "uv.lock").is_file():
+            _take_uv_lock(wanted, project, workspace)
+        else:
+            wanted.constraints += locks.pins(path.parent)
+            _take_own(wanted, project, ())
+    except OSError as error:
+        raise SetupError(f"A path in {name} cannot be read: {error.strerror}.", "Check its paths.") from error
+    except (AttributeError, KeyError, TypeError, ValueError, NotImplementedError) as error:
+        cause = f"{name}, or a file that it leads to, has a setting of the wrong form: {error}."
+        raise SetupError(cause, "`uv lock --dry-run` or `poetry check` says which.") from error
+    wanted.needs_building |= any(map(UNSEEN.search, (*wanted.lines, *wanted.constraints)))
+    # A package of the project's own must never be looked for on an index.
+    wanted.lines = [line for line in wanted.lines if name_in(line) not in {each.name for each in wanted.own}]
     return wanted
+
+
+def _take_uv_lock(wanted: Wanted, project: PyProject, workspace: PyProject) -> None:
+    wanted.locked = True
+    lock = workspace.folder / "uv.lock"
+    _take_lines(wanted, locks.export_uv_lock(lock, project.folder), lock, workspace.folder)
+    _take_own(wanted, project, ())
+    # An export does not say which index a package is from.
+    for each in (workspace, *workspace.members()):
+        wanted.add_settings({"index": each.indexes()})
+        for name, sources in each.uv_sources(()).items():
+            wanted.add_sources(name, [source for source in sources if "index" in source])
 
 
 def _read_file(wanted: Wanted, path: Path, constraining: bool) -> None:
@@ -50,62 +72,46 @@ def _read_file(wanted: Wanted, path: Path, constraining: bool) -> None:
         return
     try:
         if path.stat().st_size > SIZE_LIMIT_MIB << 20:
-            raise SetupError(f"{_shown(path)} is larger than {SIZE_LIMIT_MIB} MiB, the limit.", FORMATS)
+            raise SetupError(f"{os.path.relpath(path)} is larger than {SIZE_LIMIT_MIB} MiB, the limit.", FORMATS)
         data = path.read_bytes()
-        # PowerShell saves `pip freeze` as UTF-16, and pip reads that.
-        text = data.decode(json.detect_encoding(data), errors="replace")
     except OSError as error:
-        raise SetupError(f"{_shown(path)} cannot be read: {error.strerror}.", "Check the path.") from error
-    _take_lines(wanted, text.splitlines(), path, wanted.root, constraining)
+        raise SetupError(f"{os.path.relpath(path)} cannot be read: {error.strerror}.", "Check the path.") from error
+    # PowerShell saves `pip freeze` as UTF-16, and pip reads that.
+    _take_lines(wanted, data.decode(json.detect_encoding(data), errors="replace"), path, wanted.root, constraining)
 
 
-def _take_lines(wanted: Wanted, lines: Iterable[str], file: Path, base: Path, constraining: bool = False) -> None:
-    for number, line in _logical_lines(lines):
-        where = f"{_shown(file)}, line {number}"
+def _take_lines(wanted: Wanted, text: str, file: Path, base: Path, constraining: bool = False) -> None:
+    bare = "".join(COMMENT.sub("", line).strip() + "\n" for line in text.splitlines())
+    for typed in filter(str.strip, bare.replace("\\\n", " ").replace("${PROJECT_ROOT}", str(base)).split("\n")):
+        line = " ".join(typed.split())
         option = OPTION.fullmatch(line)
-        name, value = (option["name"], option["value"].strip("'\"")) if option else ("", line)
+        name, value = (option["name"], QUOTED.sub(r"\2", option["value"])) if option else ("", line)
         if name in ("-r", "--requirement", "-c", "--constraint") and "://" not in value:
-            included = (file.parent / value.replace("\\", "/")).resolve()
-            if not included.is_file():
-                raise SetupError(f"{where} includes {value}, and there is no such file.", "Check the path.")
-            _read_file(wanted, included, constraining or name in ("-c", "--constraint"))
-        elif name in ("-f", "--find-links") and (folder := _existing(value, file.parent, base)):
+            _read_file(wanted, _existing(value, file, file.parent), constraining or name in ("-c", "--constraint"))
+        elif name in ("-f", "--find-links") and any((each / value).exists() for each in (file.parent, base)):
+            folder = _existing(value, file, file.parent, base)
             wanted.lines.append(f"--find-links {folder.as_uri()}")
-            _depend_on(wanted, sorted(filter(Path.is_file, folder.iterdir())) if folder.is_dir() else [folder])
-        elif name and name not in ("-e", "--editable"):
+            wanted.depend_on(sorted(filter(Path.is_file, folder.iterdir())) if folder.is_dir() else [folder])
+        elif name not in ("", "-e", "--editable"):
             wanted.lines.append(line)
         elif constraining:
-            wanted.constraints.append(_checked(line, where))
+            wanted.constraints.append(value)
         else:
-            _take_requirement(wanted, value, where, (base, file.parent), editable=bool(name))
+            _take_requirement(wanted, value, file, base, editable=bool(name))
 
 
-def _logical_lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
-    pending: list[str] = []
-    for number, typed in enumerate([*lines, ""], 1):
-        line = re.sub(r"(^|\s)#.*", "", typed).strip()
-        pending.append(line.removesuffix("\\"))
-        if not line.endswith("\\"):
-            if whole := " ".join(" ".join(pending).split()):
-                yield number - len(pending) + 1, whole
-            pending = []
-
-
-def _take_requirement(wanted: Wanted, line: str, where: str, bases: tuple[Path, ...], editable: bool) -> None:
+def _take_requirement(wanted: Wanted, line: str, file: Path, base: Path, editable: bool) -> None:
     local = LOCAL.fullmatch(line)
     typed = unquote(local["path"]).replace("\\", "/") if local else ""
-    is_path = editable or typed.startswith(".") or "/" in typed or typed.endswith(ARCHIVES) or "file:" in line
-    if not (local and is_path):
-        wanted.lines.append(_checked(line, where))
+    if not (local and (editable or typed[0] == "." or "/" in typed or typed.endswith(ARCHIVES) or "file:" in line)):
+        wanted.lines.append(line)
         return
-    if not (path := _existing(typed, *bases)):
-        raise SetupError(f"{where} names {typed}, which does not exist.", f"Paths are relative to {bases[0]}.")
-    extras = tuple(re.findall(r"[\w.-]+", local["extras"] or local["named_extras"] or ""))
+    path, extras = _existing(typed, file, base, file.parent), extras_in(line)
     if path.is_dir() and (editable or path == wanted.root) and path.is_relative_to(wanted.root):
         _take_own(wanted, PyProject(path / "pyproject.toml"), extras)
         return
     wanted.lines.append(f"{_with_extras(path, extras)} {local['rest'] or ''}".strip())
-    _depend_on(wanted, _files_of(path))
+    wanted.depend_on(_files_of(path))
     wanted.needs_building |= path.suffix != ".whl"
 
 
@@ -114,7 +120,7 @@ def _take_own(wanted: Wanted, project: PyProject, extras: tuple[str, ...]) -> No
         return
     if project.folder.is_relative_to(wanted.root):
         wanted.import_paths += [str(path.relative_to(wanted.root)) for path in project.import_paths()]
-    dependencies = project.dependencies(extras)
+    dependencies = [] if wanted.locked else project.dependencies(extras)
     if dependencies is None:
         # Only its build backend knows them.
         wanted.lines.append(_with_extras(project.folder, extras))
@@ -124,47 +130,35 @@ def _take_own(wanted: Wanted, project: PyProject, extras: tuple[str, ...]) -> No
         return
     if (package := project.package()) and package not in wanted.own:
         wanted.own.append(package)
-    for file in project.dependency_files(extras):
+    workspace = project.workspace(wanted.root)
+    wanted.add_settings({"index": [*project.indexes(), *workspace.indexes()]})
+    sources = workspace.uv_sources(extras) | project.uv_sources(extras)
+    for file in () if wanted.locked else project.dependency_files(extras):
         _read_file(wanted, file, constraining=False)
-    for line in dependencies:
-        where = _shown(project.path)
-        requirement = Requirement(_checked(line, where))
-        if package and canonicalize_name(requirement.name) == package.name:
-            _take_own(wanted, project, tuple(sorted(requirement.extras)))
-        elif source := project.source_of(requirement):
-            _take_lines(wanted, [source], project.path, project.folder)
+    for line, poetry_source in dependencies:
+        name = name_in(line)
+        if package and name == package.name:
+            _take_own(wanted, project, extras_in(line))
+        elif local := next((each for each in sources.get(name, ()) if {"path", "workspace"} & set(each)), None):
+            path = local.get("path") or workspace.member_called(name).folder
+            editable = "workspace" in local or bool(local.get("editable"))
+            _take_requirement(wanted, _with_extras(Path(path), extras_in(line)), project.path, project.folder, editable)
         else:
-            _take_requirement(wanted, line, where, (project.folder,), editable=False)
+            wanted.add_sources(name, [poetry_source] if poetry_source else sources.get(name, []))
+            _take_lines(wanted, line, project.path, project.folder)
 
 
-def _checked(line: str, where: str) -> str:
-    """A line with an address is left to uv, and so is never quoted here: it may hold a password."""
-    if "://" not in line and "${" not in line:
-        try:
-            Requirement(line.partition(" --")[0])
-        except InvalidRequirement as error:
-            raise SetupError(
-                f"{where}: {line[:80]!r} is not a requirement.", "Write one on each line, such as name==1.2.3."
-            ) from error
-    return line
-
-
-def _existing(typed: str, *bases: Path) -> Path | None:
-    return next(((base / typed).resolve() for base in bases if "://" not in typed and (base / typed).exists()), None)
+def _existing(typed: str, file: Path, *bases: Path) -> Path:
+    for path in (base / typed.replace("\\", "/") for base in bases):
+        if path.exists():
+            return path.resolve()
+    cause = f"{os.path.relpath(file)} names {typed[:200]}, which does not exist."
+    raise SetupError(cause, f"The path is relative to {bases[0]}.")
 
 
 def _files_of(path: Path) -> list[Path]:
     return list(filter(Path.is_file, list_project(path).paths)) if path.is_dir() else [path]
 
 
-def _depend_on(wanted: Wanted, files: list[Path]) -> None:
-    wanted.files += files
-    wanted.deciding += files
-
-
 def _with_extras(path: Path, extras: tuple[str, ...]) -> str:
     return path.as_uri() + (f"[{','.join(extras)}]" if extras else "")
-
-
-def _shown(path: Path) -> str:
-    return os.path.relpath(path)

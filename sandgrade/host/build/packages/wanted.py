@@ -1,7 +1,23 @@
 """What a project's files ask to have installed."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+RANGE_PYTHON = "3.13"
+
+
+def name_in(line: str) -> str:
+    """The package that a requirement names."""
+    return canonicalize_name(re.split(r"[^\w.-]", line.strip(), maxsplit=1)[0])
+
+
+def extras_in(line: str) -> tuple[str, ...]:
+    listed = line.partition(";")[0].partition("[")[2].partition("]")[0]
+    return tuple(sorted(map(canonicalize_name, re.findall(r"[\w.-]+", listed))))
 
 
 @dataclass(frozen=True)
@@ -34,8 +50,12 @@ class Wanted:
     """The local files that an install reads."""
     deciding: list[Path] = field(default_factory=list)
     """Those of them whose change calls for a new install."""
-    uv_settings: object = None
-    """The project's `[tool.uv]`, which uv reads by itself."""
+    uv_settings: dict[str, Any] = field(default_factory=dict)
+    """Those of `[tool.uv]` that bear on what is installed."""
+    sources: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    """As in `[tool.uv.sources]`, for the packages that are not local."""
+    locked: bool = False
+    """A lock has named every package, so no package's own dependencies are read."""
     needs_building: bool = False
     seen: set[object] = field(default_factory=set)
 
@@ -44,3 +64,20 @@ class Wanted:
         known = key in self.seen
         self.seen.add(key)
         return not known
+
+    def depend_on(self, files: list[Path]) -> None:
+        self.files += files
+        self.deciding += files
+
+    def add_sources(self, name: str, sources: list[dict[str, Any]]) -> None:
+        for source in sources:
+            if source not in self.sources.setdefault(name, []):
+                self.sources[name].append(source)
+
+    def add_settings(self, settings: dict[str, Any]) -> None:
+        """What was said first stands. Indexes add up."""
+        indexes: dict[str, Any] = {}
+        for index in (*self.uv_settings.get("index", ()), *settings.get("index", ())):
+            indexes.setdefault(index.get("name") or index["url"], index)
+        merged = settings | self.uv_settings | {"index": list(indexes.values())}
+        self.uv_settings = {key: value for key, value in merged.items() if value != []}

@@ -1,0 +1,56 @@
+"""Hands what a project wants to uv, as files in a folder of ours. uv never runs in the project's own."""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from uv import find_uv_bin
+
+from sandgrade.host.build.packages.indexes import indexes_for, run_uv
+from sandgrade.host.build.packages.wanted import RANGE_PYTHON, Wanted, name_in
+
+
+class Stage:
+    def __init__(self, folder: Path, lines: Sequence[str], project: Wanted) -> None:
+        # Only a pyproject.toml can tie a package to an index, so those with a source are listed there too.
+        sourced = {line.partition(" --")[0] for line in lines if name_in(line) in project.sources and "@" not in line}
+        sources = {name: project.sources[name] for name in map(name_in, sourced)}
+        ours = {"name": "sandgrade-service", "version": "0", "dependencies": sorted(sourced)}
+        tool = {"uv": project.uv_settings | {"sources": sources}}
+        texts = {
+            "requirements.txt": "\n".join(lines),
+            "constraints.txt": "\n".join(project.constraints),
+            "pyproject.toml": f"project = {_toml(ours)}\ntool = {_toml(tool)}\n",
+        }
+        for name, text in texts.items():
+            (folder / name).write_text(text, encoding="utf-8", errors="replace")
+        self.folder = folder
+        self.files = [folder / name for name in texts]
+        self.indexes = indexes_for(folder, lines)
+        self.inputs = ["requirements.txt", *["pyproject.toml"] * bool(sourced)]
+        self.options = [*self.indexes.options, "--constraint=constraints.txt"]
+
+    def install_options(self) -> list[str]:
+        return [*self.options, *(f"--requirement={name}" for name in self.inputs)]
+
+    def run(self, architecture: str, *arguments: str | Path) -> str:
+        """`uv pip`, for the range. Nothing is ever built here, where it would run and be built for this machine."""
+        platform = ["--python-version", RANGE_PYTHON, "--python-platform", f"{architecture}-manylinux_2_40"]
+        return run_uv(
+            [find_uv_bin(), "pip", *arguments, "--no-build", "--native-tls", "--python", sys.executable, *platform],
+            f"The Python packages could not be installed for the range (Linux, Python {RANGE_PYTHON})",
+            "Check the requirements, and that this machine reaches its package index. For another Python, name "
+            "the image that the service ships in, as `[service] image`.",
+            cwd=self.folder,
+            variables=self.indexes.variables,
+        )
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(key)} = {_toml(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False, default=lambda moment: moment.isoformat())
