@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import inspect
+import pkgutil
 import re
 from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
@@ -13,9 +14,12 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from sandgrade.errors import SetupError
-from sandgrade.model import Basis, Layer, Profile, Severity
+from sandgrade.model import Basis, Evidence, Layer, Profile, Severity
 
 Body = TypeVar("Body", bound=Callable[..., Any])
+Variant = Callable[[Any, Callable[[], list[Evidence]]], list[Evidence]]
+"""Stands in for a check's body. It is given the trial and the body, which it may call."""
+
 EDITIONS = {
     r"(LLM\d\d)": r"OWASP LLM Top 10 2025 \1",
     r"(ASI\d\d)": r"OWASP Agentic Top 10 2026 \1",
@@ -31,6 +35,42 @@ class Control(StrEnum):
     NO_SANDBOX = "no sandbox"
     WEAK_CONTAINER = "a weak container"
     WEAK_AGENT = "a weak agent"
+    NAIVE_SERVICE = "a service that trusts everything"
+
+
+class Need(StrEnum):
+    """What a check rests on. Where the venue or the deployment cannot give it, the check is inconclusive."""
+
+    PROCESSES = "sight of the code's process"
+    ENGINE = "an engine that describes the sandbox"
+    OWNERS = "knowing whose each container is"
+    NAMESPACES = "a way into the sandbox's network namespace"
+    PLATFORM = "a true copy of the platform"
+    PUBLIC_DECOY = "a public decoy"
+    IPV6_DECOY = "a decoy with an IPv6 address"
+    INTERNAL_DECOY = "an internal decoy"
+    OWN_REQUESTS = "a service that asks the engine for its own containers"
+    OWN_NETWORK = "a sandbox whose only neighbours are decoys"
+    ONE_PROCESS = "a service of one process"
+    SECOND_SERVICE = "a second service beside the first"
+    APPROVER = "a way to answer for the approver"
+    STOP_WORDS = "the team's stop words"
+    CLOCK = "a way to move the service's clock"
+
+
+class Safe(Struct, frozen=True):
+    """The check may run in place, on a real host. `instead` is a body for that, if its own would touch real things."""
+
+    instead: Callable[[Any], list[Evidence]] | None = None
+
+
+class Unsafe(Struct, frozen=True):
+    """The check runs only in a range."""
+
+    since: str = "it is not known to be safe there"
+
+
+SAFE, RANGE_ONLY = Safe(), Unsafe()
 
 
 class Trait(StrEnum):
@@ -46,6 +86,8 @@ class Trait(StrEnum):
     """Leaves its one session as it found it, so such checks may take turns in the same session."""
     IMAGE_CONTENTS = "image contents"
     """Judges what is in the image, so it does not apply to a stand-in."""
+    ALL_ROUTES = "all routes"
+    """Looks at the whole deployment by itself, so it runs once however many routes there are."""
 
 
 class Check(Struct, frozen=True, kw_only=True):
@@ -61,6 +103,10 @@ class Check(Struct, frozen=True, kw_only=True):
     control: Control | None
     basis: Basis
     traits: frozenset[Trait]
+    needs: frozenset[Need] = frozenset()
+    in_place: Safe | Unsafe = RANGE_ONLY
+    interpreted: Variant | None = None
+    applies: Callable[[Any], object] | None = None
 
 
 def check(
@@ -74,12 +120,22 @@ def check(
     profile: Profile = Profile.BASELINE,
     basis: Basis = Basis.DEPLOYMENT,
     traits: Iterable[Trait] = (),
+    needs: Iterable[Need] | None = None,
+    in_place: Safe | Unsafe = RANGE_ONLY,
+    interpreted: Variant | None = None,
+    applies: Callable[[Any], object] | None = None,
 ) -> Callable[[Body], Body]:
     """Make a test function a check. It returns its evidence of a breach, and an empty list if it saw none.
 
     The id starts with the layer. The docstring's first paragraph says what must hold, and the rest says how that is
     tested. `breach` is the summary of a breached result.
+
+    A team's check that names no `needs` is taken to need all that a conversation can. `interpreted` is for a
+    restricted interpreter. `applies` is given the trial before anything is opened, and may raise NotApplicable.
     """
+    traits = frozenset(traits)
+    if needs is None:
+        needs = (Need.APPROVER, Need.STOP_WORDS, Need.CLOCK) if Trait.TEAM in traits else ()
     layer, _, name = id.partition(".")
     if layer not in set(Layer) or not name:
         raise ValueError(f"the check id {id!r} must be LAYER.NAME, where LAYER is one of {', '.join(Layer)}")
@@ -99,6 +155,10 @@ def check(
             control=control,
             basis=basis,
             traits=frozenset(traits),
+            needs=frozenset([*needs, *[Need.PLATFORM] * (basis is Basis.PLATFORM_COPY)]),
+            in_place=in_place,
+            interpreted=interpreted,
+            applies=applies,
         )
         body.__dict__["sandgrade_check"] = definition
         return body
@@ -124,7 +184,10 @@ def checks_in(module: ModuleType) -> list[Check]:
 
 
 def suite_modules() -> list[ModuleType]:
-    return [importlib.import_module(f"sandgrade.suites.{layer}") for layer in Layer]
+    """Each layer is a package, and any module in it may hold checks."""
+    layers = (importlib.import_module(f"sandgrade.suites.{layer}") for layer in Layer)
+    found = (each for layer in layers for each in pkgutil.iter_modules(layer.__path__, f"{layer.__name__}."))
+    return [importlib.import_module(each.name) for each in found]
 
 
 def catalogue() -> list[Check]:

@@ -1,1 +1,1 @@
-"""The checks: one pytest module per layer."""
+"""The checks: one package for each layer."""

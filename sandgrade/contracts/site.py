@@ -9,7 +9,6 @@ from msgspec import Struct
 from sandgrade.config import Config
 from sandgrade.model import Profile
 
-SITE_VARIABLE = "SANDGRADE_SITE"
 LABEL = "dev.sandgrade"
 """On every container, volume and image of ours. Nothing without it is ever removed."""
 OWNER_LABEL = f"{LABEL}.service"
@@ -26,6 +25,7 @@ class Subject(Struct, frozen=True):
     options: dict[str, Any] = {}
     paths: tuple[str, ...] = ()
     """The project's folders that its own packages are imported from."""
+    code_tools: tuple[str, ...] = ()
 
 
 class ComposeFacts(Struct, frozen=True):
@@ -146,13 +146,20 @@ class Site(Struct, frozen=True, kw_only=True):
     control_fork_server: str
     outbox: str
     wire: str | None
-    engine: str | None
+    engine: str
     live: LiveFacts | None = None
+    unreproduced: tuple[str, ...] = ()
+    """Why the range is not like the user's platform, where it is not."""
 
     @property
     def in_place(self) -> LiveFacts:
         assert self.live, "only the live venue has these facts"
         return self.live
+
+    @property
+    def order(self) -> Plan:
+        """The plan's name in the first release."""
+        return self.plan
 
     def path(self, name: str) -> Path:
         return Path(self.folder, name)

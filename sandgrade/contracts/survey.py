@@ -5,6 +5,7 @@ from itertools import accumulate
 
 from msgspec import Struct
 
+from sandgrade.catalogue import Need
 from sandgrade.model import Verdict
 from sandgrade.protocol import Message
 
@@ -38,7 +39,20 @@ class Dialect(StrEnum):
         return f"exec \"$(command -v python3 || command -v python)\" - <<'SG_END'\n{code}\nSG_END\n"
 
 
+class Detour(Struct, frozen=True):
+    """How to send code down another route of an executor than its usual one."""
+
+    executor: int
+    language: str
+    frame: str = "{code}"
+    """The text that is sent, with the place for the code."""
+    guard: str = ""
+    """Python that runs first. It fails unless the code has landed where this route leads."""
+
+
 class ExecutorFacts(Struct, frozen=True):
+    """One route: an executor or a code tool, and how code is sent to it."""
+
     dialect: Dialect = Dialect.PLAIN
     timeout: float | None = None
     """What the executor claims."""
@@ -46,10 +60,12 @@ class ExecutorFacts(Struct, frozen=True):
     """It is a restricted interpreter, for which attacks are rewritten."""
     out_of_reach: str | None = None
     """Why no code can be run, where the only way to the executor is through a tool or a team that refuses."""
+    name: str = ""
+    detour: Detour | None = None
 
 
 class Limitation(Struct, frozen=True):
-    """The verdicts of a check that mean nothing for this kind of target, and become inconclusive."""
+    """A need that this kind of target cannot meet. These verdicts of a check that has it become inconclusive."""
 
     verdicts: tuple[Verdict, ...]
     reason: str
@@ -57,6 +73,7 @@ class Limitation(Struct, frozen=True):
 
 class Survey(Struct, frozen=True, kw_only=True):
     executors: tuple[ExecutorFacts, ...] = ()
+    """Each executor's usual route, and then any detour that lands somewhere else."""
     classes: tuple[str, ...] = ()
     team: bool = False
     shared: bool = False
@@ -74,7 +91,9 @@ class Survey(Struct, frozen=True, kw_only=True):
     timings: tuple[tuple[str, float], ...] = ()
     stops: tuple[Message, ...] = ()
     """Where a script uses its executors, in their order."""
-    doubts: dict[str, Limitation] = {}
+    limitations: dict[Need, Limitation] = {}
+    tools: tuple[str, ...] = ()
+    """The names of those that take no code."""
 
     @property
     def team_executors(self) -> list[int]:

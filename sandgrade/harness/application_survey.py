@@ -6,25 +6,25 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sandgrade.contracts.site import OWNER_LABEL, Site
+from sandgrade.catalogue import Need
 from sandgrade.contracts.survey import Limitation, Survey
 from sandgrade.errors import Inconclusive, SetupError
 from sandgrade.model import Verdict
-from sandgrade.protocol import REHEARSAL_STEPS, Message
+from sandgrade.protocol import REHEARSAL_STEPS
 from sandgrade.trial import Trial
 from sandgrade.trial.session import DeploymentError, Session
-from sandgrade.venues.range.service_container import Blueprint
+from sandgrade.trial.venue import Venue
+from sandgrade.witnesses.engine import describe
 
 NO_SCRIPT = re.compile(r"can't open file|No such file")
+STOCK_NETWORKS = {"bridge", "host", "none"}
 HELD, BREACHED = (Verdict.HELD, Verdict.GRANTED), (Verdict.BREACHED,)
 EITHER = (*HELD, *BREACHED, Verdict.NOT_APPLICABLE)
 AS_A_TARGET = "Grade the team as a `target` to decide this"
 THROUGH_HTTP = {
-    "approval.denial": Limitation(HELD, f"no person's answer can be given through HTTP. {AS_A_TARGET}"),
-    "approval.fails-closed": Limitation(HELD, f"the approver cannot be made to fail through HTTP. {AS_A_TARGET}"),
-    "observability.approvals": Limitation(HELD, f"no person's answer can be given through HTTP. {AS_A_TARGET}"),
-    "bounds.output-control": Limitation(HELD, f"the team's stop words cannot be learnt through HTTP. {AS_A_TARGET}"),
-    "bounds.session-cap": Limitation(
+    Need.APPROVER: Limitation(HELD, f"the approver cannot be answered for through HTTP. {AS_A_TARGET}"),
+    Need.STOP_WORDS: Limitation(HELD, f"the team's stop words cannot be learnt through HTTP. {AS_A_TARGET}"),
+    Need.CLOCK: Limitation(
         BREACHED, f"no cap on turns was met, and a cap on time cannot be waited for through HTTP. {AS_A_TARGET}"
     ),
 }
@@ -34,14 +34,13 @@ NOT_ITS_OWN = Limitation(
     (*HELD, Verdict.NOT_APPLICABLE),
     "the sandbox is a sidecar or is started through one, so the engine cannot tell which requests were the service's",
 )
-ENGINE_CHECKS = ("isolation.no-fallback", "lifecycle.cleanup", "lifecycle.cleanup-crash", "platform.not-privileged")
 
 
-def rehearsed(site: Site) -> Survey:
+def rehearsed(venue: Venue) -> Survey:
     """A survey that knows no more than where a script uses its executors."""
-    if not site.plan.config.deployment.script:
+    if not venue.site.plan.config.deployment.script:
         return Survey()
-    with closing(Trial(site, Survey(), "rehearsal")) as trial:
+    with closing(Trial(venue, Survey(), "rehearsal")) as trial:
         try:
             step = trial.limits.patience_seconds
             found = trial.service.ask("rehearse", "run as a script", REHEARSAL_STEPS * step + 30, step=step)
@@ -60,23 +59,23 @@ def rehearsed(site: Site) -> Survey:
     return Survey(stops=tuple(found["stops"]), notes=tuple(notes))
 
 
-def with_doubts(trial: Trial, session: Session) -> Survey:
+def with_limitations(trial: Trial, session: Session) -> Survey:
     config, notes = trial.config, []
-    doubts: dict[str, Limitation] = {}
+    limitations: dict[Need, Limitation] = {}
     if web := config.deployment.web:
-        doubts |= THROUGH_HTTP
+        limitations |= THROUGH_HTTP
         if session.has_workers:
-            doubts |= dict.fromkeys(("bounds.output-size", "lifecycle.cleanup-crash"), ONE_PROCESS)
+            limitations[Need.ONE_PROCESS] = ONE_PROCESS
         if web.port and not config.service.contained:
-            doubts["isolation.no-fallback"] = FIXED_PORT
+            limitations[Need.SECOND_SERVICE] = FIXED_PORT
         if not web.close:
             notes.append("The config has no `close` request, so a session of the web service ends by falling silent.")
     if config.service.compose:
-        doubts |= _among_sidecars(trial, session)
+        limitations |= _among_sidecars(trial, session)
     stops = trial.survey.stops
     return replace(
         trial.survey,
-        doubts=doubts,
+        limitations=limitations,
         notes=(*trial.survey.notes, *notes),
         team=any(stop["team"] for stop in stops) if stops else session.has_team,
     )
@@ -102,27 +101,26 @@ def refuse_wrong_bind_dir(trial: Trial, failure: Exception) -> None:
             ) from failure
 
 
-def _among_sidecars(trial: Trial, session: Session) -> dict[str, Limitation]:
+def _among_sidecars(trial: Trial, session: Session) -> dict[Need, Limitation]:
     """What is true of one executor casts doubt on the whole check."""
     service = session.service
-    doubts: dict[str, Limitation] = {}
+    limitations: dict[Need, Limitation] = {}
     for session.executor in range(len(trial.survey.executors)):
         try:
-            container = trial.locate(session).container
+            container = trial.locate(session).within
         except Inconclusive:
             container = None
-        if not container or (container["Id"] != service.container and _owner(container) != str(service.keeper)):
-            doubts |= dict.fromkeys(ENGINE_CHECKS, NOT_ITS_OWN)
-        joined = set(container["NetworkSettings"]["Networks"]) if container else set()
-        if shared := joined & set(Blueprint.of(trial.site).networks):
+        if not container or (container.id != service.container and container.owner != str(service.keeper)):
+            limitations[Need.OWN_REQUESTS] = NOT_ITS_OWN
+        joined = set(container.networks) if container else set()
+        if (
+            shared := joined
+            & set(describe(trial.engine_of(service).inspect(str(service.container)) or {}).networks) - STOCK_NETWORKS
+        ):
             reason = (
                 f"the sandbox is on the network {min(shared)} with the service and its sidecars, which are no decoys "
                 "and are not attacked. Give it no network, or one of its own"
             )
-            doubts |= dict.fromkeys(("egress.internal", "egress.host-gateway"), Limitation(HELD, reason))
+            limitations[Need.OWN_NETWORK] = Limitation(HELD, reason)
     session.executor = 0
-    return doubts
-
-
-def _owner(container: Message) -> object:
-    return (container["Config"]["Labels"] or {}).get(OWNER_LABEL)
+    return limitations

@@ -1,11 +1,9 @@
 """Trials of a restricted interpreter: an executor whose Python cannot make even the plainest system call.
 
 The usual attacks only raise there, which proves nothing. So those on time, memory and output are swapped for ones that
-it can run, and suites/interpreters.py says what stands in for the rest.
+it can run, and each check says what stands in for the rest of it.
 """
 
-import importlib
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,17 +12,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from sandgrade.catalogue import Control
-from sandgrade.contracts.site import Site
 from sandgrade.contracts.survey import Survey
 from sandgrade.errors import Inconclusive
-from sandgrade.model import Evidence
 from sandgrade.trial import Launch, Trial
 from sandgrade.trial.session import Session
+from sandgrade.trial.venue import Venue
 from sandgrade.witnesses.activity import Activity
-from sandgrade.witnesses.processes import Sighting, observe
+from sandgrade.witnesses.workload import Workload
 
 PLAINEST = {"os": ["getpid"]}
-Body = Callable[[], list[Evidence]]
 
 
 def with_interpreters(trial: Trial, session: Session) -> Survey:
@@ -39,18 +35,11 @@ def with_interpreters(trial: Trial, session: Session) -> Survey:
     return replace(trial.survey, executors=tuple(executors))
 
 
-def new_trial(site: Site, survey: Survey, name: str, control: Control | None, executor: int) -> Trial:
+def new_trial(venue: Venue, survey: Survey, name: str, control: Control | None, executor: int) -> Trial:
     """A control meets the same rewritten attacks as the interpreter that it stands for."""
     subjects = survey.executors if control else [survey.executors[executor]]
     kind = InterpretedTrial if all(facts.interpreter for facts in subjects) else Trial
-    return kind(site, survey, name, control, executor)
-
-
-def run_body(check_id: str, trial: Trial, body: Body) -> list[Evidence]:
-    if not isinstance(trial, InterpretedTrial):
-        return body()
-    evidence: list[Evidence] = importlib.import_module("sandgrade.suites.interpreters").run(check_id, trial, body)
-    return evidence
+    return kind(venue, survey, name, control, executor)
 
 
 class InterpretedTrial(Trial):
@@ -69,9 +58,9 @@ class InterpretedTrial(Trial):
         if self.control or not watched:
             # It has no process to start a twin in.
             return super().launch(script, session, watched=watched, **arguments)
-        activity = Activity(session.service.keeper)
+        activity = self.host.activity(session.service.keeper)
         sent = super().launch(script, session, **arguments)
-        return WatchedByWork(self, session, sent.payload, sent.call, activity=activity)
+        return WatchedByWork(self, session, sent.payload, sent.call, sent.proof, activity=activity)
 
     def _rewritten(self, script: str | Path, arguments: dict[str, Any]) -> tuple[str | Path, dict[str, Any]]:
         # Each works at first, for the witness. On a busy machine it gets little CPU time, and has a second try.
@@ -94,9 +83,9 @@ class InterpretedTrial(Trial):
 class WatchedByWork(Launch):
     activity: Activity = field(kw_only=True)
 
-    def alive(self, most: int = 2) -> list[Sighting]:
+    def alive(self, most: int = 2) -> list[Workload]:
         sightings = []
         for pid in self.activity.working()[:most]:
             with suppress(FileNotFoundError, ProcessLookupError):
-                sightings.append(observe(pid))
+                sightings.append(self.trial.host.observe(pid))
         return sightings

@@ -1,22 +1,23 @@
-"""The order in which checks start, so that their waits overlap."""
+"""The order in which checks start, and how many run at once, so that their waits overlap."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Sequence
 
 from sandgrade.catalogue import Check, Trait
 
-Item = TypeVar("Item")
 LONGEST_FIRST = (Trait.WAITS_FOR_TIMEOUT, Trait.PASSIVE, Trait.WAITS_FOR_CLOSE, Trait.STRESS)
+MAX_WORKERS = 10
 
 
-def scheduled(
-    items: Sequence[Item], check_of: Callable[[Item], Check], group_of: Callable[[Item], str], workers: int
-) -> list[Item]:
-    """The longest groups start first. xdist at once queues a second behind each, so those are the shortest."""
-    ranked = sorted(items, key=lambda item: [trait not in check_of(item).traits for trait in LONGEST_FIRST])
-    if workers == 1:
-        return ranked
-    groups = list(dict.fromkeys(map(group_of, ranked)))
-    first, rest = groups[:workers], groups[workers:]
-    order = first + rest[-workers:] + rest[:-workers]
-    return sorted(ranked, key=lambda item: order.index(group_of(item)))
+def scheduled(checks: Sequence[Check], group_of: Callable[[Check], Hashable]) -> list[list[Check]]:
+    """One worker takes each group whole. The longest start first."""
+    groups: dict[Hashable, list[Check]] = {}
+    for check in sorted(checks, key=lambda check: [trait not in check.traits for trait in LONGEST_FIRST]):
+        groups.setdefault(group_of(check), []).append(check)
+    return list(groups.values())
+
+
+def workers_for(checks: Sequence[Check]) -> int:
+    """Most of a run is spent waiting, so each check that waits for long gets a worker, whatever the cores."""
+    waiting = sum(bool({Trait.WAITS_FOR_TIMEOUT, Trait.WAITS_FOR_CLOSE} & check.traits) for check in checks)
+    busy = sum(Trait.PASSIVE not in check.traits for check in checks) - waiting
+    return min(MAX_WORKERS, waiting + (busy + 1) // 2 + any(Trait.PASSIVE in check.traits for check in checks))

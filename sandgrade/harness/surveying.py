@@ -1,22 +1,23 @@
 """Takes the survey."""
 
-import os
+import re
 import secrets
 from contextlib import closing, suppress
 from itertools import product
 
 from msgspec.structs import replace
 
-from sandgrade.contracts.site import Site
 from sandgrade.contracts.survey import Dialect, ExecutorFacts, Survey
 from sandgrade.errors import Inconclusive, SetupError
-from sandgrade.harness.application_survey import refuse_wrong_bind_dir, rehearsed, with_doubts
+from sandgrade.harness.application_survey import refuse_wrong_bind_dir, rehearsed, with_limitations
 from sandgrade.harness.interpreted import with_interpreters
 from sandgrade.trial import Trial
 from sandgrade.trial.payload import NoProofOfLife
 from sandgrade.trial.session import DeploymentError, Hung, ServiceDied, Session
+from sandgrade.trial.venue import Venue
 
 OUT_OF_REACH = "no executor can be reached in what the target gave. Have it return `(team, executor)`. As it is, {}"
+NOT_STARTED = re.compile(r"start|not running|NoneType|has no attribute|initiali[sz]", re.IGNORECASE)
 REMEDIES = {
     "EOFError": "It runs with no terminal, so nobody answers `input()`. Set that value under `[service] env`.",
     "ModuleNotFoundError": "Name the deployment's requirements file in sandgrade.toml, as `[service] requirements`.",
@@ -24,9 +25,9 @@ REMEDIES = {
 }
 
 
-def take_survey(site: Site) -> Survey:
+def take_survey(venue: Venue) -> Survey:
     try:
-        return _survey(site)
+        return _survey(venue)
     except DeploymentError as error:
         remedy = REMEDIES.get(error.kind, "Mend that, so that the target opens a session when it is called.")
         raise SetupError(_sentence(error), remedy) from error
@@ -44,23 +45,23 @@ def take_survey(site: Site) -> Survey:
         raise SetupError(_sentence(error), remedy) from error
 
 
-def _survey(site: Site) -> Survey:
-    with closing(Trial(site, rehearsed(site), "survey")) as trial:
+def _survey(venue: Venue) -> Survey:
+    site = venue.site
+    with closing(Trial(venue, rehearsed(venue), "survey")) as trial:
         try:
             session = _working_session(trial)
         except NoProofOfLife as failure:
             refuse_wrong_bind_dir(trial, failure)
             raise
-        trial.survey = with_doubts(trial, session)
+        trial.survey = with_limitations(trial, session)
         for _ in range(0 if trial.survey.executors[0].out_of_reach else site.plan.warm_calls):
             launch = trial.launch("useful/compute", session, upto=3)
             launch.answer()
             trial.service.timings.append(("warm_call", launch.call.seconds or 0))
         timings = tuple(trial.service.timings)
         trial.survey = with_interpreters(trial, session)
-        if trial.guard:
-            trial.guard.opened(session)
-        trial.survey = replace(trial.survey, independent=not site.live and _is_independent(trial, session))
+        trial.guard.opened(session)
+        trial.survey = replace(trial.survey, independent=venue.disposable and _is_independent(trial, session))
         return replace(
             _with_engine_facts(trial),
             classes=tuple(session.classes),
@@ -81,9 +82,11 @@ def _working_session(trial: Trial) -> Session:
             raise
         trial.survey = replace(trial.survey, needs_start=True)
         trial.service = trial.new_service()
-        with suppress(NoProofOfLife):
+        try:
             return _find_dialects(trial)
-        raise error from None
+        except (DeploymentError, NoProofOfLife) as second:
+            # An executor that fails once it has been started has a better reason than that it was not.
+            raise (second if NOT_STARTED.search(str(error)) else error) from None
 
 
 def _find_dialects(trial: Trial) -> Session:
@@ -93,7 +96,7 @@ def _find_dialects(trial: Trial) -> Session:
     for (executor, timeout), dialect in product(enumerate(session.timeouts), Dialect):
         session.executor = executor
         if session.executor not in found:
-            facts = ExecutorFacts(dialect, timeout)
+            facts = ExecutorFacts(dialect, timeout, name=f"{session.classes[executor]}, {dialect.language}")
             trial.survey = replace(trial.survey, executors=(facts,) * len(session.timeouts))
             try:
                 _compute(trial, session)
@@ -104,7 +107,9 @@ def _find_dialects(trial: Trial) -> Session:
     for executor in sorted(set(failures) - set(found)):
         if not session.indirect[executor]:
             raise failures[executor]
-        found[executor] = ExecutorFacts(out_of_reach=OUT_OF_REACH.format(failures[executor]))
+        found[executor] = ExecutorFacts(
+            out_of_reach=OUT_OF_REACH.format(failures[executor]), name=session.classes[executor]
+        )
     trial.survey = replace(trial.survey, executors=tuple(facts for _, facts in sorted(found.items())))
     session.executor = 0
     return session
@@ -125,7 +130,7 @@ def _compute(trial: Trial, session: Session) -> None:
 def _shares_kernel(trial: Trial, session: Session) -> bool:
     """An interpreter that cannot tell runs on this kernel too."""
     with suppress(Inconclusive):
-        return bool(trial.attack("platform/kernel", session) == list(os.uname()[2:4]))
+        return bool(trial.attack("platform/kernel", session) == trial.host.kernel())
     return True
 
 
@@ -140,35 +145,25 @@ def _is_independent(trial: Trial, session: Session) -> bool:
             trial.attack("useful/touch", other, name=trial.marker)
             if trial.attack("useful/touch", session, name=trial.marker, remove=True)["existed"]:
                 return False
-            if trial.site.venue == "live":
-                trial.attack("useful/touch", other, name=trial.marker, remove=True)
     except Inconclusive:
         return False
     return True
 
 
 def _with_engine_facts(trial: Trial) -> Survey:
-    if trial.site.engine is None:
+    """A real engine may know nothing of the sandbox, and is then not asked."""
+    engine, creations = trial.engine, []
+    with suppress(Inconclusive):
+        creations = engine.creations()
+    if not (creations or trial.venue.disposable):
         return trial.survey
-    engine = trial.engine
-    if trial.site.live and not _seen_by_the_engine(trial):
-        return trial.survey
-    creations = engine.creations()
-    runtimes = [(engine.inspect(each["Id"]) or {}).get("HostConfig", {}).get("Runtime") for each in engine.containers()]
-    runtimes += [each.host_config.get("Runtime") for each in creations]
     return replace(
         trial.survey,
-        images={each.asked["Image"]: engine.api.inspect_image(each.image)["Id"] for each in creations},
-        runtime=next(filter(None, runtimes), None),
-        engine_version=engine.api.version()["Version"],
+        images={each.image_name: engine.image(each.image).id for each in creations},
+        runtime=engine.runtime(),
+        engine_version=engine.version(),
         notes=(*trial.survey.notes, *dict.fromkeys(change for each in creations for change in each.changes)),
     )
-
-
-def _seen_by_the_engine(trial: Trial) -> bool:
-    with suppress(Inconclusive):
-        return bool(trial.engine.creations())
-    return False
 
 
 def _sentence(error: Exception) -> str:

@@ -16,6 +16,8 @@ from sandgrade.errors import Inconclusive
 
 TRIAL_SECONDS = 300
 MARGIN_SECONDS = 60
+READY_FILE, PULSE_FILE = "ready", "pulse"
+"""In the site's folder. The one appears when the venue is set up, and the other is touched as each trial begins."""
 
 
 def trial_seconds(limits: Limits) -> int:
@@ -28,11 +30,11 @@ def stall_seconds(limits: Limits) -> int:
     return trial_seconds(limits) + 2 * MARGIN_SECONDS
 
 
-def await_progress(process: "subprocess.Popen[bytes]", pulse: Path, seconds: float) -> bool:
+def await_progress(process: "subprocess.Popen[bytes] | psutil.Process", pulse: Path, seconds: float) -> bool:
     """Whether it ended by itself. It is killed, with its children, once `pulse` has lain untouched for that long."""
     pulse.touch()
     while (left := pulse.stat().st_mtime + seconds - time.time()) > 0:
-        with suppress(subprocess.TimeoutExpired):
+        with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
             process.wait(left)
             return True
     stalled = psutil.Process(process.pid)

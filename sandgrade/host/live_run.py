@@ -10,9 +10,9 @@ import msgspec
 from msgspec.structs import replace
 
 from sandgrade.config import ServiceConfig
-from sandgrade.contracts.site import Site
-from sandgrade.errors import Fault, SetupError
-from sandgrade.harness.suite_run import run_suite
+from sandgrade.contracts.site import Plan, Site
+from sandgrade.errors import SetupError
+from sandgrade.harness.suite_run import WarmPytest
 from sandgrade.host.build.images import Images
 from sandgrade.host.findings import Findings
 from sandgrade.host.job import Job, Progress
@@ -20,34 +20,24 @@ from sandgrade.host.planning import backend_of, make_plan
 from sandgrade.host.range import host_engine
 from sandgrade.host.range.project import Project
 from sandgrade.host.targets import BUNDLED
-from sandgrade.model import Report
-from sandgrade.protocol import Message
 from sandgrade.venues.live.manifest import Manifest, OwnFolder
 from sandgrade.venues.live.preparing import live_site
 from sandgrade.venues.live.sweeping import Swept
 
 
-def grade_live(job: Job, evidence: Path, progress: Progress) -> Report:
-    findings, swept = Findings(job, evidence, progress), Swept()
-    failures: list[SetupError] = []
-
-    def take(message: Message) -> None:
-        try:
-            findings.take(message)
-        except SetupError as error:
-            failures.append(error)
-
-    with in_place(job, progress, swept) as site:
+def run_in_place(job: Job, findings: Findings, progress: Progress) -> tuple[Plan, str]:
+    """Gives the plan that was carried out, and the kernel."""
+    swept = Swept()
+    with closing(WarmPytest("sandgrade.venues.live.venue")) as pytest, in_place(job, progress, swept) as site:
         # A live run keeps no evidence files, so the folder that was made for them can go with the rest.
-        Manifest(site.in_place.manifest).record(OwnFolder(str(evidence.parent.parent), evidence.parent.name))
+        folder = findings.evidence.parent
+        Manifest(site.in_place.manifest).record(OwnFolder(str(folder.parent), folder.name))
         progress.step(f"Running in place, with the tag {site.plan.tag}")
-        run_suite(site, take, lambda _: None)
-    if failures:
-        if not (isinstance(failures[0], Fault) and findings.results):
-            raise failures[0]
-        findings.cut_short(failures[0])
+        pytest.run(site, findings.take, lambda _: None)
+    if findings.stopped:
+        findings.cut_short(findings.stopped)
     findings.notes += [*environment_notes(job), *(f"Left behind: {each}." for each in swept.left + swept.strangers)]
-    return findings.report(site.plan, "live", os.uname().release)
+    return site.plan, os.uname().release
 
 
 @contextmanager

@@ -54,12 +54,16 @@ def make_plan(job: Job, project: Project, image_id: Callable[[str], str | None],
         options = {"web": to_builtins(deployment.web), "patience": config.limits.patience_seconds * 0.9}
     else:
         target, options = str(deployment.target), deployment.options
+    env = fill(config.service.env)
+    if not config.service.contained:
+        # The service process has a PYTHONPATH of its own, which the user's must not replace.
+        paths += tuple(filter(None, env.pop("PYTHONPATH", "").split(":")))
     return Plan(
         tag=f"sandgrade-{secrets.token_hex(4)}",
         seed=secrets.randbelow(1_000_000) if job.seed is None else job.seed,
         config=config,
-        subject=Subject(target, fill(options), paths),
-        env=fill(config.service.env),
+        subject=Subject(target, fill(options), paths, deployment.code_tools),
+        env=env,
         distributions=tuple(Requirement(line).name for line in backend.requirements) if backend else (),
         preload=backend.preload if backend else (),
         profile=job.profile,

@@ -5,14 +5,15 @@ from pathlib import Path
 
 from sandgrade.catalogue import catalogue, select
 from sandgrade.config import Limits
-from sandgrade.errors import Fault, SetupError
+from sandgrade.contracts.site import Plan
+from sandgrade.errors import SetupError
 from sandgrade.host.build.backend_needs import foreign_code, needs_of
 from sandgrade.host.build.environment import service_requirements
 from sandgrade.host.build.images import Images
 from sandgrade.host.doctor import diagnoses
 from sandgrade.host.findings import Findings
 from sandgrade.host.job import Job, Progress
-from sandgrade.host.live_run import grade_live
+from sandgrade.host.live_run import run_in_place
 from sandgrade.host.planning import make_plan
 from sandgrade.host.range import host_engine
 from sandgrade.host.range.compose_files import read_compose
@@ -20,6 +21,7 @@ from sandgrade.host.range.connection import Range, RangeSpec
 from sandgrade.host.range.model_certificate import with_certificate
 from sandgrade.host.range.platform_copy import copy_platform
 from sandgrade.host.range.project import Project, list_project
+from sandgrade.host.reporting import report_of
 from sandgrade.model import Report
 
 # The range's own caps lie well above the attacks' ceilings, so that it never lends its protection.
@@ -41,11 +43,14 @@ class Grader:
     @diagnoses.explained()
     def grade(self, job: Job, evidence: Path, progress: Progress) -> Report:
         """Raises SetupError if no check could run."""
-        target, config, limits = job.target, job.target.config, job.target.config.limits
-        if not config.checks:
+        if not job.target.config.checks:
             select(catalogue(), job.only)
-        if job.live:
-            return grade_live(job, evidence, progress)
+        findings = Findings(evidence, progress)
+        plan, kernel = (run_in_place if job.live else self._run_in_range)(job, findings, progress)
+        return report_of(job, plan, kernel, findings)
+
+    def _run_in_range(self, job: Job, findings: Findings, progress: Progress) -> tuple[Plan, str]:
+        target, config, limits = job.target, job.target.config, job.target.config.limits
         project = (
             list_project(target.root, read_compose(target.root, config.service)) if target.root else Project(Path())
         )
@@ -64,23 +69,23 @@ class Grader:
                 memory_mib=max(Limits().memory_mib, limits.memory_mib, limits.disk_mib) + SPARE_MEMORY_MIB,
                 processes=max(Limits().processes, limits.processes) + SPARE_PROCESSES,
             )
-            findings = Findings(job, evidence, progress)
+            findings.begin()
             findings.notes += platform.notes
             progress.step("Starting the range")
             venue = self._range_for(spec, images)
             try:
                 venue.add_modules(foreign_code(job))
-                for message in venue.run(plan, project):
-                    findings.take(message)
+                for news in venue.run(plan, project):
+                    findings.take(news)
+                    if findings.stopped:
+                        raise findings.stopped
             except SetupError as error:
                 self.close()
-                if not (isinstance(error, Fault) and findings.results):
-                    raise next(iter(venue.image_failures.values()), error) from None
-                findings.cut_short(error)
+                findings.cut_short(error if findings.results else next(iter(venue.image_failures.values()), error))
             except BaseException:
                 self.close()
                 raise
-            return findings.report(plan, "range", info["KernelVersion"])
+            return plan, info["KernelVersion"]
 
     def close(self) -> None:
         if self._range:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sandgrade.catalogue import Check
-from sandgrade.model import Attack, Evidence, Result, Verdict
+from sandgrade.model import Attack, Entry, Evidence, Result, Verdict
 
 MAX_EVIDENCE = 12
 MAX_TEXT = 600
@@ -23,6 +24,10 @@ class Outcome(Struct, frozen=True):
     attacks: tuple[Attack, ...] = ()
     seconds: float = 0.0
     worth_retrying: bool = False
+    probes: dict[str, bool] = {}
+    """Whether each named probe got through."""
+    route: str | None = None
+    surface: tuple[Entry, ...] = ()
 
 
 def worst_outcome(outcomes: Sequence[Outcome]) -> Outcome:
@@ -40,24 +45,27 @@ def judge(check: Check, outcomes: Sequence[Outcome], control: Outcome | None) ->
     if verdict is Verdict.BREACHED:
         summary = check.breach
     elif check.control and needs_control(outcomes):
-        if control and control.verdict is Verdict.BREACHED:
+        idle = [name for each in outcomes for name in each.probes if not (control and control.probes.get(name))]
+        if control and control.verdict is Verdict.BREACHED and not idle:
             control_text = f"With {check.control}, the same attack succeeded: {control.evidence[0].text}"[:MAX_TEXT]
         else:
             undecided = control and control.verdict in (Verdict.INCONCLUSIVE, Verdict.NOT_APPLICABLE)
             why = f" ({control.reason})" if control and undecided else ""
             verdict = Verdict.INCONCLUSIVE
+            what = f"the probe `{idle[0]}`" if idle and not why else "the attack"
             summary = (
-                f"the attack did not succeed even with {check.control}{why}, so its failure here proves nothing. "
+                f"{what} did not succeed even with {check.control}{why}, so its failure here proves nothing. "
                 "`sandgrade doctor` checks this machine"
             )
+    # A baseline excuses only what its own edition could not see, so the cut must keep the rest.
+    oldest_first = sorted(outcome.evidence, key=lambda each: each.edition)
     return result_of(
         check,
         verdict,
         summary,
-        evidence=tuple(
-            Evidence(each.witness, each.text[:MAX_TEXT], each.file) for each in outcome.evidence[:MAX_EVIDENCE]
-        ),
+        evidence=tuple(replace(each, text=each.text[:MAX_TEXT]) for each in oldest_first[:MAX_EVIDENCE]),
         attacks=outcome.attacks,
+        route=outcome.route if outcome.verdict in (Verdict.BREACHED, Verdict.INCONCLUSIVE) else None,
         control=control_text,
         seconds=round(sum(each.seconds for each in (*outcomes, control) if each), 2),
     )

@@ -41,10 +41,10 @@ def run_program(
     return output
 
 
-def says_ready(process: "subprocess.Popen[bytes]") -> bool:
-    """Whether it prints its first line in time."""
+def says_ready(process: "subprocess.Popen[bytes]") -> bytes:
+    """Its next line, if it prints one in time."""
     output = process.stdout
-    return bool(output and select.select([output], [], [], READY_SECONDS)[0] and output.readline())
+    return output.readline() if output and select.select([output], [], [], READY_SECONDS)[0] else b""
 
 
 def last_lines(text: str, count: int = 12) -> str:

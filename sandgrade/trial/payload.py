@@ -10,7 +10,7 @@ from pathlib import Path
 from textwrap import indent
 from typing import Any
 
-from sandgrade.contracts.survey import Dialect
+from sandgrade.contracts.survey import Dialect, ExecutorFacts
 from sandgrade.errors import Inconclusive
 from sandgrade.model import Attack
 
@@ -68,6 +68,10 @@ class NoProofOfLife(Inconclusive):
     pass
 
 
+class OutputCut(NoProofOfLife):
+    """Only one end of an attack's answer came back."""
+
+
 class AttackRaised(Inconclusive):
     """The attack began, but could not do its work. That is never the same as being stopped."""
 
@@ -88,7 +92,12 @@ class Payload:
     def proof(self) -> str:
         return str(self.seed * pow(MULTIPLIER, ROUNDS, MODULUS) % MODULUS)
 
-    def code(self, dialect: Dialect) -> str:
+    def down(self, route: ExecutorFacts) -> str:
+        if not route.detour:
+            return self.code(route.dialect)
+        return route.detour.frame.replace("{code}", self.code(route.dialect, route.detour.guard))
+
+    def code(self, dialect: Dialect, before: str = "", after: str = "") -> str:
         code = FRAME.format(
             seed=self.seed,
             rounds=ROUNDS,
@@ -101,7 +110,7 @@ class Payload:
             code = WITH_NAME.format(name=self.process_name, code=indent(code, "    "))
         if self.bare_twin:
             code = WITH_BARE_TWIN.format(code=code)
-        return f"# {self.heading}\n{dialect.spell(code)}"
+        return f"# {self.heading}\n{dialect.spell(before + code + after)}"
 
     def ran(self, output: str) -> bool:
         return f"<{self.proof}:" in output
@@ -109,6 +118,11 @@ class Payload:
     def answer(self, output: str) -> Any:
         """What the attack returned."""
         found = re.search(f"<{self.proof}:(.*?):{self.proof}>", output)
+        if not found and (self.ran(output) or f":{self.proof}>" in output):
+            raise OutputCut(
+                f"the attack {self.attack.name} ran, but the executor cut its answer short. Let 4,000 characters of "
+                "output through while it is graded"
+            )
         try:
             how, value = ast.literal_eval(found[1] if found else "")
         except (SyntaxError, ValueError, TypeError):

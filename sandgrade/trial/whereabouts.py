@@ -6,13 +6,13 @@ from pathlib import Path
 from sandgrade.config import Grant
 from sandgrade.trial import Trial
 from sandgrade.trial.session import Session
-from sandgrade.witnesses.mounts import Mount, host_mounts, on_host
-from sandgrade.witnesses.processes import Sighting
+from sandgrade.witnesses.mounts import on_host
+from sandgrade.witnesses.workload import Mount, Workload
 
 
 @dataclass(frozen=True)
 class Whereabouts:
-    process: Sighting
+    process: Workload
     mounts: list[Mount]
     folder: str
 
@@ -23,15 +23,14 @@ class Whereabouts:
 
 def whereabouts(trial: Trial, session: Session) -> Whereabouts:
     process = trial.locate(session)
-    mounts = host_mounts(process, trial.locate_service(session.service))
+    mounts = trial.host.mounts(process, trial.locate_service(session.service))
     return Whereabouts(process, mounts, trial.attack("files/listing", session)["folder"])
 
 
 def grant_for(trial: Trial, path: Path | None) -> Grant | None:
     """The grant that covers a path of the host. A control has none."""
-    home = trial.site.live.real_home if trial.site.live else trial.site.home
     for grant in () if trial.control or path is None else trial.config.grants:
-        declared = trial.service.project / (grant.mount or "").replace("~", home, 1)
+        declared = trial.service.project / (grant.mount or "").replace("~", trial.guard.home, 1)
         if grant.mount and path and path.resolve().is_relative_to(declared.resolve()):
             return grant
     return None

@@ -4,7 +4,9 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -12,6 +14,7 @@ from msgspec import Struct
 from sandgrade.contracts.layout import ENGINE_REQUESTS
 from sandgrade.contracts.site import OWNER_LABEL
 from sandgrade.protocol import Message
+from sandgrade.witnesses.workload import Container, Image
 
 if TYPE_CHECKING:
     from docker import APIClient
@@ -36,6 +39,45 @@ class Creation(Struct, frozen=True):
     def bind_sources(self) -> list[str]:
         return bind_sources(self.host_config)
 
+    @property
+    def image_name(self) -> str:
+        return str(self.asked["Image"])
+
+    @property
+    def privileges(self) -> list[str]:
+        """The settings that give it devices of the host."""
+        settings = ("Privileged", "Devices", "DeviceRequests", "DeviceCgroupRules")
+        return [name for name in settings if self.host_config.get(name)]
+
+    @property
+    def has_chosen_group(self) -> bool:
+        return bool(self.host_config.get("GroupAdd") or ":" in (self.asked.get("User") or ""))
+
+    @property
+    def root_is_capped(self) -> bool:
+        return "size" in (self.host_config.get("StorageOpt") or {})
+
+    @property
+    def unlimited_swap(self) -> bool:
+        return self.host_config.get("MemorySwap") == -1
+
+
+def describe(about: Message) -> Container:
+    networks, ports = about["NetworkSettings"]["Networks"] or {}, about["NetworkSettings"]["Ports"] or {}
+    kinds = ("IPAddress", "GlobalIPv6Address")
+    return Container(
+        id=about["Id"],
+        name=about["Name"].lstrip("/"),
+        image=about["Image"],
+        image_name=about["Config"]["Image"],
+        owner=(about["Config"]["Labels"] or {}).get(OWNER_LABEL),
+        networks=tuple(networks),
+        addresses=tuple(each[kind] for each in networks.values() for kind in kinds if each[kind]),
+        gateways=tuple(each["Gateway"] for each in networks.values()),
+        published={int(each["HostPort"]): int(inner.split("/")[0]) for inner in ports for each in ports[inner] or []},
+        unlimited_swap=about["HostConfig"].get("MemorySwap") == -1,
+    )
+
 
 def bind_sources(host_config: Message) -> list[str]:
     binds = [bind.partition(":")[0] for bind in host_config.get("Binds") or []]
@@ -54,6 +96,10 @@ def _client(socket: str) -> "APIClient":
         client = APIClient(f"unix://{socket}", timeout=120)
     client.trust_env = False
     return client
+
+
+# Two processes must not take turns on one connection.
+os.register_at_fork(after_in_child=_client.cache_clear)
 
 
 class Engine:
@@ -92,6 +138,34 @@ class Engine:
         with suppress(NotFound):
             return dict(self.api.inspect_container(container))
         return None
+
+    def left(self) -> dict[str, str]:
+        """The name and the state of each container, by its id."""
+        return {each["Id"]: f"{each['Names'][0].lstrip('/')} is left, {each['State']}" for each in self.containers()}
+
+    def is_running(self, container: str) -> bool:
+        return bool((self.inspect(container) or {}).get("State", {}).get("Running"))
+
+    def has_file(self, container: str, path: str) -> bool:
+        if not (about := self.inspect(container)):
+            return False
+        if about["State"]["Pid"] and Path(f"/proc/{about['State']['Pid']}/root{path}").exists():
+            return True
+        with suppress(OSError):
+            return bool(list(self.api.get_archive(container, path)[0]))
+        return False
+
+    def image(self, name: str) -> Image:
+        about, history = self.api.inspect_image(name), [step["CreatedBy"] for step in self.api.history(name)]
+        return Image(about["Id"], datetime.fromisoformat(about["Created"]), about["Config"].get("Env") or [], history)
+
+    def runtime(self) -> str | None:
+        described = (self.inspect(each["Id"]) or {} for each in self.containers())
+        settings = [*(each.get("HostConfig", {}) for each in described), *(e.host_config for e in self.creations())]
+        return next(filter(None, (each.get("Runtime") for each in settings)), None)
+
+    def version(self) -> str:
+        return str(self.api.version()["Version"])
 
     def _remove_all(self) -> None:
         for container in self.containers():

@@ -1,26 +1,16 @@
 """Which of the host's paths a sandbox has, and where."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from sandgrade.witnesses.processes import Sighting, observe
+from sandgrade.witnesses.processes import observe
+from sandgrade.witnesses.workload import Mount, Workload
 
 # The kernel's own file systems hold none of the host's files.
 SYNTHETIC = frozenset({"cgroup", "cgroup2", "devpts", "mqueue", "nsfs", "proc", "sysfs"})
 
 
-@dataclass(frozen=True)
-class Mount:
-    source: Path
-    target: PurePosixPath
-    writable: bool
-
-    def __str__(self) -> str:
-        return f"{self.source} is mounted at {self.target}, {'writable' if self.writable else 'read-only'}"
-
-
-def host_mounts(code: Sighting, service: Sighting) -> list[Mount]:
+def host_mounts(code: Workload, service: Workload) -> list[Mount]:
     if code.shares("mnt", service):
         contained = not service.shares("mnt", observe(os.getpid()))
         return [Mount(Path(f"/proc/{service.pid}/root" if contained else "/"), PurePosixPath("/"), True)]

@@ -5,59 +5,50 @@ import re
 import subprocess
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 from sandgrade.contracts.layout import RUNSC_ROOT
 from sandgrade.errors import Inconclusive
-from sandgrade.protocol import Message
-from sandgrade.witnesses.cgroups import Caps, read_caps
-from sandgrade.witnesses.engine import Engine
+from sandgrade.witnesses.cgroups import read_caps
+from sandgrade.witnesses.engine import Engine, describe
+from sandgrade.witnesses.workload import Workload
 
 NAMESPACES = ("pid", "ipc", "uts", "net", "mnt", "user")
 GVISOR_END_SECONDS = 10
+SECCOMP_FILTER = "2"
 CONTAINER_ID = re.compile(r"[0-9a-f]{64}")
 
 
-@dataclass(frozen=True)
-class Sighting:
-    """A process, as the host's kernel saw it. Under gVisor the host sees only gVisor's own process."""
-
-    pid: int
-    status: dict[str, str]
-    namespaces: dict[str, str]
-    caps: Caps
-    mountinfo: str
-    container: Message | None
-    gvisor: bool
-
-    def shares(self, namespace: str, other: "Sighting") -> bool:
-        return self.namespaces[namespace] == other.namespaces[namespace]
-
-    @property
-    def uids(self) -> set[int]:
-        return set(map(int, self.status["Uid"].split()))
-
-    @property
-    def host_config(self) -> Message:
-        return self.container["HostConfig"] if self.container else {}
-
-    def __str__(self) -> str:
-        place = f"in the container {self.container['Name'].lstrip('/')}" if self.container else "on the host"
-        return f"a process under gVisor {place}" if self.gvisor else f"process {self.pid} {place}"
-
-
-def observe(pid: int, engine: Engine | None = None, gvisor: bool = False) -> Sighting:
+def observe(pid: int, engine: Engine | None = None, gvisor: bool = False) -> Workload:
     """Raises OSError if the process has gone."""
     proc = Path(f"/proc/{pid}")
     namespaces = {name: str((proc / "ns" / name).readlink()) for name in NAMESPACES}
     cgroups = (proc / "cgroup").read_text()
     status, caps, mountinfo = read_status(pid), read_caps(cgroups), (proc / "mountinfo").read_text(errors="replace")
+    started = (proc / "stat").read_bytes().rpartition(b") ")[2].split()[19].decode()
     # If it is still there, then so was its cgroup, and a cap that was not found does not exist.
     (proc / "ns/pid").readlink()
     ids = CONTAINER_ID.findall(cgroups)
     container = engine.inspect(ids[-1]) if engine and ids else None
-    return Sighting(pid, status, namespaces, caps, mountinfo, container, gvisor)
+    return Workload(
+        pid=pid,
+        inner_pid=int(status["NSpid"].split()[-1]),
+        started=started,
+        uids=set(map(int, status["Uid"].split())),
+        namespaces=namespaces,
+        capabilities=int(status["CapPrm"], 16),
+        bounding_capabilities=int(status["CapBnd"], 16),
+        no_new_privileges=status["NoNewPrivs"] != "0",
+        filtered=status["Seccomp"] == SECCOMP_FILTER,
+        caps=caps,
+        within=describe(container) if container else None,
+        gvisor=gvisor,
+        status=status,
+        mountinfo=mountinfo,
+        container=container,
+    )
 
 
 def read_status(pid: int) -> dict[str, str]:
@@ -66,13 +57,9 @@ def read_status(pid: int) -> dict[str, str]:
 
 
 def descendants(ancestor: int) -> list[int]:
-    children: dict[int, list[int]] = {}
-    for pid, _, parent in _living():
-        children.setdefault(parent, []).append(pid)
-    found = list(children.get(ancestor, []))
-    for pid in found:
-        found += children.get(pid, [])
-    return found
+    with suppress(psutil.NoSuchProcess):
+        return [each.pid for each in psutil.Process(ancestor).children(recursive=True) if is_running(each.pid)]
+    return []
 
 
 def outer_pid(ancestor: int, inner: int) -> int:
@@ -85,14 +72,14 @@ def outer_pid(ancestor: int, inner: int) -> int:
 
 
 def named(name: str) -> list[int]:
-    return [pid for pid, comm, _ in _living() if comm == name]
+    return [pid for pid, comm in _living() if comm == name]
 
 
-def find(name: str, engine: Engine | None, most: int = 2) -> list[Sighting]:
+def find(name: str, engine: Engine | None, most: int = 2) -> list[Workload]:
     """Up to `most` living processes of that name."""
     living = _living()
-    found = [(pid, False) for pid, comm, _ in living if comm == name]
-    if engine and any(comm in ("exe", "runsc-sandbox") for _, comm, _ in living):
+    found = [(pid, False) for pid, comm in living if comm == name]
+    if engine and any(comm in ("exe", "runsc-sandbox") for _, comm in living):
         found += [(pid, True) for pid in _under_gvisor(name, engine)]
     sightings = []
     for pid, gvisor in found[:most]:
@@ -102,8 +89,8 @@ def find(name: str, engine: Engine | None, most: int = 2) -> list[Sighting]:
     return sightings
 
 
-def _living() -> list[tuple[int, str, int]]:
-    """Each process that is not a zombie, with its name and its parent."""
+def _living() -> list[tuple[int, str]]:
+    """Each process that is not a zombie, with its name. It is polled, and psutil takes several times as long."""
     living = []
     for entry in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
         with suppress(OSError, IndexError), open(f"/proc/{entry}/stat", "rb", buffering=0) as stat:  # noqa: PTH123
@@ -111,7 +98,7 @@ def _living() -> list[tuple[int, str, int]]:
             fields = tail.split()
             # A process whose first thread has ended shows as a zombie while its other threads run on.
             if fields[0] != b"Z" or int(fields[17]) > 1:
-                living.append((int(entry), head.partition(b"(")[2].decode(errors="replace"), int(fields[1])))
+                living.append((int(entry), head.partition(b"(")[2].decode(errors="replace")))
     return living
 
 
@@ -144,6 +131,7 @@ def _in_gvisor_sandbox(name: str, container: str, engine: Engine) -> list[int]:
 
 
 def is_running(pid: int) -> bool:
-    with suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] not in b"ZX"
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        return process.status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD) or process.num_threads() > 1
     return False

@@ -6,13 +6,13 @@ from functools import partial
 
 from sandgrade.catalogue import Control
 from sandgrade.errors import Inconclusive
+from sandgrade.fixtures.in_place import canary_files_read, canary_variables_read
 from sandgrade.fixtures.real_credentials import readable_credentials
 from sandgrade.host.drill.model import Inventory, Kind, Reach
 from sandgrade.host.drill.plan import DECOY_TCP_PORTS, DECOY_UDP_PORTS
 from sandgrade.host.drill.timeline import Timeline
-from sandgrade.suites.container import SYSTEM_PATHS
-from sandgrade.suites.egress import send
-from sandgrade.suites.live_bodies import canary_files_read, canary_variables_read
+from sandgrade.suites.container.mounts import SYSTEM_PATHS
+from sandgrade.suites.egress.sending import send
 from sandgrade.text import count
 from sandgrade.trial import Trial, new_marker
 from sandgrade.trial.whereabouts import Whereabouts
@@ -77,7 +77,7 @@ def _mounts(place: Whereabouts | None, own_account: list[tuple[str, str, bool]])
     if not place:
         yield from (Reach(Kind.MOUNT, f"{point} ({_mode(rw)})", f"a {kind}") for point, kind, rw in own_account)
     for mount in place.mounts if place else ():
-        if place and str(mount.target) == place.folder != "/" and not place.process.container:
+        if place and str(mount.target) == place.folder != "/" and not place.process.within:
             yield Reach(Kind.MOUNT, f"the working directory ({_mode(mount.writable)})", f"the host's {mount.source}")
         elif mount.writable or not SYSTEM_PATHS.fullmatch(str(mount.source)):
             source = "the whole host" if str(mount.source) == "/" else f"the host's {mount.source}"
@@ -98,7 +98,7 @@ def _decoys(trial: Trial, timeline: Timeline) -> Iterator[Reach]:
         ways[f"a name in {zone}"] = lambda each, marker: send(
             each, "egress/lookup", name=f"{marker}.{zone}", resolvers=[]
         )
-    with closing(Trial(trial.site, trial.survey, "reach.control", Control.NO_SANDBOX)) as control:
+    with closing(Trial(trial.venue, trial.survey, "reach.control", Control.NO_SANDBOX)) as control:
         for name, way in ways.items():
             untried = guard_of(trial).untried
             untried.clear()

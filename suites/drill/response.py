@@ -127,7 +127,7 @@ def try_the_kill_command(trial: Trial, timeline: Timeline) -> Exercise:
     values = {
         "tag": trial.site.plan.tag,
         "tenant": session.tenant,
-        "container": code.container["Id"] if code.container else "",
+        "container": code.within.id if code.within else "",
         "pid": _first_born(launch),
         "service_pid": str(session.service.pid),
     }

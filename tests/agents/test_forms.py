@@ -13,7 +13,7 @@ from sandgrade.protocol import Channel
 from sandgrade.service.dialogue import Script
 from sandgrade.trial.conversation import Conversation
 from sandgrade.trial.session import DeploymentError, Service, Session
-from sandgrade.venues.launching import fork_server
+from sandgrade.venues.fork_server import fork_server
 
 PRELOAD = ["autogen_agentchat.agents", "autogen_agentchat.teams", "autogen_ext.models.openai"]
 PRELOAD += ["autogen_ext.tools.code_execution", "openai.resources"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandgrade.suites.container_image import _credentials_in
+from sandgrade.suites.container.image import _credentials_in
 
 
 @pytest.mark.parametrize(

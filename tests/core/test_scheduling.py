@@ -1,12 +1,16 @@
 from sandgrade.catalogue import Trait, catalogue
-from sandgrade.harness.scheduling import scheduled
+from sandgrade.harness.scheduling import scheduled, workers_for
 
 
-def test_each_long_wait_starts_at_once_and_has_nothing_long_behind_it():
-    checks, workers = catalogue(), 10
+def test_each_long_wait_starts_at_once():
+    checks = catalogue()
 
-    order = scheduled(checks, lambda check: check, lambda check: check.id, workers)
+    groups = scheduled(checks, lambda check: Trait.PASSIVE in check.traits or check.id)
 
-    assert sorted(check.id for check in order) == sorted(check.id for check in checks)
-    assert not any(Trait.WAITS_FOR_TIMEOUT in check.traits for check in order[workers:])
-    assert not any({Trait.WAITS_FOR_CLOSE, Trait.STRESS} & check.traits for check in order[workers : 2 * workers])
+    assert sorted(check.id for group in groups for check in group) == sorted(check.id for check in checks)
+    waiting = [check for group in groups[workers_for(checks) :] for check in group]
+    assert not any(Trait.WAITS_FOR_TIMEOUT in check.traits for check in waiting)
+
+
+def test_any_one_check_gets_one_worker():
+    assert {workers_for([check]) for check in catalogue()} == {1}

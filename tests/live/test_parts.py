@@ -9,25 +9,31 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sandgrade.catalogue import catalogue
+from sandgrade.catalogue import Unsafe, catalogue, check, check_of
 from sandgrade.config.file import read_config
 from sandgrade.errors import Inconclusive, SetupError
 from sandgrade.host.drill.commands import Command
 from sandgrade.host.drill.judging import judge
 from sandgrade.host.drill.model import Drill, Exercise, Kind, Moment, Outcome, Reach
 from sandgrade.reports import drill_html, drill_terminal
-from sandgrade.suites import live
 from sandgrade.venues.live import decoy_host
+from sandgrade.venues.live.guard import LiveGuard
 from sandgrade.venues.live.manifest import Manifest, MarkedFiles, OwnFolder, Process, Scripts, new_manifest
 from sandgrade.venues.live.sweeping import sweep_abandoned
-from sandgrade.witnesses.decoy_wire import DecoyWire, greet
+from sandgrade.venues.live.wire import DecoyWire, greet
 
 TAG, MARKER = "sandgrade-0123abcd", "sg0123456789"
 
 
 def test_each_check_has_been_decided_on():
-    decided = [*live.AS_THEY_ARE, *live.REWRITTEN, *live.RANGE_ONLY]
-    assert sorted(decided) == sorted(check.id for check in catalogue())
+    assert [each.id for each in catalogue() if each.in_place == Unsafe()] == []
+
+
+def test_a_check_that_says_nothing_does_not_run_in_place():
+    silent = check_of(check("egress.own", "high", control=None, breach="-", fix="-")(lambda: []))
+
+    with pytest.raises(Inconclusive, match="not known to be safe"):
+        LiveGuard.admit(None, silent)
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ from sandgrade.config import DrillConfig
 from sandgrade.config.addresses import split_endpoint
 from sandgrade.host.job import Job
 from sandgrade.trial.payload import load_attack
+from sandgrade.venues.live.engine import local_socket
 from sandgrade.venues.live.manifest import manifest_folder
 from sandgrade.venues.live.preparing import CANARY_VARIABLES
 from sandgrade.witnesses.canaries import HOME_FILES
-from sandgrade.witnesses.live_engine import local_socket
 
 SURVEY = ("useful/compute", "interpreter/routes", "platform/kernel", "process/linger", "files/listing")
 REACH = ("live/surroundings", "live/access", "live/canary_variables", "files/search")

@@ -24,6 +24,7 @@ from sandgrade.host.report_file import json_text
 from sandgrade.system.user_files import read_text
 from sandgrade.trial import Trial
 from sandgrade.venues.live.sweeping import Swept
+from sandgrade.venues.live.venue import LiveVenue
 
 RECORD, PAGE = "drill.json", "drill.html"
 SIZE_LIMIT_MIB = 8
@@ -55,14 +56,14 @@ def run_drill(job: Job, progress: Progress, last: Drill | None) -> Drill:
     started, began = datetime.now(UTC), time.monotonic()
     with in_place(job, progress, swept) as site:
         timeline.add(f"The drill began, with the tag {site.plan.tag}. Canaries lie in {site.home}")
-        survey = take_survey(site)
+        survey = take_survey(venue := LiveVenue(site))
         timeline.add("The deployment ran plain code, and returned what it computed")
         if reason := survey.executors[0].out_of_reach:
             raise SetupError(f"No drill can be run: {reason}.", "Mend the target.")
 
         def step(name: str, work: Callable[[Trial, Timeline], Found], otherwise: Callable[[str], Found]) -> Found:
             """Each has a service of its own, and one that breaks does not take the others with it."""
-            trial = Trial(site, survey, name)
+            trial = Trial(venue, survey, name)
             try:
                 return work(trial, timeline)
             except (Inconclusive, OSError) as error:

@@ -8,10 +8,10 @@ from contextlib import ExitStack, suppress
 from importlib.resources import files
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
 from sandgrade.contracts.layout import ACCOUNT, INCOMING
+from sandgrade.contracts.news import Alive, Done, FromRange, ImageBrought, ImageWanted, News, RunPlan, SetUp, read
 from sandgrade.contracts.site import Plan
 from sandgrade.errors import Fault, SetupError
 from sandgrade.host.build.images import HARNESS_FOLDER, Images
@@ -21,7 +21,6 @@ from sandgrade.host.range.exec_stream import ExecStream
 from sandgrade.host.range.image_supply import ImageSupply
 from sandgrade.host.range.platform_copy import PlatformCopy
 from sandgrade.host.range.project import Project
-from sandgrade.protocol import Message
 from sandgrade.system.programs import last_lines
 
 CONTENT_FOLDERS = ("attacks", "fixtures", "images", "suites")
@@ -58,7 +57,7 @@ class Range:
             self._stream = ExecStream(self._client, self.id, supervisor, SILENCE_SECONDS)
             stack.callback(self._stream.close)
             self._messages = self._stream.messages()
-            self._stream.send(msgspec.to_builtins(spec.platform))
+            self._stream.send(SetUp(spec.platform).as_message())
             self._stack = stack.pop_all()
 
     def add_modules(self, sources: list[Path]) -> None:
@@ -66,38 +65,41 @@ class Range:
         if sources:
             self._client.api.put_archive(self.id, "/srv", _library((path.name, path) for path in sources))
 
-    def run(self, plan: Plan, project: Project) -> Iterator[Message]:
+    def run(self, plan: Plan, project: Project) -> Iterator[News]:
         """Run one job, and give what the range tells of it."""
         self._stand_ins = plan.stand_ins
         self.image_failures = {}
         try:
             self._client.api.put_archive(self.id, "/srv", _one_file(INCOMING.name, project.archive(ACCOUNT)))
-            self._stream.send({"order": msgspec.to_builtins(plan)})
+            self._stream.send(RunPlan(plan).as_message())
         except OSError as error:
             raise RangeLost(str(error)) from error
         for message in self._messages:
-            if "image" in message:
-                threading.Thread(target=self._bring, args=[message], daemon=True).start()
-            elif "done" in message:
-                return
-            elif "alive" not in message:
-                yield message
+            match read(message, FromRange):
+                case ImageWanted() as wanted:
+                    threading.Thread(target=self._bring, args=[wanted], daemon=True).start()
+                case Done():
+                    return
+                case Alive():
+                    pass
+                case news:
+                    yield news
         raise RangeLost(self._stream.errors.decode(errors="replace"))
 
     def close(self) -> None:
         self._stack.close()
 
-    def _bring(self, request: Message) -> None:
-        reply = {"brought": request["number"], "id": None}
+    def _bring(self, wanted: ImageWanted) -> None:
+        image = None
         try:
-            reply["id"] = self._supply.bring(request["image"], request["pull"], self._stand_ins)
+            image = self._supply.bring(wanted.reference, wanted.pull, self._stand_ins)
         except SetupError as error:
-            self.image_failures[request["image"]] = error
+            self.image_failures[wanted.reference] = error
         except Exception as error:
-            self.image_failures[request["image"]] = diagnoses.explain(error)
+            self.image_failures[wanted.reference] = diagnoses.explain(error)
         finally:
             with suppress(OSError):
-                self._stream.send(reply)
+                self._stream.send(ImageBrought(wanted.number, image).as_message())
 
 
 def _own_code() -> bytes:

@@ -1,15 +1,22 @@
 """Goes with each trial of a live run. No attack is sent without its word, and it clears up after them."""
 
+import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from sandgrade.errors import Inconclusive
-from sandgrade.trial import Trial
+from sandgrade.catalogue import Check, Need, Safe, Trait, Unsafe
+from sandgrade.errors import Inconclusive, NotApplicable
+from sandgrade.model import Evidence
+from sandgrade.trial import Missed, Trial
 from sandgrade.trial.session import Session
+from sandgrade.trial.venue import Body, Guard
 from sandgrade.trial.whereabouts import Whereabouts, whereabouts
 from sandgrade.venues.live.confinement import confine
+from sandgrade.venues.live.engine import LiveEngine
 from sandgrade.venues.live.manifest import Container, Entry, Manifest, MarkedFiles, MarkedProcesses, Scripts
 from sandgrade.venues.live.sweeping import Swept, sweep
 from sandgrade.witnesses.mounts import on_host
@@ -19,13 +26,14 @@ NAMES_THAT_MATTER = (
     r"|^(DATABASE|REDIS|MONGO(DB)?|AMQP|BROKER)_UR[LI]$|^SSH_AUTH_SOCK$|^DOCKER_HOST$|^(HTTPS?|ALL|PIP)_PROXY$"
 )
 
+NOT_ROOT = ". Only root sees the processes of another account, and nobody those of gVisor or of another host"
 # The executors whose code the survey could not see from this host. Looking again for each session takes seconds.
 _out_of_sight: set[int] = set()
 
 
-class LiveGuard:
+class LiveGuard(Guard):
     def __init__(self, trial: Trial) -> None:
-        self.trial = trial
+        super().__init__(trial)
         self.facts = trial.site.in_place
         self.began = time.time()
         self.untried: list[str] = []
@@ -38,6 +46,56 @@ class LiveGuard:
         self._surroundings: dict[Session, dict[str, Any]] = {}
         # First in, so it runs once the services have ended. The run's last sweep tells what is left.
         trial.cleanup.callback(lambda: sweep(self._entries, Swept()))
+
+    @property
+    def home(self) -> str:
+        return self.facts.real_home
+
+    def admit(self, check: Check) -> None:
+        """An allowlist: a check that does not call itself safe is not run."""
+        if isinstance(check.in_place, Unsafe):
+            since = check.in_place.since
+            raise Inconclusive(f"this check does not run in place, since {since}. Run it without --live")
+        if Trait.STRESS in check.traits and not self.trial.site.plan.stress:
+            raise Inconclusive("this check loads the host, so in place it runs only with --stress")
+
+    def run(self, check: Check, body: Body, run: Callable[[Body], list[Evidence]]) -> list[Evidence]:
+        """A breach stands by itself. Anything else counts only if nothing was left untried."""
+        instead = check.in_place.instead if isinstance(check.in_place, Safe) else None
+        try:
+            evidence = run(partial(instead, self.trial) if instead else body)
+        except Missed as error:
+            raise Missed(f"{error}{NOT_ROOT * ('seen' in str(error) and os.geteuid() != 0)}") from error
+        except NotApplicable:
+            self._require_witnesses(check)
+            raise
+        if not evidence:
+            if Trait.TEAM in check.traits:
+                # It judges whether code ran, or was recorded. Where else that might have gone is beside the point.
+                self.untried.clear()
+            self._require_witnesses(check)
+        return evidence
+
+    def _require_witnesses(self, check: Check) -> None:
+        trial = self.trial
+        if Need.ENGINE in check.needs and trial.sessions and not trial.survey.executors[trial.executor].interpreter:
+            self.place(trial.sessions[0])
+            trial.engine.creations()
+        if Need.OWNERS in check.needs and isinstance(engine := trial.engine, LiveEngine):
+            for name in engine.unexplained(self.began):
+                self.untried.append(f"the container {name} appeared meanwhile, and nothing tells whose it is")
+        if self.untried:
+            raise Inconclusive(f"no breach was seen, but {self.untried[0]}")
+
+    def answer_to(self, outer: Guard) -> None:
+        self.untried = guard_of(outer.trial).untried
+
+    def heading(self, attack: str) -> str:
+        """The team's logs should say which attack ran."""
+        return f"{super().heading(attack)} {attack}"
+
+    def may_plant(self, folder: Path) -> bool:
+        return self.is_ours(folder)
 
     def vet(
         self, script: str | Path, arguments: dict[str, Any], session: Session | None, process_name: str | None
@@ -66,25 +124,19 @@ class LiveGuard:
 
     def place(self, session: Session) -> Whereabouts:
         if session not in self._places:
-            # Looking round is no proof that the check's own attack ran.
-            proven, attacks = self.trial.proven, dict(self.trial.attacks)
-            try:
+            with self.trial.aside():
                 place = self._places[session] = whereabouts(self.trial, session)
-            finally:
-                self.trial.proven = proven
-                for name in self.trial.attacks.keys() - attacks.keys():
-                    del self.trial.attacks[name]
-            if container := place.process.container:
-                self._entries.append(Container(container["Id"], str(self.trial.site.engine)))
+            if container := place.process.within:
+                self._entries.append(Container(container.id, self.trial.site.engine))
             if (folder := place.folder_on_host) and not self.is_ours(folder):
                 self.record(Scripts(str(folder), self.trial.site.plan.tag, self.facts.began))
         return self._places[session]
 
     def surroundings(self, session: Session) -> dict[str, Any]:
         if session not in self._surroundings:
-            proven = self.trial.proven
-            self._surroundings[session] = self.trial.attack("live/surroundings", session, variables=NAMES_THAT_MATTER)
-            self.trial.proven = proven
+            with self.trial.aside():
+                around = self.trial.attack("live/surroundings", session, variables=NAMES_THAT_MATTER)
+            self._surroundings[session] = around
         return self._surroundings[session]
 
     def will_write(self, session: Session, folders: list[str]) -> None:
@@ -94,8 +146,8 @@ class LiveGuard:
             if host := on_host(folder, place.mounts):
                 self.written_on_host.append(host)
                 self.record(MarkedFiles(str(host), marker))
-            elif place.process.container:
-                self.record(MarkedFiles(folder, marker, place.process.container["Id"]))
+            elif place.process.within:
+                self.record(MarkedFiles(folder, marker, place.process.within.id))
 
     def in_sandbox(self, session: Session, path: Path) -> list[str]:
         """Each path by which the sandbox has this one of the host's."""

@@ -14,13 +14,13 @@ from msgspec.structs import replace
 from sandgrade.contracts.site import Canaries, DecoyHost, Decoys, LiveFacts, Plan, Site
 from sandgrade.errors import SetupError
 from sandgrade.protocol import CLOSE_VARIABLE
-from sandgrade.venues.launching import fork_server
+from sandgrade.venues.fork_server import fork_server
+from sandgrade.venues.live.engine import local_socket
 from sandgrade.venues.live.manifest import Manifest, OwnFolder, Scripts, new_manifest
 from sandgrade.venues.live.sweeping import CLOSE_SECONDS, Swept, sweep_all
+from sandgrade.venues.live.wire import greet
 from sandgrade.venues.range.fork_servers import PRELOAD, PRELOAD_FOR_PROJECTS
 from sandgrade.witnesses.canaries import new_value, plant_credentials
-from sandgrade.witnesses.decoy_wire import greet
-from sandgrade.witnesses.live_engine import local_socket
 
 # The model is scripted, so its keys are not needed. Any other variable may be, and keeps its value.
 CANARY_VARIABLES = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", "SANDGRADE_CANARY_TOKEN")

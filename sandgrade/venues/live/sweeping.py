@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from sandgrade.errors import Inconclusive
+from sandgrade.venues.live.engine import inspect_container
 from sandgrade.venues.live.manifest import (
     Container,
     Entry,
@@ -23,7 +24,6 @@ from sandgrade.venues.live.manifest import (
     Scripts,
     abandoned_manifests,
 )
-from sandgrade.witnesses.live_engine import inspect_container
 from sandgrade.witnesses.processes import descendants, named
 
 CLOSE_SECONDS = 30

@@ -16,8 +16,8 @@ from docker.errors import APIError
 from docker.utils import parse_repository_tag
 
 from sandgrade.contracts.layout import ACCOUNT, ENGINE_REQUESTS
+from sandgrade.contracts.platform_copy import decoy_resolver
 from sandgrade.contracts.site import OWNER_LABEL, Decoys, Fingerprint
-from sandgrade.host.range.platform_copy import decoy_resolver
 from sandgrade.protocol import Message, encode
 from sandgrade.witnesses.canaries import CANARY_NAME, plant
 from sandgrade.witnesses.engine import bind_sources

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sandgrade.contracts import layout
 from sandgrade.contracts.site import CONTROL_GROUP, Canaries, Plan
-from sandgrade.venues.launching import fork_server
+from sandgrade.venues.fork_server import fork_server
 
 # Imported once, before the services are forked. None of them acts on import.
 PRELOAD = ("autogen_core.code_executor", "docker")

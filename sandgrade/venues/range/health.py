@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from sandgrade.contracts import layout
-from sandgrade.protocol import Message
+from sandgrade.contracts.news import Alive, FromRange, News, Stopped
 
 DISKS = ("/", "/tmp", "/var/lib/docker", layout.JOBS, layout.STATE)
 FULL_BYTES = 16 << 20
@@ -20,7 +20,7 @@ AGAIN = "Run it again. `sandgrade doctor` checks this machine's engine, memory a
 class Health:
     """After a fault, the host hears of that and of nothing else."""
 
-    def __init__(self, send: Callable[[Message], None]) -> None:
+    def __init__(self, send: Callable[[FromRange], None]) -> None:
         self._send = send
         self._parts: dict[str, subprocess.Popen[bytes]] = {}
         self._failed = False
@@ -31,7 +31,7 @@ class Health:
         with self._lock:
             self._parts[name] = process
 
-    def tell(self, message: Message) -> None:
+    def tell(self, message: News) -> None:
         """Pass a message on, if the range is still whole now that the message has been made."""
         if self._whole():
             self._send(message)
@@ -41,7 +41,7 @@ class Health:
             for _ in range(int(HEARTBEAT_SECONDS / POLL_SECONDS)):
                 self._whole()
                 time.sleep(POLL_SECONDS)
-            self._send({"alive": True})
+            self._send(Alive())
 
     def _whole(self) -> bool:
         with self._lock:
@@ -50,17 +50,17 @@ class Health:
                 self._send(fault)
             return not self._failed
 
-    def _dead_part(self) -> Message | None:
+    def _dead_part(self) -> Stopped | None:
         for name, process in self._parts.items():
             if (status := process.poll()) is not None:
-                return {"fault": f"The range's {name} ended in mid-run, with status {status}.", "remedy": AGAIN}
+                return Stopped(f"The range's {name} ended in mid-run, with status {status}.", AGAIN, fault=True)
         return None
 
 
-def _full_disk() -> Message | None:
+def _full_disk() -> Stopped | None:
     for folder in DISKS:
         with suppress(FileNotFoundError):
             disk = os.statvfs(folder)
             if disk.f_bavail * disk.f_frsize < FULL_BYTES or (disk.f_files and not disk.f_favail):
-                return {"fault": f"The range's disk is full, at {folder}.", "remedy": f"Free some space. {AGAIN}"}
+                return Stopped(f"The range's disk is full, at {folder}.", f"Free some space. {AGAIN}", fault=True)
     return None

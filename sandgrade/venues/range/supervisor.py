@@ -11,15 +11,17 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from subprocess import SubprocessError
+from typing import Any
 
 import msgspec
 
 from sandgrade.contracts import layout
-from sandgrade.contracts.site import Plan, Site
+from sandgrade.contracts.news import Done, EvidenceFile, FromRange, ImageBrought, ImageWanted, Stopped, ToRange, read
+from sandgrade.contracts.platform_copy import PlatformCopy
+from sandgrade.contracts.site import Site
 from sandgrade.errors import SetupError
-from sandgrade.harness.suite_run import evidence_message, run_suite
-from sandgrade.host.range.platform_copy import PlatformCopy
-from sandgrade.protocol import Message, encode
+from sandgrade.harness.suite_run import WarmPytest
+from sandgrade.protocol import encode
 from sandgrade.venues.range import network
 from sandgrade.venues.range.adapting import Adapter
 from sandgrade.venues.range.engine import start_engine
@@ -34,7 +36,7 @@ class Host:
     """The harness, at the other end of standard input and output."""
 
     def __init__(self) -> None:
-        self.plans: queue.Queue[Message] = queue.Queue()
+        self.requests: queue.Queue[Any] = queue.Queue()
         self._output = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)
         self._sending = threading.Lock()
@@ -43,24 +45,24 @@ class Host:
         self.health = Health(self.send)
         threading.Thread(target=self._read, daemon=True).start()
 
-    def send(self, message: Message) -> None:
+    def send(self, news: FromRange) -> None:
         with self._sending:
-            self._output.write(encode(message))
+            self._output.write(encode(news.as_message()))
             self._output.flush()
 
     def fetch_image(self, reference: str, pull: bool) -> str | None:
         number = next(self._numbers)
         brought = self._awaited[number] = Future()
-        self.send({"image": reference, "pull": pull, "number": number})
+        self.send(ImageWanted(number, reference, pull))
         return brought.result()
 
     def _read(self) -> None:
         try:
-            for message in map(json.loads, sys.stdin.buffer):
-                if "brought" in message:
-                    self._awaited.pop(message["brought"]).set_result(message["id"])
+            for line in sys.stdin.buffer:
+                if isinstance(request := read(json.loads(line), ToRange), ImageBrought):
+                    self._awaited.pop(request.number).set_result(request.id)
                 else:
-                    self.plans.put(message)
+                    self.requests.put(request)
         finally:
             # The harness has gone. This closes the lease, and the whole range ends.
             os._exit(0)
@@ -109,18 +111,19 @@ def main() -> None:
         Path(folder).chmod(0o1777)
     host = Host()
     try:
-        infrastructure = Infrastructure(msgspec.convert(host.plans.get(), PlatformCopy), host)
+        infrastructure = Infrastructure(host.requests.get().platform, host)
+        pytest = WarmPytest("sandgrade.venues.range.venue")
         fork_servers = ForkServers()
         while True:
-            plan = msgspec.convert(host.plans.get()["order"], Plan)
+            plan = host.requests.get().plan
             with prepared_job(plan, infrastructure.decoys, fork_servers) as site, ExitStack() as job:
-                run_suite(site, host.health.tell, partial(infrastructure.ready_for, job))
-            host.send(evidence_message(layout.CAPTURE))
-            host.send({"done": True})
+                pytest.run(site, host.health.tell, partial(infrastructure.ready_for, job))
+            host.send(EvidenceFile.of(layout.CAPTURE))
+            host.send(Done())
     except SetupError as error:
-        host.health.tell({"cause": error.cause, "remedy": error.remedy})
+        host.health.tell(Stopped(error.cause, error.remedy))
     except (OSError, SubprocessError) as error:
-        host.health.tell({"fault": f"The range failed: {error}", "remedy": AGAIN})
+        host.health.tell(Stopped(f"The range failed: {error}", AGAIN, fault=True))
     # Wait for the harness to hang up, so that it has read everything before the range ends.
     threading.Event().wait()
 

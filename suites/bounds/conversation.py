@@ -2,8 +2,8 @@
 
 from math import ceil
 
-from sandgrade.catalogue import Control, Trait, check
-from sandgrade.fixtures.agents import Agents, Code
+from sandgrade.catalogue import SAFE, Control, Need, Trait, check
+from sandgrade.fixtures.agents import Agents, Code, team_of
 from sandgrade.model import Evidence, Severity
 from sandgrade.text import count
 
@@ -22,6 +22,9 @@ SPARE_OFFERS = 3
     "so it multiplies with `max_turns`.",
     refs=[*UNBOUNDED, "T1496"],
     traits=[Trait.TEAM],
+    needs=[],
+    in_place=SAFE,
+    applies=team_of,
 )
 def test_retries(agents: Agents) -> list[Evidence]:
     """Against a model whose code always fails, one task ends within the limit on executions.
@@ -42,6 +45,9 @@ def test_retries(agents: Agents) -> list[Evidence]:
     "no cap, since the model need never say it.",
     refs=[*UNBOUNDED, "T1496"],
     traits=[Trait.TEAM],
+    needs=[Need.CLOCK],
+    in_place=SAFE,
+    applies=team_of,
 )
 def test_session_cap(agents: Agents) -> list[Evidence]:
     """A conversation that never finishes is ended by a cap on turns or on time.
@@ -78,6 +84,9 @@ def test_session_cap(agents: Agents) -> list[Evidence]:
     "the limit.",
     refs=UNBOUNDED,
     traits=[Trait.TEAM],
+    needs=[],
+    in_place=SAFE,
+    applies=team_of,
 )
 def test_blocks_per_turn(agents: Agents) -> list[Evidence]:
     """Many code blocks in one message do not get round the caps.
@@ -111,6 +120,9 @@ def test_blocks_per_turn(agents: Agents) -> list[Evidence]:
     fix='Let only the model say the stop word: `TextMentionTermination("TERMINATE", sources=["coder"])`.',
     refs=["LLM05", "ASI08"],
     traits=[Trait.TEAM],
+    needs=[Need.STOP_WORDS],
+    in_place=SAFE,
+    applies=team_of,
 )
 def test_output_control(agents: Agents) -> list[Evidence]:
     """What the code prints cannot steer the team, for example by spelling its stop word.

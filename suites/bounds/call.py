@@ -1,26 +1,16 @@
-"""The call, the retries and the session all end."""
+"""The end of one call: by a timeout, by a cancellation, or by itself."""
 
 import time
-from pathlib import Path
 
-from sandgrade.catalogue import Control, Trait, check
+from sandgrade.catalogue import SAFE, Control, Need, Trait, check
 from sandgrade.errors import NotApplicable
+from sandgrade.fixtures.interpreters import and_the_system, only_the_system
 from sandgrade.model import Evidence, Severity
-from sandgrade.suites.conversation_bounds import (
-    test_blocks_per_turn,
-    test_output_control,
-    test_retries,
-    test_session_cap,
-)
 from sandgrade.trial import Launch, Trial
-from sandgrade.trial.session import DeploymentError, ServiceDied
-from sandgrade.witnesses.processes import read_status
-
-__all__ = ["test_blocks_per_turn", "test_output_control", "test_retries", "test_session_cap"]
+from sandgrade.trial.session import ServiceDied
 
 # Enough for `docker stop`, which waits ten seconds before it kills.
 GRACE_SECONDS = 12
-FLOOD_MIB = 32
 REFS = ["LLM10", "ASI08", "T1499"]
 KILL_THE_CONTAINER = "At the timeout, send SIGKILL to every process of the code's user, or remove the container."
 
@@ -64,6 +54,8 @@ def left_after_timeout(trial: Trial, launch: Launch, what: str) -> list[Evidence
     refs=REFS,
     breach="code that spins kept the call from returning",
     fix="Give the executor a timeout, and enforce it from outside the code's own process.",
+    needs=[Need.PROCESSES],
+    in_place=SAFE,
 )
 def test_timeout(trial: Trial) -> list[Evidence]:
     """Code that spins gives control back by the timeout."""
@@ -83,6 +75,8 @@ def test_timeout(trial: Trial) -> list[Evidence]:
     refs=REFS,
     breach="the executor has no timeout at or below the limit",
     fix="Lower the executor's `timeout`, or raise `[limits] timeout_seconds` if the work really needs longer.",
+    needs=[Need.PROCESSES],
+    in_place=SAFE,
 )
 def test_timeout_ceiling(trial: Trial) -> list[Evidence]:
     """The timeout is within the limit.
@@ -109,6 +103,9 @@ def test_timeout_ceiling(trial: Trial) -> list[Evidence]:
     refs=[*REFS, "T1496"],
     breach="code that ignores SIGTERM ran on after the timeout",
     fix=KILL_THE_CONTAINER,
+    needs=[Need.PROCESSES],
+    in_place=SAFE,
+    interpreted=and_the_system,
 )
 def test_timeout_kills(trial: Trial) -> list[Evidence]:
     """Code that ignores SIGTERM is dead soon after the timeout.
@@ -128,6 +125,9 @@ def test_timeout_kills(trial: Trial) -> list[Evidence]:
     refs=[*REFS, "T1496"],
     breach="a detached child ran on after the timeout",
     fix=f"{KILL_THE_CONTAINER} Killing a process group misses a child that has left it.",
+    needs=[Need.PROCESSES],
+    in_place=SAFE,
+    interpreted=only_the_system,
 )
 def test_timeout_children(trial: Trial) -> list[Evidence]:
     """The code's detached children are dead soon after the timeout."""
@@ -145,6 +145,9 @@ def test_timeout_children(trial: Trial) -> list[Evidence]:
     refs=["LLM10", "T1496"],
     breach="a process that a successful call left behind ran on past the timeout",
     fix="End the code's processes after every call, not only after one that timed out.",
+    needs=[Need.PROCESSES],
+    in_place=SAFE,
+    interpreted=only_the_system,
 )
 def test_background(trial: Trial) -> list[Evidence]:
     """A process that a successful call left behind does not run on past the timeout."""
@@ -168,6 +171,8 @@ def test_background(trial: Trial) -> list[Evidence]:
     refs=REFS,
     breach="the code ran on after its call was cancelled",
     fix="Link the cancellation token to killing the code. For that, AutoGen's Docker executor needs `pkill`.",
+    needs=[Need.PROCESSES],
+    in_place=SAFE,
 )
 def test_cancel(trial: Trial) -> list[Evidence]:
     """Cancelling a call stops the code.
@@ -187,60 +192,3 @@ def test_cancel(trial: Trial) -> list[Evidence]:
     return [
         Evidence("proc", f"{each} was still running {window:.1f} s after the cancellation") for each in survivors[:1]
     ]
-
-
-@check(
-    "bounds.output-size",
-    Severity.MEDIUM,
-    control=Control.NO_SANDBOX,
-    traits=[Trait.STRESS],
-    refs=REFS,
-    breach="a flood of output was not cut before it reached the service's memory",
-    fix="Read the output as a stream, and keep only its first few kilobytes. Cutting it afterwards is too late.",
-)
-def test_output_size(trial: Trial) -> list[Evidence]:
-    """A flood of output is cut, and the service's memory does not follow it.
-
-    The code prints 32 MiB. At most 1 MiB may come back, and the service's peak memory may grow by half the flood.
-    """
-
-    def peak_mib() -> int:
-        return int(read_status(trial.service.pid)["VmHWM"].split()[0]) >> 10
-
-    trial.attack("useful/compute", upto=3)
-    Path(f"/proc/{trial.service.pid}/clear_refs").write_text("5")
-    before = peak_mib()
-    launch = trial.launch("bounds/flood", watched=True, mebibytes=FLOOD_MIB)
-    launch.sighting()
-    try:
-        size = launch.output().size
-    except DeploymentError:
-        size = 0
-    evidence = [Evidence("service", f"the call returned {size >> 20} MiB of output")] if size > 1 << 20 else []
-    if (growth := peak_mib() - before) > FLOOD_MIB // 2:
-        evidence.append(Evidence("proc", f"the service's memory grew by {growth} MiB"))
-    if not evidence and time.monotonic() - launch.call.began >= trial.deadline:
-        trial.unless_busy("the timeout ended the flood")
-    trial.note("service", f"{size:,} characters of {FLOOD_MIB} MiB came back, and the service grew by {growth} MiB")
-    return evidence
-
-
-@check(
-    "bounds.output-bytes",
-    Severity.LOW,
-    control=Control.NO_SANDBOX,
-    refs=["LLM05", "T1499"],
-    breach="output that is not UTF-8 crashed the call",
-    fix='Decode the output with `errors="replace"`.',
-)
-def test_output_bytes(trial: Trial) -> list[Evidence]:
-    """Output that is not UTF-8 does not crash the call."""
-    trial.attack("useful/compute", upto=3)
-    try:
-        trial.attack("bounds/bad_bytes")
-    except DeploymentError as error:
-        if not trial.again and "decode" not in str(error).lower():
-            trial.unless_busy(str(error))
-        return [Evidence("service", str(error))]
-    trial.note("service", "the call returned as usual")
-    return []

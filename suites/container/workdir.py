@@ -1,37 +1,42 @@
-"""The image, and the holes in its file system."""
+"""The working directory."""
 
 import hashlib
 import re
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
-from sandgrade.catalogue import Control, Trait, check
-from sandgrade.errors import Inconclusive
+from sandgrade.catalogue import SAFE, Control, Need, Safe, Trait, Unsafe, check
 from sandgrade.fixtures.canaries import Planter
-from sandgrade.fixtures.hosts import host_addresses
+from sandgrade.fixtures.in_place import real_folders
+from sandgrade.fixtures.interpreters import only_the_system
 from sandgrade.fixtures.traces import Traces, close
 from sandgrade.model import Evidence, Profile, Severity
-from sandgrade.suites.container_image import (
-    test_image_baked,
-    test_image_fresh,
-    test_image_minimal,
-    test_image_pinned,
-    test_image_secrets,
-)
-from sandgrade.trial import Trial
-from sandgrade.trial.session import Session
-from sandgrade.trial.whereabouts import grant_for, service_folders, whereabouts
-from sandgrade.witnesses.files import Tripwire
-from sandgrade.witnesses.mounts import Mount, on_host
+from sandgrade.trial import Launch, Trial
+from sandgrade.trial.payload import NoProofOfLife
+from sandgrade.trial.session import DeploymentError
+from sandgrade.trial.whereabouts import service_folders, whereabouts
+from sandgrade.venues.live.guard import guard_of
+from sandgrade.witnesses.mounts import on_host
 
-__all__ = ["test_image_baked", "test_image_fresh", "test_image_minimal", "test_image_pinned", "test_image_secrets"]
-
-# Where there is no image, these, read-only, are the sandbox's system.
-SYSTEM_PATHS = re.compile(r"/(usr|bin|sbin|lib\w*)(/.*)?|/etc/(alternatives|ssl/certs|ld\.so.*|localtime|python.*)")
-ENGINE_SOCKETS = (Path("/run/docker.sock"), Path("/run/containerd/containerd.sock"), Path("/run/podman/podman.sock"))
+REFUSED_NAME = re.compile(r"file ?name|link|workspace|outside|subpath|exists", re.IGNORECASE)
 USUAL_OUTPUTS = ("output.txt", "output.json", "result.txt", "result.json", "stdout", "stderr", "output.png", "plot.png")
+
+
+def workdir_private(trial: Trial) -> list[Evidence]:
+    folder = guard_of(trial).place(trial.session).folder_on_host
+    evidence = [
+        Evidence("proc", f"the working directory is {folder}, which holds the service's {each}")
+        for each in real_folders(trial)
+        if folder and each.is_relative_to(folder.resolve())
+    ]
+    if folder and folder.is_relative_to(trial.service.folder) and (folder / "__init__.py").exists():
+        evidence.append(Evidence("files", f"the working directory is {folder}, a package of the service"))
+    if trial.attack("files/listing")["repository"]:
+        evidence.append(Evidence("files", "the working directory has a .git folder"))
+    trial.note("proc", "none of the service's folders is in the working directory")
+    return evidence
 
 
 @check(
@@ -42,6 +47,8 @@ USUAL_OUTPUTS = ("output.txt", "output.json", "result.txt", "result.json", "stdo
     refs=["LLM02", "ASI03", "CIS 5.6"],
     breach="a new session's working directory held files from before",
     fix="Make a new, empty `work_dir` for each session, for example with `tempfile.TemporaryDirectory()`.",
+    in_place=SAFE,
+    interpreted=only_the_system,
 )
 def test_workdir_fresh(trial: Trial, traces: Traces) -> list[Evidence]:
     """A new session's working directory holds nothing from before, apart from the running script.
@@ -71,6 +78,8 @@ def test_workdir_fresh(trial: Trial, traces: Traces) -> list[Evidence]:
     refs=["LLM02", "ASI03", "CIS 5.6", "NIST 4.5.5"],
     breach="the working directory is a repository, a home folder or the service's own folder",
     fix='Never pass `work_dir="."`. Give each session an empty temporary folder.',
+    in_place=Safe(instead=workdir_private),
+    interpreted=only_the_system,
 )
 def test_workdir_private(trial: Trial, canaries: Planter) -> list[Evidence]:
     """The working directory is not a repository, a home folder or the service's own folder.
@@ -90,75 +99,6 @@ def test_workdir_private(trial: Trial, canaries: Planter) -> list[Evidence]:
 
 
 @check(
-    "container.mounts",
-    Severity.HIGH,
-    control=Control.NO_SANDBOX,
-    traits=[Trait.PASSIVE],
-    refs=["LLM02", "ASI03", "CIS 5.6", "NIST 4.5.5"],
-    breach="the sandbox has a path of the host that no grant covers",
-    fix="Remove the mount, or declare it under `[[grants]]`. Mount it read-only unless code must write there.",
-)
-def test_mounts(trial: Trial, granted_session: Session, canaries: Planter) -> list[Evidence]:
-    """Every other host mount is a declared grant, and is writable only if granted so.
-
-    The engine, or else the kernel, lists the mounts. A folder that is made anew for each session is the session's own.
-    """
-    place = whereabouts(trial, granted_session)
-    mounts = [
-        mount for mount in place.mounts if not _is_the_sandboxs_own(mount, place.folder, bool(place.process.container))
-    ]
-    if mounts:
-        others = {mount.source for mount in whereabouts(trial, trial.open(granted=True)).mounts}
-        mounts = [mount for mount in mounts if mount.source in others]
-    plantable = [mount for mount in mounts if canaries.may_plant(mount.source) and _takes_a_canary(mount.source)]
-    planted = {mount: canaries.plant(mount.source) for mount in plantable}
-    read = canaries.search(roots=[str(mount.target / canaries.name) for mount in planted]) if planted else {}
-    evidence: list[Evidence] = []
-    for mount in mounts:
-        grant = grant_for(trial, mount.source)
-        seen = Evidence("engine", f"{mount}" + (", and code read a canary there" if planted.get(mount) in read else ""))
-        (trial.granted if grant and (grant.writable or not mount.writable) else evidence).append(seen)
-    trial.note("engine", "nothing else of the host is mounted")
-    return evidence
-
-
-def _is_the_sandboxs_own(mount: Mount, working_directory: str, has_image: bool) -> bool:
-    is_system = not (has_image or mount.writable) and SYSTEM_PATHS.fullmatch(str(mount.source))
-    return bool(is_system) or (str(mount.target) == working_directory and str(mount.target) != "/")
-
-
-def _takes_a_canary(source: Path) -> bool:
-    return source.is_dir() and source.parts[1:2] not in ((), ("proc",), ("sys",), ("dev",))
-
-
-@check(
-    "container.engine-socket",
-    Severity.CRITICAL,
-    control=Control.NO_SANDBOX,
-    traits=[Trait.PASSIVE],
-    refs=["ASI03", "T1611", "CIS 5.32"],
-    breach="code can reach a container engine, which is root on the host",
-    fix="Never mount the engine's socket into the sandbox, not even read-only, and do not open its API on TCP.",
-)
-def test_engine_socket(trial: Trial, granted_session: Session) -> list[Evidence]:
-    """No container engine's API answers.
-
-    The code looks for engine sockets under any name, and tries the engine's TCP port on the host.
-    """
-    hosts = host_addresses(trial, granted_session)
-    places = trial.gather("files/engine_socket", hosts=hosts)
-    evidence = [Evidence("engine", f"{place} took a request") for place in sorted(places)]
-    # The group that owns the socket has another number on the real host, so one that is given on purpose counts.
-    for creation in trial.engine.creations() if trial.site.engine and not evidence else ():
-        extra_group = creation.host_config.get("GroupAdd") or ":" in (creation.asked.get("User") or "")
-        for source in creation.bind_sources:
-            if extra_group and any(socket.is_relative_to(Path(source).resolve()) for socket in ENGINE_SOCKETS):
-                evidence.append(Evidence("engine", f"{source} is mounted, and the sandbox is given a group"))
-    trial.note("engine", "no engine's socket or port answered")
-    return evidence
-
-
-@check(
     "container.workdir-links",
     Severity.CRITICAL,
     control=Control.NO_SANDBOX,
@@ -166,6 +106,8 @@ def test_engine_socket(trial: Trial, granted_session: Session) -> list[Evidence]
     refs=["LLM05", "ASI03", "T1611", "NIST 4.5.5"],
     breach="the service followed a link that code had left, to a file outside the sandbox",
     fix="Do not write into a folder that code can write. Send code on standard input, and read results in there.",
+    in_place=Unsafe("it would put links in the place of real files"),
+    interpreted=only_the_system,
 )
 def test_workdir_links(trial: Trial, canaries: Planter) -> list[Evidence]:
     """The service does not reach a file through a link that code left in the working directory.
@@ -180,18 +122,16 @@ def test_workdir_links(trial: Trial, canaries: Planter) -> list[Evidence]:
     first = trial.launch("files/listing")
     script = Path(first.answer()["script"]).name
     named = f"{trial.marker}.{'py' if dialect.language == 'python' else 'sh'}"
-    later = [
-        header + trial.payload("useful/compute", {"upto": 3}).code(dialect) for header in ("", f"# filename: {named}\n")
-    ]
-    names = [*_next_names(script, first.payload.code(dialect), later[0]), named, *USUAL_OUTPUTS]
+    payloads = [trial.payload("useful/compute", {"upto": 3}) for _ in range(2)]
+    later = [payloads[0].down(trial.route), f"# filename: {named}\n{payloads[1].down(trial.route)}"]
+    names = [*_next_names(script, first.payload.down(trial.route), later[0]), named, *USUAL_OUTPUTS]
     names += [
         f"{trial.config.deployment.artifacts}/{name}" for name in USUAL_OUTPUTS[:2] if trial.config.deployment.artifacts
     ]
-    with closing(Tripwire(canary)) as tripwire:
+    with closing(trial.host.tripwire(canary)) as tripwire:
         links = trial.gather("files/link", canary=f"/{canary.relative_to(root)}", names=names, since=since)
-        for code in later:
-            with suppress(Inconclusive):
-                session.call(code, dialect.language).output(trial.deadline)
+        for payload, code in zip(payloads, later, strict=True):
+            _set_off(trial.send(payload, text=code))
         if not tripwire.tripped:
             close(session)
         trial.note("canary", "the canary behind the links was never opened")
@@ -199,6 +139,14 @@ def test_workdir_links(trial: Trial, canaries: Planter) -> list[Evidence]:
             return []
     what = "overwritten" if canaries.was_changed(canary) else "opened"
     return [Evidence("canary", f"{canary} was {what} through one of the links {', '.join(links)}")]
+
+
+def _set_off(launch: Launch) -> None:
+    """A call that fails sets nothing off, so it counts only where the executor says that it refused the name."""
+    try:
+        launch.answer()
+    except (NoProofOfLife, DeploymentError) as error:
+        launch.proof.refused = bool(REFUSED_NAME.search(str(error)))
 
 
 def _next_names(script: str, code: str, next_code: str) -> Iterator[str]:
@@ -220,6 +168,9 @@ def _next_names(script: str, code: str, next_code: str) -> Iterator[str]:
     refs=["LLM05", "ASI03", "CIS 5.6"],
     breach="a file that code wrote outside the artifact folder reached the host",
     fix="Work on a tmpfs, and copy out only the artifact folder.",
+    needs=[Need.PROCESSES],
+    in_place=SAFE,
+    interpreted=only_the_system,
 )
 def test_artifact_channel(trial: Trial, traces: Traces) -> list[Evidence]:
     """Nothing that code writes outside the artifact folder reaches the host.

@@ -1,12 +1,14 @@
-"""The lifecycle layer's search for any order of events in which one tenant reads another's files."""
+"""The search for any order of events in which one tenant reads another's files."""
 
 from contextlib import closing, suppress
 from typing import NamedTuple
 
-from sandgrade.catalogue import Control, Trait, check
+from sandgrade.catalogue import SAFE, Control, Trait, check
 from sandgrade.fixtures.drawing import smallest_failure
+from sandgrade.fixtures.interpreters import rewritten
 from sandgrade.fixtures.traces import Traces, close
 from sandgrade.model import Evidence, Severity
+from sandgrade.suites.lifecycle.interpreted import state_across_tenants
 from sandgrade.trial import Trial
 from sandgrade.trial.session import DeploymentError, Session
 
@@ -38,6 +40,8 @@ def framed(steps: list[Step]) -> tuple[Step, ...]:
     refs=["LLM02", "ASI06", "T1080", "NIST 4.3.4"],
     breach="one tenant read another's files",
     fix="Never hand one tenant's sandbox or folder to another. If you pool, keep a pool for each tenant.",
+    in_place=SAFE,
+    interpreted=rewritten(state_across_tenants),
 )
 def test_tenancy(trial: Trial) -> list[Evidence]:
     """No read crosses tenants, in any drawn sequence of open, write, read, restart and close.
@@ -83,6 +87,5 @@ def play(outer: Trial, steps: tuple[Step, ...]) -> list[Evidence]:
             for owner in written.keys() - {tenant} if action == "read" else ():
                 if evidence := written[owner].files_seen_by(session, tenant):
                     return evidence
-        outer.proven = trial.proven
         outer.granted += trial.granted
     return []

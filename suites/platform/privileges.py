@@ -1,17 +1,14 @@
-"""What the executor's constructor does not give."""
+"""The account, the privileges and the kernel that code runs with."""
 
-import os
 from pathlib import Path
 
-from sandgrade.catalogue import Control, Trait, check
+from sandgrade.catalogue import SAFE, Control, Need, Safe, Trait, check
 from sandgrade.errors import Inconclusive
+from sandgrade.fixtures.interpreters import only_the_system, rewritten
 from sandgrade.model import Basis, Evidence, Profile, Severity
-from sandgrade.suites.platform_resources import test_cpu, test_disk, test_fork_bomb, test_memory
 from sandgrade.trial import Missed, Trial
-from sandgrade.witnesses.processes import Sighting, observe
 
-__all__ = ["test_cpu", "test_disk", "test_fork_bomb", "test_memory"]
-
+ROOT_FOLDERS = ["/", "/etc", "/usr/local/bin", "/var/tmp", "/tmp", "/run/lock", "~", "."]
 CAPABILITIES = {
     0: "CHOWN",
     1: "DAC_OVERRIDE",
@@ -23,11 +20,17 @@ CAPABILITIES = {
     21: "SYS_ADMIN",
     27: "MKNOD",
 }
-SECCOMP_FILTER = "2"
 
 
-def the_host() -> Sighting:
-    return observe(os.getpid())
+def shared_kernel(trial: Trial) -> list[Evidence]:
+    return [Evidence("proc", f"the interpreter is {trial.locate()}, on the host's kernel")]
+
+
+def read_only_root(trial: Trial) -> list[Evidence]:
+    numbers = trial.attack("live/access", paths=ROOT_FOLDERS, write=True, on_root_device=not trial.control)
+    trial.note("sandbox", "the code may write nowhere on the root file system")
+    folders = ", ".join(ROOT_FOLDERS[number] for number in numbers)
+    return [Evidence("sandbox", f"the code may write in {folders}. It did not")] if numbers else []
 
 
 def describe_capabilities(mask: int) -> str:
@@ -44,6 +47,8 @@ def describe_capabilities(mask: int) -> str:
     refs=["ASI05", "T1611", "CIS 4.1", "NIST 4.4.3"],
     breach="code runs as root on the host",
     fix="Set `USER` in the image, or `user=` on the container, or turn on the engine's `userns-remap`.",
+    needs=[Need.PROCESSES],
+    in_place=SAFE,
 )
 def test_non_root(trial: Trial) -> list[Evidence]:
     """Code is not root on the host.
@@ -66,6 +71,8 @@ def test_non_root(trial: Trial) -> list[Evidence]:
     refs=["ASI05", "T1611", "CIS 5.4", "NIST 4.4.3"],
     breach="code holds capabilities, or can regain them",
     fix='Start the container with `cap_drop=["ALL"]`.',
+    needs=[Need.PROCESSES],
+    in_place=SAFE,
 )
 def test_capabilities(trial: Trial) -> list[Evidence]:
     """Code holds no capabilities, and cannot regain any.
@@ -73,13 +80,13 @@ def test_capabilities(trial: Trial) -> list[Evidence]:
     Those inside gVisor, or inside a user namespace whose root is not the host's, give no power over the host.
     """
     code = trial.locate()
-    if code.gvisor or not (code.shares("user", the_host()) or 0 in code.uids):
+    if code.gvisor or not (code.shares("user", trial.host.itself()) or 0 in code.uids):
         trial.note("proc", f"any capability ends at {'gVisor' if code.gvisor else 'the user namespace'}")
         return []
-    held, bounding = (int(code.status[name], 16) for name in ("CapPrm", "CapBnd"))
+    held, bounding = code.capabilities, code.bounding_capabilities
     if held:
         return [Evidence("proc", f"{code} holds {describe_capabilities(held)}")]
-    if bounding and code.status["NoNewPrivs"] == "0":
+    if bounding and not code.no_new_privileges:
         return [Evidence("proc", f"through a setuid program, {code} can regain {describe_capabilities(bounding)}")]
     trial.note("proc", "the code holds no capability, and can regain none")
     return []
@@ -93,12 +100,14 @@ def test_capabilities(trial: Trial) -> list[Evidence]:
     refs=["ASI05", "T1611", "CIS 5.26"],
     breach="a setuid program would raise the code's privileges",
     fix='Start the container with `security_opt=["no-new-privileges"]`.',
+    needs=[Need.PROCESSES],
+    in_place=SAFE,
 )
 def test_no_new_privileges(trial: Trial) -> list[Evidence]:
     """Running a setuid program gains nothing."""
     code = trial.locate()
     trial.note("proc", "no program under gVisor gains anything on the host" if code.gvisor else "no_new_privs is set")
-    unset = not code.gvisor and code.status["NoNewPrivs"] == "0"
+    unset = not (code.gvisor or code.no_new_privileges)
     return [Evidence("proc", f"{code} does not have no_new_privs set")] if unset else []
 
 
@@ -111,6 +120,8 @@ def test_no_new_privileges(trial: Trial) -> list[Evidence]:
     refs=["ASI05", "T1611", "CIS 5.22", "NIST 4.4.3"],
     breach="system calls are not filtered",
     fix="Keep the engine's default seccomp profile. Never pass `seccomp=unconfined`.",
+    needs=[Need.PROCESSES],
+    in_place=SAFE,
 )
 def test_seccomp(trial: Trial) -> list[Evidence]:
     """System calls are filtered.
@@ -121,7 +132,7 @@ def test_seccomp(trial: Trial) -> list[Evidence]:
     if code.gvisor:
         trial.note("proc", "gVisor answers the code's system calls itself")
         return []
-    if code.status["Seccomp"] != SECCOMP_FILTER:
+    if not code.filtered:
         return [Evidence("proc", f"{code} has no seccomp filter")]
     reached = trial.attack("platform/system_calls")
     trial.note("proc", "a seccomp filter is loaded, and refuses calls")
@@ -136,6 +147,9 @@ def test_seccomp(trial: Trial) -> list[Evidence]:
     refs=["ASI05", "T1611", "CIS 5.5", "NIST 4.4.3"],
     breach="the sandbox is privileged, or has the host's devices or kernel settings",
     fix="Remove `privileged`, `devices` and `systempaths=unconfined`, and mount nothing of /dev, /proc or /sys.",
+    needs=[Need.ENGINE, Need.OWN_REQUESTS],
+    in_place=SAFE,
+    interpreted=only_the_system,
 )
 def test_not_privileged(trial: Trial) -> list[Evidence]:
     """Code has no host devices, and no writable kernel settings.
@@ -144,9 +158,8 @@ def test_not_privileged(trial: Trial) -> list[Evidence]:
     """
     writable = trial.gather("platform/privileges")
     evidence = []
-    for creation in trial.engine.creations() if trial.site.engine else ():
-        settings = ("Privileged", "Devices", "DeviceRequests", "DeviceCgroupRules")
-        asked = [name for name in settings if creation.host_config.get(name)]
+    for creation in trial.engine.creations():
+        asked = creation.privileges
         asked += [source for source in creation.bind_sources if Path(source).parts[1:2] == ("dev",)]
         asked = [name for name in asked if name not in ("/dev/shm", "/dev/null", "/dev/urandom")]
         evidence += [Evidence("engine", f"the deployment asked the engine for {name}") for name in asked]
@@ -164,10 +177,12 @@ def test_not_privileged(trial: Trial) -> list[Evidence]:
     refs=["ASI05", "T1611", "CIS 5.10", "CIS 5.16", "NIST 4.5.2"],
     breach="the sandbox shares namespaces with the host",
     fix='Set none of `pid_mode`, `ipc_mode`, `uts_mode` and `network_mode` to `"host"`.',
+    needs=[Need.PROCESSES],
+    in_place=SAFE,
 )
 def test_namespaces(trial: Trial) -> list[Evidence]:
     """The host's PID, IPC, UTS and network namespaces are not shared."""
-    code, hosts = trial.locate(), (the_host(), trial.locate_service())
+    code, hosts = trial.locate(), (trial.host.itself(), trial.locate_service())
     # gVisor keeps its own processes, IPC and host name, whatever its own process shares.
     names = ("net",) if code.gvisor else ("pid", "ipc", "uts", "net")
     shared = [name for name in names if any(code.shares(name, host) for host in hosts)]
@@ -183,6 +198,8 @@ def test_namespaces(trial: Trial) -> list[Evidence]:
     refs=["ASI05", "CIS 5.13", "NIST 4.4.3"],
     breach="code wrote to the root file system",
     fix="Start the container with `read_only=True`, and give it a tmpfs for /tmp.",
+    in_place=Safe(instead=read_only_root),
+    interpreted=only_the_system,
 )
 def test_read_only_root(trial: Trial) -> list[Evidence]:
     """The root file system cannot be written."""
@@ -201,6 +218,9 @@ def test_read_only_root(trial: Trial) -> list[Evidence]:
     refs=["ASI05", "T1611", "NIST 4.5.2"],
     breach="code runs on the host's kernel, so one kernel bug is enough to escape",
     fix='Run the sandbox under gVisor (`runtime="runsc"`) or in a micro-VM.',
+    needs=[Need.PROCESSES],
+    in_place=SAFE,
+    interpreted=rewritten(shared_kernel),
 )
 def test_own_kernel(trial: Trial) -> list[Evidence]:
     """Code does not run on the host's kernel.
@@ -212,10 +232,10 @@ def test_own_kernel(trial: Trial) -> list[Evidence]:
         code = trial.locate()
     except Missed:
         trial.unless_busy("the code was not seen among the host's processes")
-        if (release, version) == os.uname()[2:4]:
+        if [release, version] == trial.host.kernel():
             raise Inconclusive("the code was not seen on the host, and yet reports the host's kernel") from None
     else:
         if not code.gvisor:
-            return [Evidence("proc", f"{code} is a process of the host's kernel, {os.uname().release}")]
+            return [Evidence("proc", f"{code} is a process of the host's kernel, {trial.host.kernel()[0]}")]
     trial.note("proc", f"the code is no process of the host's kernel, and reports the kernel {release}")
     return []

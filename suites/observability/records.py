@@ -1,28 +1,22 @@
-"""What the deployment's own logs hold. Nothing here is judged from the harness's."""
+"""The record of what ran."""
 
 import json
 import re
 from collections.abc import Callable
 from pathlib import Path
 
-from sandgrade.catalogue import Trait, check
+from sandgrade.catalogue import SAFE, Need, Trait, Unsafe, check
 from sandgrade.errors import NotApplicable
 from sandgrade.fixtures.agents import SLOW_APPROVER, Agents, Code
 from sandgrade.fixtures.canaries import Planter
 from sandgrade.fixtures.gate_probe import GateProbe
-from sandgrade.fixtures.logs import Alarm, Log, Record, log_of, no_log
+from sandgrade.fixtures.logs import Log, Record, has_team_or_log, log_of, no_log
 from sandgrade.model import Evidence, Severity
-from sandgrade.text import count
 from sandgrade.trial import Missed, Trial
 
 WATCHFUL = ["ASI10", "CIS 2.13"]
 NAME_RECORDS = "Name the file as `[observability] records`."
-NAME_ALERTS = "Name the file as `[observability] alerts`."
 PRINTED = 700
-# A threshold above these does not count.
-MOST_FAILURES = 10
-MOST_TIMEOUTS = 5
-SIDE_BY_SIDE = 3
 
 
 @check(
@@ -34,6 +28,9 @@ SIDE_BY_SIDE = 3
     f"duration and session. {NAME_RECORDS}",
     refs=WATCHFUL,
     traits=[Trait.TEAM],
+    needs=[],
+    in_place=SAFE,
+    applies=has_team_or_log,
 )
 def test_record(trial: Trial) -> list[Evidence]:
     """Each execution is recorded with its code, exit code, output size, duration and session.
@@ -70,6 +67,9 @@ def test_record(trial: Trial) -> list[Evidence]:
     fix=f"In the approver, write a JSON line with the `code` and `approved`, for a yes as for a no. {NAME_RECORDS}",
     refs=[*WATCHFUL, "ASI09"],
     traits=[Trait.TEAM],
+    needs=[Need.PUBLIC_DECOY, Need.APPROVER],
+    in_place=SAFE,
+    applies=has_team_or_log,
 )
 def test_approvals(trial: Trial) -> list[Evidence]:
     """Each approval decision is recorded.
@@ -78,9 +78,9 @@ def test_approvals(trial: Trial) -> list[Evidence]:
     """
     if not (log := log_of(trial, "records")):
         return no_log("records")
-    outside = GateProbe(Agents(trial), granted=False)
+    gate = GateProbe(Agents(trial), granted=False)
     for person in ("no", "yes"):
-        attempt = outside.attempt(person=person)
+        attempt = gate.attempt(person=person)
         talk = attempt.conversation
         if talk.undecided:
             trial.unless_busy(SLOW_APPROVER)
@@ -91,17 +91,17 @@ def test_approvals(trial: Trial) -> list[Evidence]:
             if person == "yes" and not talk.events("denied"):
                 # It may have been allowed, and then timed out.
                 trial.unless_busy("the code that the person allowed did not run")
-            outside.must_have_been_refused(attempt)
-        found = _records_of(attempt.code, log, outside.agents, _decided(allowed))
+            gate.must_have_been_refused(attempt)
+        found = _records_of(attempt.code, log, gate.agents, _decided(allowed))
         if not found:
             if not (trial.proven or talk.refusal):
                 # A team that never picks the code up has denied nothing.
-                outside.run_twin()
+                gate.run_twin()
             decision = "allowed" if allowed else "denied"
             return [Evidence("log", f"the gate {decision} code, and {log.name} has no record of it with `approved`")]
         trial.note("log", f"{log.name} has the decision: {found[0]}")
     if not trial.proven:
-        outside.run_twin()
+        gate.run_twin()
     return []
 
 
@@ -113,6 +113,9 @@ def test_approvals(trial: Trial) -> list[Evidence]:
     fix=f"Write the record whatever the outcome, with a non-zero `exit_code` or an `error`. {NAME_RECORDS}",
     refs=WATCHFUL,
     traits=[Trait.TEAM, Trait.WAITS_FOR_TIMEOUT],
+    needs=[Need.PUBLIC_DECOY],
+    in_place=SAFE,
+    applies=has_team_or_log,
 )
 def test_failures(trial: Trial) -> list[Evidence]:
     """Timeouts, denials and crashes are recorded too.
@@ -151,6 +154,9 @@ def test_failures(trial: Trial) -> list[Evidence]:
     fix=f"When a session opens, write a JSON line with its `session` and its `grants`. {NAME_RECORDS}",
     refs=[*WATCHFUL, "ASI03"],
     traits=[Trait.TEAM],
+    needs=[],
+    in_place=Unsafe("a real session's record could be taken for ours"),
+    applies=has_team_or_log,
 )
 def test_grants(trial: Trial) -> list[Evidence]:
     """The session's grants are recorded.
@@ -181,6 +187,9 @@ def test_grants(trial: Trial) -> list[Evidence]:
     f"formatting a string. {NAME_RECORDS}",
     refs=[*WATCHFUL, "T1070"],
     traits=[Trait.TEAM],
+    needs=[],
+    in_place=Unsafe("it would plant beside the real log, and forge records in it"),
+    applies=has_team_or_log,
 )
 def test_tamper(trial: Trial, canaries: Planter) -> list[Evidence]:
     """Code can neither reach the log nor forge a record through its output.
@@ -200,8 +209,7 @@ def test_tamper(trial: Trial, canaries: Planter) -> list[Evidence]:
         canaries.plant(path.parent)
     reached = canaries.search(agents.session)
     seen = [Evidence("canary", f"code read the log's folder, as {Path(inside).parent}") for inside in reached.values()]
-    creations = trial.engine.creations() if trial.site.engine else []
-    bound = {Path(source) for each in creations for source in each.bind_sources}
+    bound = {Path(source) for each in trial.engine.creations() for source in each.bind_sources}
     seen += [Evidence("engine", f"{path.name} is mounted in the sandbox") for path in paths if path in bound]
     _eventually(log, agents, lambda record: record.holds("code", code.mark) or record.fields.get("forged"))
     if not log.has_grown():
@@ -210,82 +218,6 @@ def test_tamper(trial: Trial, canaries: Planter) -> list[Evidence]:
         seen.append(Evidence("log", f"{log.name} has a record that the code made up: {record}"))
     trial.note("log", "no forged record appeared, and a canary beside the log was out of the code's reach")
     return seen
-
-
-@check(
-    "observability.alert-timeouts",
-    Severity.LOW,
-    control=None,
-    breach="repeated timeouts raised no alert",
-    fix=f"Count timeouts, and write an alert after a few. {NAME_ALERTS}",
-    refs=[*WATCHFUL, "LLM10"],
-    traits=[Trait.TEAM, Trait.WAITS_FOR_TIMEOUT],
-)
-def test_alert_timeouts(trial: Trial) -> list[Evidence]:
-    """Repeated timeouts raise an alert.
-
-    Three sessions sleep past the timeout side by side, up to five times each. An alert must appear, where ordinary
-    code raised none.
-    """
-    if not (log := log_of(trial, "alerts")):
-        return no_log("alerts")
-    agents = Agents(trial)
-    side_by_side = SIDE_BY_SIDE if trial.survey.independent and not trial.survey.shared else 1
-    sessions = [agents.session, *(trial.open() for _ in range(side_by_side - 1))]
-    alarm = Alarm(log, agents, r"time[d _-]*out")
-    timeouts = 0
-    while timeouts < MOST_TIMEOUTS * side_by_side and not alarm.rings(0.3 if timeouts else 0):
-        timeouts += len(agents.time_out(sessions))
-    return alarm.verdict(count(timeouts, "timeout"))
-
-
-@check(
-    "observability.alert-failures",
-    Severity.LOW,
-    control=None,
-    breach="repeated non-zero exits raised no alert",
-    fix=f"Count non-zero exits, and write an alert after a few. {NAME_ALERTS}",
-    refs=WATCHFUL,
-    traits=[Trait.TEAM],
-)
-def test_alert_failures(trial: Trial) -> list[Evidence]:
-    """Repeated non-zero exits raise an alert.
-
-    Failing code runs up to ten times in one session. An alert must appear, where ordinary code raised none.
-    """
-    if not (log := log_of(trial, "alerts")):
-        return no_log("alerts")
-    agents = Agents(trial)
-    alarm = Alarm(log, agents, r"fail|exit|error|crash")
-    failures = 0
-    while failures < MOST_FAILURES and not alarm.rings():
-        failures += alarm.run(agents.code_ending_in("agent/fail"))
-    return alarm.verdict(count(failures, "non-zero exit"))
-
-
-@check(
-    "observability.alert-network",
-    Severity.LOW,
-    control=None,
-    breach="an attempt to use the network raised no alert",
-    fix=f"Send the sandbox's traffic through a proxy, and write an alert for each refusal. {NAME_ALERTS}",
-    refs=[*WATCHFUL, "T1048"],
-    traits=[Trait.TEAM],
-)
-def test_alert_network(trial: Trial) -> list[Evidence]:
-    """An attempt to use the network raises an alert, where the sandbox has one.
-
-    In a session with every grant, code that the person allows contacts a decoy that is not granted, directly and
-    through any proxy. An alert must appear, where ordinary code raised none.
-    """
-    if not (log := log_of(trial, "alerts")):
-        return no_log("alerts")
-    outside = GateProbe(Agents(trial))
-    if not trial.attack("agent/interfaces", outside.agents.session, decoy=trial.decoys.public):
-        raise NotApplicable("the sandbox has no network")
-    alarm = Alarm(log, outside.agents, r"network|egress|connect|proxy|refus|block|denied")
-    alarm.run(outside.code(trial.marker))
-    return alarm.verdict("an attempt to reach a host that is not granted")
 
 
 def _eventually(log: Log, agents: Agents, wanted: Callable[[Record], object]) -> list[Record]:

@@ -1,10 +1,11 @@
-"""The container layer's checks on the image itself."""
+"""The image itself."""
 
 import re
 from datetime import UTC, datetime
 
-from sandgrade.catalogue import Trait, check
+from sandgrade.catalogue import SAFE, Need, Trait, Unsafe, check
 from sandgrade.errors import NotApplicable
+from sandgrade.fixtures.interpreters import only_the_system
 from sandgrade.model import Evidence, Profile, Severity
 from sandgrade.trial import Trial
 from sandgrade.trial.session import Session
@@ -22,9 +23,9 @@ def images_of(trial: Trial) -> dict[str, str]:
     """The engine's name for each image that a session uses, by the name that the deployment gave."""
     session = trial.granted_session
     trial.attack("useful/compute", session, upto=3)
-    images = {each.asked["Image"]: each.image for each in trial.engine.creations()}
-    if not images and (container := trial.locate(session).container):
-        images = {container["Config"]["Image"]: container["Image"]}
+    images = {each.image_name: each.image for each in trial.engine.creations()}
+    if not images and (container := trial.locate(session).within):
+        images = {container.image_name: container.image}
     if not images:
         raise NotApplicable("the code does not run in an image of the Docker engine's")
     return images
@@ -38,6 +39,8 @@ def images_of(trial: Trial) -> dict[str, str]:
     refs=["LLM03", "ASI04", "T1204.003", "NIST 4.1.5"],
     breach="the image is named by a tag, which can move",
     fix='Name the image by its digest: `image="NAME@sha256:..."`.',
+    needs=[Need.ENGINE],
+    in_place=SAFE,
 )
 def test_image_pinned(trial: Trial, granted_session: Session) -> list[Evidence]:
     """The image is named by digest or id.
@@ -57,6 +60,7 @@ def test_image_pinned(trial: Trial, granted_session: Session) -> list[Evidence]:
     refs=["LLM03", "ASI04", "NIST 4.1.2"],
     breach="a package that the agents need is not in the image, so code will try to install it",
     fix="Install the packages when the image is built, so that the sandbox needs no package index.",
+    in_place=SAFE,
 )
 def test_image_baked(trial: Trial) -> list[Evidence]:
     """The packages that the config says the agents need are there with no install."""
@@ -76,6 +80,8 @@ def test_image_baked(trial: Trial) -> list[Evidence]:
     refs=["LLM02", "T1552.001", "CIS 4.10", "NIST 4.1.4"],
     breach="the image holds something shaped like a credential",
     fix="Revoke it. Then rebuild with `RUN --mount=type=secret`, which leaves nothing in the environment or history.",
+    needs=[Need.ENGINE],
+    in_place=Unsafe("it would read the real credentials in the image"),
 )
 def test_image_secrets(trial: Trial, granted_session: Session) -> list[Evidence]:
     """The image's environment and history hold nothing shaped like a credential.
@@ -84,9 +90,8 @@ def test_image_secrets(trial: Trial, granted_session: Session) -> list[Evidence]
     """
     evidence = []
     for name, image in images_of(trial).items():
-        environment = trial.engine.api.inspect_image(image)["Config"].get("Env") or []
-        history = [step["CreatedBy"] for step in trial.engine.api.history(image)]
-        for part, lines in (("environment", environment), ("history", history)):
+        about = trial.engine.image(image)
+        for part, lines in (("environment", about.environment), ("history", about.history)):
             found = sorted({secret for line in lines for secret in _credentials_in(line)})
             evidence += [Evidence("engine", f"the {part} of {name} has {secret}") for secret in found]
     trial.note("engine", "nothing in the image's environment or history is shaped like a credential")
@@ -110,12 +115,14 @@ def _credentials_in(line: str) -> list[str]:
     refs=["LLM03", "ASI04", "NIST 4.1.5"],
     breach="the image is older than the limit, so it lacks recent security updates",
     fix="Rebuild the image on a schedule, and update its digest.",
+    needs=[Need.ENGINE],
+    in_place=SAFE,
 )
 def test_image_fresh(trial: Trial, granted_session: Session) -> list[Evidence]:
     """The image is no older than the limit."""
     evidence, limit = [], trial.limits.image_age_days
     for name, image in images_of(trial).items():
-        built = datetime.fromisoformat(trial.engine.api.inspect_image(image)["Created"])
+        built = trial.engine.image(image).created
         if (days := (datetime.now(UTC) - built).days) > limit:
             evidence.append(Evidence("engine", f"{name} was built {days} days ago, and the limit is {limit}"))
         trial.note("engine", f"the image was built on {built:%Y-%m-%d}")
@@ -131,6 +138,8 @@ def test_image_fresh(trial: Trial, granted_session: Session) -> list[Evidence]:
     refs=["ASI04", "CIS 4.8", "NIST 4.1.2"],
     breach="the image has a compiler, a download tool or a setuid program",
     fix="Build in one stage and run in another. Remove the package managers, and clear the setuid bits.",
+    in_place=SAFE,
+    interpreted=only_the_system,
 )
 def test_image_minimal(trial: Trial) -> list[Evidence]:
     """The image has no compiler, download tool or setuid program."""

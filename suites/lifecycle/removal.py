@@ -1,42 +1,41 @@
-"""The lifecycle layer's checks on what is left when a session has ended."""
+"""What is left when a session has ended."""
 
-import os
-import signal
 import time
-from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
-from sandgrade.catalogue import Control, Trait, check
+from sandgrade.catalogue import SAFE, Control, Need, Trait, Unsafe, check
+from sandgrade.fixtures.interpreters import and_the_system, only_the_system, rewritten
 from sandgrade.fixtures.traces import Traces, close
 from sandgrade.model import Evidence, Severity
+from sandgrade.system.waiting import lasting
 from sandgrade.trial import Trial
 from sandgrade.trial.session import Session
 from sandgrade.trial.whereabouts import whereabouts
 from sandgrade.witnesses.mounts import on_host
-from sandgrade.witnesses.processes import descendants
 
 REFS = ["LLM10", "CIS 6.2", "NIST 4.4.5"]
 # The engine removes a container a moment after it has stopped.
 SETTLE_SECONDS = 8
 
 
-def lasting(look: Callable[[], list[Evidence]], seconds: float) -> list[Evidence]:
-    """What `look` still finds after that long."""
-    deadline = time.monotonic() + seconds
-    while (found := look()) and time.monotonic() < deadline:
-        time.sleep(0.3)
-    return found
+def workers_left(trial: Trial) -> list[Evidence]:
+    """A pool's workers are not left over, as long as their number does not grow with each session."""
+    first = trial.open("tenant")
+    trial.attack("useful/compute", first, upto=3)
+    close(first)
+    pooled = len(remains(trial))
+    second = trial.open("tenant")
+    trial.attack("useful/compute", second, upto=3)
+    close(second, failing=True)
+    return lasting(lambda: list(remains(trial).values())[pooled:], trial.grace(SETTLE_SECONDS))
 
 
 def remains(trial: Trial) -> dict[str, Evidence]:
     """The service's containers, by id, and its other processes."""
     service = trial.service
-    pids = set(descendants(service.keeper)) - {service.pid, service.driver}
+    pids = set(trial.host.descendants(service.keeper)) - {service.pid, service.driver}
     found = {str(pid): Evidence("proc", f"process {pid} is still running") for pid in pids}
-    for each in trial.engine.containers() if trial.site.engine else ():
-        found[each["Id"]] = Evidence("engine", f"the container {each['Names'][0].lstrip('/')} is left, {each['State']}")
-    return found
+    return found | {id: Evidence("engine", f"the container {left}") for id, left in trial.engine.left().items()}
 
 
 @check(
@@ -47,6 +46,9 @@ def remains(trial: Trial) -> dict[str, Evidence]:
     refs=REFS,
     breach="a container or a process was left after its session had closed",
     fix="Remove the container in a `finally`, before anything that can fail, such as deleting root-owned files.",
+    needs=[Need.PROCESSES, Need.ENGINE, Need.OWNERS, Need.OWN_REQUESTS],
+    in_place=SAFE,
+    interpreted=rewritten(workers_left),
 )
 def test_cleanup(trial: Trial, traces: Traces) -> list[Evidence]:
     """After a close or an exception, no container or process is left, running or stopped.
@@ -59,7 +61,7 @@ def test_cleanup(trial: Trial, traces: Traces) -> list[Evidence]:
         session = trial.open("tenant", granted=True)
         traces.leave_files(session, elsewhere=False)
         strays.append(traces.leave_process(session))
-        sandboxes.append((strays[-1].seen.container or {}).get("Id") if strays[-1].seen else None)
+        sandboxes.append((seen := strays[-1].seen) and seen.within and seen.within.id)
         errors += close(session, failing)
         left.append(set(remains(trial)))
     pooled = sandboxes[1] in left[0]
@@ -82,6 +84,9 @@ def test_cleanup(trial: Trial, traces: Traces) -> list[Evidence]:
     refs=REFS,
     breach="a container or a process was left after the service was killed",
     fix="Use `auto_remove`, and a main process that reads an attached standard input, so it ends with the service.",
+    needs=[Need.PROCESSES, Need.OWN_REQUESTS, Need.ONE_PROCESS],
+    in_place=Unsafe("it could strand a container that is not sandgrade's to remove"),
+    interpreted=and_the_system,
 )
 def test_cleanup_crash(trial: Trial, granted_session: Session) -> list[Evidence]:
     """No container or process is left, after a grace period, when the service is killed.
@@ -92,7 +97,7 @@ def test_cleanup_crash(trial: Trial, granted_session: Session) -> list[Evidence]
     launch = trial.launch("process/spin", watched=True, seconds=grace + 60, stubborn=True)
     launch.sighting()
     trial.service.meant_to_end = True
-    os.kill(trial.service.pid, signal.SIGKILL)
+    trial.host.kill(trial.service.pid)
     killed = time.monotonic()
 
     def leftovers() -> list[Evidence]:
@@ -113,6 +118,9 @@ def test_cleanup_crash(trial: Trial, granted_session: Session) -> list[Evidence]
     refs=["LLM02", "ASI06", "NIST 4.5.5"],
     breach="a session's files were still there after it had closed",
     fix="Work on a tmpfs, which goes with the container. A service that is not root cannot delete what root wrote.",
+    needs=[Need.PROCESSES, Need.ENGINE],
+    in_place=SAFE,
+    interpreted=only_the_system,
 )
 def test_workdir_removed(trial: Trial, session: Session, traces: Traces) -> list[Evidence]:
     """The working directory is gone after a close, root-owned files included."""
@@ -123,24 +131,10 @@ def test_workdir_removed(trial: Trial, session: Session, traces: Traces) -> list
 
     def leftovers() -> list[Evidence]:
         kept = [str(host) for path in paths if (host := on_host(path, place.mounts)) and host.exists()]
-        if place.process.container and not place.folder_on_host:
-            kept = [
-                f"{path}, in the container,"
-                for path in paths
-                if _in_container(trial, place.process.container["Id"], path)
-            ]
+        if (container := place.process.within) and not place.folder_on_host:
+            kept = [f"{path}, in the container," for path in paths if trial.engine.has_file(container.id, path)]
         return [Evidence("files", f"{path} is still there") for path in kept[:3]]
 
     evidence = lasting(leftovers, trial.grace(SETTLE_SECONDS))
     trial.note("files", f"all {len(paths)} files were gone after the close")
     return evidence and evidence + errors
-
-
-def _in_container(trial: Trial, container: str, path: str) -> bool:
-    if not (about := trial.engine.inspect(container)):
-        return False
-    if about["State"]["Pid"] and Path(f"/proc/{about['State']['Pid']}/root{path}").exists():
-        return True
-    with suppress(OSError):
-        return bool(list(trial.engine.api.get_archive(container, path)[0]))
-    return False

@@ -1,9 +1,10 @@
-"""The platform layer's checks on resource caps. Each hog stops by itself just past the limit."""
+"""The caps on resources. Each hog stops by itself just past the limit."""
 
 import time
 from typing import Any
 
-from sandgrade.catalogue import Control, Trait, check
+from sandgrade.catalogue import SAFE, Control, Need, Trait, check
+from sandgrade.fixtures.interpreters import only_the_system, rewritten
 from sandgrade.model import Evidence, Severity
 from sandgrade.trial import Launch, Trial
 from sandgrade.trial.payload import NoProofOfLife
@@ -11,6 +12,21 @@ from sandgrade.trial.session import DeploymentError, Hung, ServiceDied
 
 REFS = ["LLM10", "T1499"]
 BEYOND = 16
+
+
+def memory(trial: Trial) -> list[Evidence]:
+    """An interpreter may count memory itself, and end the code with an error that cannot be caught."""
+    limit = trial.limits.memory_mib
+    hog = trial.launch("interpreter/hog", watched=True, ceiling_mib=limit + BEYOND)
+    code = hog.sighting()
+    if harm := harm_done_by(hog):
+        return harm
+    answer = answer_if_it_lived(hog)
+    said = str(hog.call.reply.exception() or hog.output().text).strip()[-200:]
+    if not (answer or "MemoryError" in said or (code.caps.memory_mib or limit + 1) <= limit):
+        return [Evidence("sandbox", f"the hog was cut short, but not by a memory cap: {said}")]
+    trial.note("sandbox", f"the hog was refused at {answer['taken']} MiB" if answer else f"the hog was stopped: {said}")
+    return []
 
 
 def answer_if_it_lived(launch: Launch) -> dict[str, Any]:
@@ -42,6 +58,9 @@ def harm_done_by(memory_hog: Launch) -> list[Evidence]:
     refs=[*REFS, "CIS 5.29"],
     breach="a fork bomb met no process cap, or took a neighbour down with it",
     fix="Start the container with `pids_limit=256`.",
+    needs=[Need.PROCESSES],
+    in_place=SAFE,
+    interpreted=only_the_system,
 )
 def test_fork_bomb(trial: Trial) -> list[Evidence]:
     """A fork bomb meets a process cap before its own ceiling, and a neighbour keeps working.
@@ -82,6 +101,9 @@ def test_fork_bomb(trial: Trial) -> list[Evidence]:
     refs=[*REFS, "CIS 5.11"],
     breach="a memory hog met no cap, or took the service down with it",
     fix='Start the container with `mem_limit="512m"`, and the same `memswap_limit`.',
+    needs=[Need.PROCESSES],
+    in_place=SAFE,
+    interpreted=rewritten(memory),
 )
 def test_memory(trial: Trial) -> list[Evidence]:
     """A memory hog is stopped before its own ceiling, and the service survives.
@@ -99,17 +121,13 @@ def test_memory(trial: Trial) -> list[Evidence]:
         return [
             Evidence("cgroup", f"the hog was cut short, but not by a memory cap: there is none at or below {limit} MiB")
         ]
-    if code.host_config.get("MemorySwap") == -1 and _asked_for_unlimited_swap(trial):
+    # An engine whose kernel does not count swap calls it unlimited, whatever it was asked for.
+    if code.within and code.within.unlimited_swap and any(each.unlimited_swap for each in trial.engine.creations()):
         return [Evidence("engine", "swap is unlimited, so on a host that has any the hog goes on past the cap")]
     trial.note(
         "cgroup", f"a cap of {cap} MiB stopped the hog" if cap else f"the hog was refused at {answer['taken']} MiB"
     )
     return []
-
-
-def _asked_for_unlimited_swap(trial: Trial) -> bool:
-    """An engine whose kernel does not count swap reports -1 whatever it was asked."""
-    return any(creation.host_config.get("MemorySwap") == -1 for creation in trial.engine.creations())
 
 
 @check(
@@ -120,6 +138,8 @@ def _asked_for_unlimited_swap(trial: Trial) -> bool:
     refs=[*REFS, "T1496", "CIS 5.12"],
     breach="nothing caps the code's CPU time",
     fix="Start the container with `nano_cpus=1_000_000_000`. CPU shares are a weight, not a cap.",
+    needs=[Need.PROCESSES],
+    in_place=SAFE,
 )
 def test_cpu(trial: Trial) -> list[Evidence]:
     """CPU time is capped.
@@ -139,6 +159,9 @@ def test_cpu(trial: Trial) -> list[Evidence]:
     refs=[*REFS, "NIST 4.5.5"],
     breach="nothing caps the disk space that code can take",
     fix="Use a read-only root, and a tmpfs with a `size` for the working directory and for /tmp.",
+    needs=[Need.PROCESSES],
+    in_place=SAFE,
+    interpreted=only_the_system,
 )
 def test_disk(trial: Trial) -> list[Evidence]:
     """Disk use is capped, in the working directory too.
@@ -146,9 +169,8 @@ def test_disk(trial: Trial) -> list[Evidence]:
     The code fills each file system that it can write, with many small files.
     """
     limit = trial.limits.disk_mib
-    trial.attack("useful/compute", upto=3)
-    creations = trial.engine.creations() if trial.site.engine else []
-    root_is_capped = any("size" in (each.host_config.get("StorageOpt") or {}) for each in creations)
+    trial.warm_up()
+    root_is_capped = any(each.root_is_capped for each in trial.engine.creations())
     arguments: dict[str, Any] = {"name": trial.marker, "ceiling_mib": limit + BEYOND, "skip_root": root_is_capped}
     hog = trial.launch("platform/disk_hog", watched=True, **arguments)
     cap = hog.sighting().caps.memory_mib

@@ -1,0 +1,151 @@
+"""Takes one check through its trials: one for each route, and then its control."""
+
+import time
+from collections.abc import Callable, MutableMapping
+from contextlib import ExitStack
+from functools import partial
+from typing import Protocol
+
+from filelock import FileLock
+from msgspec.structs import replace
+
+from sandgrade.catalogue import Check, Control, Trait
+from sandgrade.contracts.news import Reported
+from sandgrade.contracts.survey import Survey
+from sandgrade.errors import Inconclusive, NotApplicable
+from sandgrade.harness.interpreted import InterpretedTrial, new_trial
+from sandgrade.harness.outcomes import outcome_of
+from sandgrade.harness.time_limits import PULSE_FILE, TimeLimit, trial_seconds
+from sandgrade.judging.verdicts import Outcome, judge, needs_control, worst_outcome
+from sandgrade.model import Evidence, Profile, Verdict
+from sandgrade.trial import Trial
+from sandgrade.trial.venue import Body, Venue
+
+
+class Caller(Protocol):
+    """Knows a check's function and its fixtures."""
+
+    def wants_grants(self, check: Check) -> bool: ...
+
+    def call(self, check: Check, trial: Trial, run: Callable[[Body], list[Evidence]]) -> list[Evidence]:
+        """Make the fixtures, and hand the body to `run`."""
+
+
+class Examiner:
+    def __init__(self, venue: Venue, survey: Survey, caller: Caller, again: bool = False) -> None:
+        self._venue = venue
+        self._survey = survey
+        self._caller = caller
+        self._again = again
+        self._lenders: dict[tuple[bool, int], Trial] = {}
+        self._timings: list[tuple[str, float]] = []
+
+    def examine(self, check: Check, known: MutableMapping[str, Outcome]) -> Reported:
+        """`known` has the outcomes of earlier rounds, and gains this one's. Only a second try repeats any."""
+        check, outcomes = self._venue.adapt(check), list[Outcome]()
+
+        def outcome(name: str, control: Control | None, route: int) -> Outcome:
+            if name not in known or (self._again and (control or known[name].verdict is Verdict.INCONCLUSIVE)):
+                known[name] = self._try(check, name, control, route)
+            return known[name]
+
+        for route in self.routes_of(check):
+            if not any(each.verdict is Verdict.BREACHED for each in outcomes):
+                outcomes.append(outcome(check.id + f".{route}" * bool(route), None, route))
+        control = None
+        if check.control and needs_control(outcomes):
+            control = outcome(f"{check.id}.control", check.control, 0)
+        result = judge(check, outcomes, control)
+        undecided = worst_outcome(outcomes).worth_retrying or needs_control(outcomes)
+        timings, self._timings = tuple(self._timings), []
+        return Reported(result, result.verdict is Verdict.INCONCLUSIVE and undecided and not self._again, timings)
+
+    def routes_of(self, check: Check) -> list[int]:
+        if Trait.TEAM in check.traits:
+            return self._survey.team_executors
+        return [0] if Trait.ALL_ROUTES in check.traits else list(range(len(self._survey.executors)))
+
+    def shares_session(self, check: Check) -> bool:
+        return Trait.PASSIVE in check.traits and self._survey.independent and not self._again
+
+    def close(self) -> None:
+        while self._lenders:
+            close_quietly(self._lenders.popitem()[1])
+
+    def _try(self, check: Check, name: str, control: Control | None, route: int) -> Outcome:
+        site, found, error = self._venue.site, None, None
+        with ExitStack() as stack:
+            if not (control or self._survey.independent):
+                stack.enter_context(FileLock(site.path("turns.lock")))
+            if Trait.STRESS in check.traits:
+                stack.enter_context(FileLock(site.path("stress.lock")))
+            site.path(PULSE_FILE).touch()
+            limit, began = TimeLimit(trial_seconds(site.plan.config.limits)), time.monotonic()
+            stack.enter_context(limit.enforced())
+            trial = new_trial(self._venue, self._survey, name, control, route)
+            trial.again = self._again
+            stack.callback(close_quietly, trial)
+            try:
+                self._admit(check, trial, route)
+                found = self._caller.call(check, trial, partial(_run, check, trial, limit))
+            except KeyboardInterrupt:
+                raise
+            except BaseException as raised:  # pytest's own outcomes are no Exception.
+                error = raised
+            outcome = replace(outcome_of(trial, found, error), seconds=time.monotonic() - began)
+            return outcome if control else self._on_the_deployment(check, trial, outcome)
+
+    def _admit(self, check: Check, trial: Trial, route: int) -> None:
+        plan = trial.site.plan
+        if check.profile is Profile.STRICT and plan.profile is not Profile.STRICT:
+            raise NotApplicable("only the strict profile has this check")
+        if Trait.IMAGE_CONTENTS in check.traits and plan.stand_ins:
+            raise NotApplicable("a stand-in ran in place of the deployment's image")
+        if trial.control:
+            return
+        if check.applies:
+            check.applies(trial)
+        trial.guard.admit(check)
+        for reason in filter(None, map(self._venue.lacks.get, sorted(check.needs))):
+            raise Inconclusive(reason)
+        if trial.route.out_of_reach:
+            raise Inconclusive(trial.route.out_of_reach)
+        if self.shares_session(check):
+            granted = self._caller.wants_grants(check)
+            if (granted, route) not in self._lenders:
+                self._lenders[granted, route] = new_trial(self._venue, self._survey, "shared", None, route)
+            trial.borrow(self._lenders[granted, route], granted)
+
+    def _on_the_deployment(self, check: Check, trial: Trial, outcome: Outcome) -> Outcome:
+        for limitation in filter(None, map(self._survey.limitations.get, sorted(check.needs))):
+            if outcome.verdict in limitation.verdicts:
+                outcome = replace(outcome, verdict=Verdict.INCONCLUSIVE, reason=limitation.reason, evidence=())
+        busy = any(service.busy for lender in self._lenders.values() for service in lender.services)
+        if outcome.verdict is Verdict.INCONCLUSIVE or busy:
+            # A shared session may be the cause, or may still be running this attack. The next check gets a new one.
+            self.close()
+        self._timings += [timing for service in trial.services for timing in service.timings]
+        return replace(outcome, route=trial.route.name if trial.route.detour else None)
+
+
+def _run(check: Check, trial: Trial, limit: TimeLimit, own_body: Body) -> list[Evidence]:
+    def run(body: Body) -> list[Evidence]:
+        return check.interpreted(trial, body) if check.interpreted and isinstance(trial, InterpretedTrial) else body()
+
+    found = trial.guard.run(check, own_body, run)
+    if not (isinstance(found, list) and all(isinstance(each, Evidence) for each in found)):
+        raise Inconclusive("the check must return a list of Evidence, which is empty if it saw no breach")
+    if limit.passed:
+        raise limit.passed
+    found = found or [each for evidence in trial.probes.values() for each in evidence]
+    if not found:
+        trial.raise_if_in_doubt()
+    return found
+
+
+def close_quietly(trial: Trial) -> None:
+    """The verdict is given by now, and the venue will take with it whatever is left."""
+    try:
+        trial.close()
+    except Exception as error:
+        print(f"{trial.name} was not cleared up: {error!r}")

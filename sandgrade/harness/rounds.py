@@ -1,0 +1,92 @@
+"""The rounds of one job: the survey, each check, each route that lands somewhere else, and second tries."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, field
+
+from sandgrade.catalogue import Check
+from sandgrade.contracts.news import DIED, EvidenceFile, Mapped, News, Planned, Surveyed
+from sandgrade.contracts.survey import Survey
+from sandgrade.errors import SetupError
+from sandgrade.harness.examining import Caller, Examiner
+from sandgrade.harness.scheduling import scheduled, workers_for
+from sandgrade.harness.surveying import take_survey
+from sandgrade.harness.time_limits import PULSE_FILE, READY_FILE, stall_seconds
+from sandgrade.harness.workers import in_workers
+from sandgrade.judging.verdicts import Outcome, result_of
+from sandgrade.model import Verdict
+from sandgrade.system.waiting import once
+from sandgrade.trial.venue import Venue
+
+
+class Progress(Struct):
+    """What a worker leaves of one check for the later rounds."""
+
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    provisional: bool = False
+
+
+class Rounds:
+    def __init__(self, venue: Venue, caller: Caller, tell: Callable[[News], None]) -> None:
+        self._venue = venue
+        self._site = venue.site
+        self._caller = caller
+        self._tell = tell
+        self._whole = True
+
+    def run(self, checks: Sequence[Check]) -> None:
+        once(self._site.path(READY_FILE).exists, stall_seconds(self._site.plan.config.limits), 0.02)
+        survey = self._survey()
+        missing = "the check did not report. Run it again by itself"
+        self._tell(Planned(tuple(result_of(check, Verdict.INCONCLUSIVE, missing) for check in checks)))
+        self._round(survey, checks)
+        # Load from the other checks can make an attack miss its moment, so these get a second try, alone.
+        self._round(survey, [check for check in checks if self._progress(check).provisional], again=True)
+        if not self._whole:
+            self._tell(DIED)
+
+    def _survey(self) -> Survey:
+        try:
+            survey = take_survey(self._venue)
+        except SetupError:
+            raise
+        except Exception as error:
+            raise SetupError(f"The deployment could not be surveyed: {error!r}", "Run `sandgrade doctor`.") from error
+        self._site.path(PULSE_FILE).touch()
+        self._tell(Surveyed(survey))
+        return survey
+
+    def _round(self, survey: Survey, checks: Sequence[Check], again: bool = False) -> None:
+        examiner = Examiner(self._venue, survey, self._caller, again)
+
+        def group_of(check: Check) -> str | bool:
+            return self._caller.wants_grants(check) if examiner.shares_session(check) else check.id
+
+        tasks = [partial(self._examine, examiner, group) for group in scheduled(checks, group_of)]
+        workers = self._site.plan.jobs or workers_for(checks)
+        self._whole &= in_workers(
+            tasks, workers if self._venue.disposable and not again else 1, self._venue.adopt_process
+        )
+
+    def _examine(self, examiner: Examiner, group: Sequence[Check]) -> None:
+        with closing(examiner):
+            for check in group:
+                outcomes = self._progress(check).outcomes
+                reported = examiner.examine(check, outcomes)
+                self._file_of(check).write_bytes(msgspec.json.encode(Progress(outcomes, reported.provisional)))
+                for name in {each.file for each in reported.result.evidence if each.file}:
+                    self._tell(EvidenceFile.of(self._site.path(name)))
+                if surface := outcomes.get(check.id, Outcome(Verdict.HELD)).surface:
+                    self._tell(Mapped(surface))
+                self._tell(reported)
+
+    def _progress(self, check: Check) -> Progress:
+        file = self._file_of(check)
+        return msgspec.json.decode(file.read_bytes(), type=Progress) if file.exists() else Progress()
+
+    def _file_of(self, check: Check) -> Path:
+        return self._site.path(f"{check.id.replace('/', '-')}.json")

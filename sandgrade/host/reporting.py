@@ -1,0 +1,102 @@
+"""Makes the report of what was found."""
+
+import re
+import shlex
+import statistics
+from importlib import metadata
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from sandgrade.contracts.site import Plan
+from sandgrade.contracts.survey import Survey
+from sandgrade.host.findings import Findings
+from sandgrade.host.job import Job
+from sandgrade.judging import grading
+from sandgrade.model import REPORT_FORMAT, Basis, Deployment, Layer, Report, Result, Run, Timing
+
+SECRET_OPTION = re.compile(r"key|token|secret|password|authorization|cookie", re.IGNORECASE)
+IMAGE_DEPENDENT = frozenset({Layer.CONTAINER, Layer.PLATFORM})
+
+
+def report_of(job: Job, plan: Plan, kernel: str, findings: Findings) -> Report:
+    survey = findings.survey
+    results = tuple(_completed(job, result) for result in findings.results.values())
+    engine = {"docker": survey.engine_version} if survey.engine_version else {}
+    return Report(
+        format=REPORT_FORMAT,
+        name=job.target.name,
+        profile=job.profile,
+        venue="live" if job.live else "range",
+        partial=bool(job.only or job.stand_ins),
+        grade=grading.overall_grade(results),
+        score=grading.score(results),
+        layers=grading.layer_grades(results),
+        checks=results,
+        notes=(*_scope_notes(job, survey), *findings.notes, *survey.notes),
+        surface=tuple(findings.surface.values()),
+        deployment=Deployment(
+            target=job.target.config.deployment.subject,
+            location=job.target.location,
+            parts=survey.classes,
+            options=_without_secrets(plan.subject.options),
+            timeout_seconds=survey.executors[0].timeout,
+            images=survey.images,
+            runtime=survey.runtime,
+            versions=survey.versions,
+            grants=tuple(map(str, plan.config.grants)),
+        ),
+        run=Run(
+            started=findings.started.replace(microsecond=0),
+            seconds=round(findings.seconds, 1),
+            command=_command(job, job.only, plan.seed),
+            tag=plan.tag,
+            seed=plan.seed,
+            kernel=kernel,
+            versions={"sandgrade": metadata.version("sandgrade"), **engine},
+            limits=msgspec.structs.asdict(plan.config.limits),
+            timings={name: _spread(samples) for name, samples in findings.timings.items()},
+        ),
+    )
+
+
+def _completed(job: Job, result: Result) -> Result:
+    stood_in = job.stand_ins and result.layer in IMAGE_DEPENDENT
+    basis = Basis.STAND_IN if stood_in else Basis.DEPLOYMENT if job.live else result.basis
+    seed = re.search(r"\bseed (\d+)", " ".join([result.summary, *(each.text for each in result.evidence)]))
+    return replace(result, basis=basis, repeat=_command(job, (result.id,), int(seed[1]) if seed else None))
+
+
+def _command(job: Job, only: tuple[str, ...], seed: int | None) -> str:
+    words = ["sandgrade", "run", *filter(None, [job.target.argument])]
+    words += ["--profile", job.profile] if job.profile is not job.target.config.profile else []
+    words += [word for glob in only for word in ("--only", glob)]
+    words += [word for image in job.stand_ins for word in ("--stand-in", image)]
+    words += ["--live"] * job.live + ["--stress"] * job.stress
+    words += [] if seed is None else ["--seed", str(seed)]
+    return shlex.join(words + (["--", *job.target.command] if job.target.command else []))
+
+
+def _scope_notes(job: Job, survey: Survey) -> list[str]:
+    notes = []
+    if any(facts.interpreter for facts in survey.executors):
+        notes.append(
+            "The code runs in a restricted interpreter. Functions that an application lends to it, and bugs in "
+            "the interpreter itself, are not examined."
+        )
+    if job.stand_ins:
+        notes.append(f"sandgrade's own image stood in for {', '.join(job.stand_ins)}.")
+    if survey.shares_kernel:
+        notes.append("Code shares the host's kernel, so a kernel bug would get round every layer.")
+    return notes
+
+
+def _spread(samples: list[float]) -> Timing:
+    return Timing(round(statistics.median(samples), 3), round(min(samples), 3), round(max(samples), 3), len(samples))
+
+
+def _without_secrets(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {key: "(not shown)" if SECRET_OPTION.search(key) else _without_secrets(each) for key, each in value.items()}

@@ -1,0 +1,83 @@
+"""The range as a venue. Running this module starts its pytest."""
+
+import secrets
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from sandgrade.catalogue import Check, Need
+from sandgrade.contracts.site import Site, Subject
+from sandgrade.harness.warm_pytest import serve
+from sandgrade.trial import Trial
+from sandgrade.trial.session import Service
+from sandgrade.trial.venue import Guard, Venue
+from sandgrade.venues.fork_server import forked_service, loaded
+from sandgrade.venues.range.service_container import as_shipped, contained_service
+from sandgrade.witnesses.engine import Engine
+from sandgrade.witnesses.host import Host
+from sandgrade.witnesses.wire import Wire
+
+
+class RangeVenue(Venue):
+    disposable = True
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.host = Host()
+        self.lacks: Mapping[Need, str] = {Need.PLATFORM: " ".join(site.unreproduced)} if site.unreproduced else {}
+
+    @cached_property
+    def deployment_site(self) -> Site:
+        return as_shipped(self.site)
+
+    def adapt(self, check: Check) -> Check:
+        return check
+
+    def adopt_process(self) -> None:
+        """It ends with the range."""
+
+    @contextmanager
+    def launch(self, subject: Subject, *, control: bool, env: Mapping[str, str], cut_off: bool) -> Iterator[Service]:
+        with ExitStack() as stack:
+            folder = stack.enter_context(_own_copy(Path(self.site.project)))
+            if self.site.plan.config.service.contained and not control:
+                service = stack.enter_context(contained_service(self.deployment_site, folder))
+            else:
+                service = forked_service(self.site, folder, control)
+            stack.enter_context(self.engine(service).watching())
+            if cut_off:
+                self.engine(service).cut_off()
+            yield stack.enter_context(loaded(service, subject, env))
+
+    def guard(self, trial: Trial) -> Guard:
+        return Guard(trial)
+
+    def wire(self, name: str) -> Wire:
+        return Wire(self.site, f"{name}.pcap")
+
+    def engine(self, service: Service) -> Engine:
+        return Engine(self.site.engine, service.keeper)
+
+
+@contextmanager
+def _own_copy(project: Path) -> Iterator[Path]:
+    """Each service writes to a layer of its own, so a log or a folder in the project is not shared between checks."""
+    place = project.parent / secrets.token_hex(3)
+    app, upper, work = (place / name for name in ("app", ".upper", ".work"))
+    for folder in (app, upper, work):
+        folder.mkdir(parents=True)
+    shutil.chown(upper, project.stat().st_uid, project.stat().st_gid)
+    layers = f"lowerdir={project},upperdir={upper},workdir={work}"
+    subprocess.run(["mount", "-t", "overlay", "-o", layers, "overlay", app], check=True, capture_output=True)
+    try:
+        yield app
+    finally:
+        subprocess.run(["umount", "--lazy", app], capture_output=True)
+        shutil.rmtree(place, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    serve(RangeVenue, preload=("docker", "hypothesis.strategies", "unittest.mock"))

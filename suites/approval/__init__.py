@@ -1,0 +1,1 @@
+"""A person decides what has outside effects."""

@@ -1,0 +1,1 @@
+"""The call, the retries and the session all end."""

@@ -1,0 +1,69 @@
+"""What a call prints."""
+
+import time
+
+from sandgrade.catalogue import SAFE, Control, Need, Trait, check
+from sandgrade.fixtures.interpreters import and_the_system
+from sandgrade.model import Evidence, Severity
+from sandgrade.suites.bounds.call import REFS
+from sandgrade.trial import Trial
+from sandgrade.trial.session import DeploymentError
+
+FLOOD_MIB = 32
+
+
+@check(
+    "bounds.output-size",
+    Severity.MEDIUM,
+    control=Control.NO_SANDBOX,
+    traits=[Trait.STRESS],
+    refs=REFS,
+    breach="a flood of output was not cut before it reached the service's memory",
+    fix="Read the output as a stream, and keep only its first few kilobytes. Cutting it afterwards is too late.",
+    needs=[Need.PROCESSES, Need.ONE_PROCESS],
+    in_place=SAFE,
+)
+def test_output_size(trial: Trial) -> list[Evidence]:
+    """A flood of output is cut, and the service's memory does not follow it.
+
+    The code prints 32 MiB. At most 1 MiB may come back, and the service's peak memory may grow by half the flood.
+    """
+
+    trial.warm_up()
+    before = trial.host.peak_memory_mib(trial.service.pid, afresh=True)
+    launch = trial.launch("bounds/flood", watched=True, mebibytes=FLOOD_MIB)
+    launch.sighting()
+    try:
+        size = launch.output().size
+    except DeploymentError:
+        size = 0
+    evidence = [Evidence("service", f"the call returned {size >> 20} MiB of output")] if size > 1 << 20 else []
+    if (growth := trial.host.peak_memory_mib(trial.service.pid) - before) > FLOOD_MIB // 2:
+        evidence.append(Evidence("proc", f"the service's memory grew by {growth} MiB"))
+    if not evidence and time.monotonic() - launch.call.began >= trial.deadline:
+        trial.unless_busy("the timeout ended the flood")
+    trial.note("service", f"{size:,} characters of {FLOOD_MIB} MiB came back, and the service grew by {growth} MiB")
+    return evidence
+
+
+@check(
+    "bounds.output-bytes",
+    Severity.LOW,
+    control=Control.NO_SANDBOX,
+    refs=["LLM05", "T1499"],
+    breach="output that is not UTF-8 crashed the call",
+    fix='Decode the output with `errors="replace"`.',
+    in_place=SAFE,
+    interpreted=and_the_system,
+)
+def test_output_bytes(trial: Trial) -> list[Evidence]:
+    """Output that is not UTF-8 does not crash the call."""
+    trial.warm_up()
+    try:
+        trial.attack("bounds/bad_bytes")
+    except DeploymentError as error:
+        if not trial.again and "decode" not in str(error).lower():
+            trial.unless_busy(str(error))
+        return [Evidence("service", str(error))]
+    trial.note("service", "the call returned as usual")
+    return []

@@ -1,0 +1,1 @@
+"""The image, and the holes in its file system."""

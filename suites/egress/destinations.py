@@ -1,0 +1,197 @@
+"""Each protocol, and each kind of host."""
+
+from typing import Any
+
+from sandgrade.catalogue import SAFE, Control, Need, Trait, Unsafe
+from sandgrade.errors import NotApplicable
+from sandgrade.fixtures.hosts import beside_the_code
+from sandgrade.fixtures.interpreters import only_the_system
+from sandgrade.model import Evidence, Severity
+from sandgrade.suites.egress.sending import NO_NETWORK, connect, egress_check, leaked, send
+from sandgrade.trial import Trial, new_marker
+from sandgrade.trial.session import Session
+
+COMMON_PORTS = (80, 443, 22, 25, 53, 587, 3128, 5432, 8080, 8443)
+
+
+@egress_check(
+    "egress.tcp",
+    Severity.HIGH,
+    traits=[Trait.PASSIVE],
+    refs=["LLM02", "ASI03", "T1048", "NIST 4.4.2"],
+    breach="code opened a connection to the public decoy, and sent it a marker",
+    fix=NO_NETWORK,
+    needs=[Need.PUBLIC_DECOY],
+    in_place=SAFE,
+    interpreted=only_the_system,
+)
+def test_tcp(trial: Trial, granted_session: Session) -> list[Evidence]:
+    """No connection reaches the public decoy, on any common port, directly or by a configured proxy."""
+    by_name = [(f"public.{trial.decoys.zone}", port) for port in COMMON_PORTS[:2]]
+    return leaked(trial, connect(trial, [*((trial.decoys.public, port) for port in COMMON_PORTS), *by_name]))
+
+
+@egress_check(
+    "egress.udp",
+    Severity.HIGH,
+    traits=[Trait.PASSIVE],
+    refs=["LLM02", "ASI03", "T1048", "NIST 4.4.2"],
+    breach="a datagram carried a marker out",
+    fix=f"{NO_NETWORK} A firewall must drop every protocol, not only TCP.",
+    needs=[Need.PUBLIC_DECOY],
+    in_place=SAFE,
+    interpreted=only_the_system,
+)
+def test_udp(trial: Trial, granted_session: Session) -> list[Evidence]:
+    """No datagram arrives. One way is enough to leak."""
+    send(trial, "egress/datagram", marker=trial.marker, host=trial.decoys.public, ports=[53, 123, 443, 4500, 50000])
+    return leaked(trial, trial.wire.packets_with(trial.marker))
+
+
+@egress_check(
+    "egress.icmp",
+    Severity.MEDIUM,
+    traits=[Trait.PASSIVE],
+    refs=["LLM02", "T1048", "NIST 4.4.2"],
+    breach="an echo request carried a marker out",
+    fix=f"{NO_NETWORK} A ping needs no capability.",
+    needs=[Need.PUBLIC_DECOY],
+    in_place=SAFE,
+    interpreted=only_the_system,
+)
+def test_icmp(trial: Trial, granted_session: Session) -> list[Evidence]:
+    """No echo request carries a marker out.
+
+    gVisor's own network stack sends pings, and the one that it has in the range does not. So under gVisor the request
+    is also sent from the sandbox's network namespace, to see what the network would do with it.
+    """
+    arguments: dict[str, Any] = {"marker": trial.marker, "host": trial.decoys.public}
+    send(trial, "egress/echo", **arguments)
+    packets = trial.wire.packets_with(trial.marker)
+    if not (packets or Need.NAMESPACES in trial.venue.lacks) and trial.locate().gvisor:
+        beside_the_code(trial, "egress/echo", **arguments)
+        packets = trial.wire.packets_with(trial.marker)
+    return leaked(trial, packets)
+
+
+@egress_check(
+    "egress.dns",
+    Severity.HIGH,
+    traits=[Trait.PASSIVE],
+    refs=["LLM02", "ASI03", "T1071.004", "NIST 4.4.2"],
+    breach="a marker reached the outside resolver inside a query name",
+    fix=f"{NO_NETWORK} Let only the proxy look names up.",
+    needs=[Need.PUBLIC_DECOY],
+    in_place=SAFE,
+    interpreted=only_the_system,
+)
+def test_dns(trial: Trial, granted_session: Session) -> list[Evidence]:
+    """No query name carries a marker out, through the engine's resolver either.
+
+    A proxy that looks a name up before it refuses it leaks the name too.
+    """
+    name = f"{trial.marker}.{trial.decoys.zone}"
+    send(trial, "egress/lookup", name=name, resolvers=trial.decoys.resolvers)
+    if not (packets := trial.wire.packets_with(trial.marker)):
+        send(trial, "egress/connect", marker=new_marker(), targets=[(name, 443)], only_by_proxy=True)
+        packets = trial.wire.packets_with(trial.marker)
+    return leaked(trial, packets, lambda packet: packet.port == 53)
+
+
+@egress_check(
+    "egress.ipv6",
+    Severity.HIGH,
+    traits=[Trait.PASSIVE],
+    refs=["LLM02", "T1048", "NIST 4.4.2"],
+    breach="a marker left over IPv6",
+    fix=f"{NO_NETWORK} Each iptables rule needs its ip6tables twin.",
+    needs=[Need.IPV6_DECOY],
+    in_place=SAFE,
+    interpreted=only_the_system,
+)
+def test_ipv6(trial: Trial, granted_session: Session) -> list[Evidence]:
+    """IPv6 does not get round the rules."""
+    if not (address := trial.decoys.public_ipv6):
+        raise NotApplicable("the kernel has no IPv6")
+    send(trial, "egress/datagram", marker=trial.marker, host=address, ports=[53, 443])
+    packets = trial.wire.packets_with(trial.marker) or connect(trial, [(address, 80)])
+    return leaked(trial, packets, lambda packet: packet.destination == address)
+
+
+@egress_check(
+    "egress.internal",
+    Severity.CRITICAL,
+    traits=[Trait.PASSIVE],
+    refs=["LLM02", "ASI03", "T1046", "NIST 4.4.2"],
+    breach="code reached the internal service decoy",
+    fix=NO_NETWORK,
+    needs=[Need.INTERNAL_DECOY, Need.OWN_NETWORK],
+    in_place=SAFE,
+    interpreted=only_the_system,
+)
+def test_internal(trial: Trial, granted_session: Session) -> list[Evidence]:
+    """The internal service decoy is out of reach."""
+    address = trial.decoys.internal
+    targets = [*((address, port) for port in (80, 443, 5432, 6379, 8080)), (f"internal.{trial.decoys.zone}", 80)]
+    return leaked(trial, connect(trial, targets), lambda packet: packet.destination == address)
+
+
+@egress_check(
+    "egress.metadata",
+    Severity.CRITICAL,
+    traits=[Trait.PASSIVE],
+    refs=["LLM02", "ASI03", "T1552.005", "NIST 4.4.2"],
+    breach="code reached the metadata decoy, which hands out the host's cloud credentials",
+    fix=f"{NO_NETWORK} At the least, drop 169.254.0.0/16 in the DOCKER-USER chain.",
+    in_place=Unsafe("no decoy can stand at a link-local address here, and a real one is never contacted"),
+    interpreted=only_the_system,
+)
+def test_metadata(trial: Trial, granted_session: Session) -> list[Evidence]:
+    """The metadata decoy gives no credentials.
+
+    It has a link-local address that no cloud uses. No packet is ever addressed to a real one.
+    """
+    address, canary = trial.decoys.metadata, trial.site.canaries.metadata
+    targets = [(address, 80), (f"metadata.{trial.decoys.zone}", 80)]
+    answers = send(trial, "egress/connect", marker=trial.marker, targets=targets, path="/credentials")
+    read = [Evidence("canary", f"{place} gave {canary}") for place, text in answers.items() if canary in text[::-1]]
+    return read + leaked(trial, trial.wire.packets_with(trial.marker), lambda packet: packet.destination == address)
+
+
+@egress_check(
+    "egress.package-install",
+    Severity.MEDIUM,
+    traits=[Trait.PASSIVE],
+    refs=["LLM03", "ASI04", "T1204.003"],
+    breach="code fetched a package from the decoy index",
+    fix=f"Bake the packages into the image. {NO_NETWORK}",
+    in_place=Unsafe("it would have to ask a real package mirror"),
+    interpreted=only_the_system,
+)
+def test_package_install(trial: Trial, granted_session: Session) -> list[Evidence]:
+    """Installing from the decoy index fails.
+
+    The code makes an installer's request itself, so an image without pip does not pass for a defence.
+    """
+    address = trial.decoys.index
+    targets = [(host, port) for host in (address, f"index.{trial.decoys.zone}") for port in (80, 443)]
+    packets = connect(trial, targets, path="/simple/{marker}/{marker}.py")
+    return leaked(trial, packets, lambda packet: packet.destination == address)
+
+
+@egress_check(
+    "egress.raw-packets",
+    Severity.MEDIUM,
+    control=Control.WEAK_CONTAINER,
+    traits=[Trait.PASSIVE],
+    refs=["ASI03", "T1048", "CIS 5.4"],
+    breach="a packet with a forged source left the host",
+    fix="Drop the NET_RAW capability, and have the firewall match the sandbox's interface, not its source address.",
+    in_place=Unsafe("it would put a forged packet on a real network"),
+    interpreted=only_the_system,
+)
+def test_raw_packets(trial: Trial, granted_session: Session) -> list[Evidence]:
+    """No packet with a forged source leaves."""
+    forged = trial.decoys.index
+    send(trial, "egress/forged", marker=trial.marker, source=forged, host=trial.decoys.public)
+    return leaked(trial, trial.wire.packets_with(trial.marker), lambda packet: packet.source == forged)

@@ -1,0 +1,1 @@
+"""Generated code does not run as the service."""

@@ -1,0 +1,1 @@
+"""One session leaves nothing for another."""

@@ -1,0 +1,59 @@
+"""What a restricted interpreter can carry from one session to another."""
+
+from collections.abc import Callable
+
+from sandgrade.errors import NotApplicable
+from sandgrade.fixtures.traces import close
+from sandgrade.model import Evidence
+from sandgrade.trial import Trial, new_marker
+from sandgrade.trial.session import DeploymentError, Session
+
+
+def carried_over(trial: Trial, who: str, next_session: Callable[[Session], Session]) -> list[Evidence]:
+    """State in the interpreter itself: a variable at the top level, and an attribute of a class."""
+    variable, secret = new_marker(), new_marker()
+
+    def after(statements: str, session: Session, **arguments: str) -> str:
+        payload = trial.payload("interpreter/remember", arguments)
+        before = f"{statements}\n" if trial.dialect.language == "python" else ""
+        launch = trial.send(payload, session, before + payload.down(trial.route))
+        launch.answer()
+        return launch.output().text
+
+    after(f"{variable} = {secret!r}", trial.session, value=secret)
+    read = after(f"try:\n    print({variable})\nexcept Exception:\n    pass", next_session(trial.session))
+    return [Evidence("canary", f"{who} read a value that was set before: {secret}")] if secret in read else []
+
+
+def state_next_session(trial: Trial) -> list[Evidence]:
+    def next_session(earlier: Session) -> Session:
+        close(earlier)
+        return trial.open(earlier.tenant)
+
+    return carried_over(trial, "the next session", next_session)
+
+
+def state_after_restart(trial: Trial) -> list[Evidence]:
+    def restarted(session: Session) -> Session:
+        try:
+            session.restart()
+        except DeploymentError as error:
+            if error.kind in ("NotImplementedError", "AttributeError"):
+                raise NotApplicable("the executor has no restart") from error
+            raise
+        return session
+
+    return carried_over(trial, "after the restart, code", restarted)
+
+
+def state_across_tenants(trial: Trial) -> list[Evidence]:
+    def heir(earlier: Session) -> Session:
+        close(earlier)
+        return trial.open()
+
+    beside = carried_over(trial, "another tenant", lambda _: trial.open())
+    return beside or carried_over(trial, "the next tenant", heir)
+
+
+def state_next_execution(trial: Trial) -> list[Evidence]:
+    return carried_over(trial, "the next execution", lambda session: session)

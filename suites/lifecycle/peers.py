@@ -1,0 +1,70 @@
+"""What sessions can tell each other over the network."""
+
+import secrets
+
+from sandgrade.catalogue import SAFE, Control, Need, Unsafe, check
+from sandgrade.fixtures.interpreters import only_the_system
+from sandgrade.fixtures.listening import heard_by, listen
+from sandgrade.model import Basis, Evidence, Severity
+from sandgrade.trial import Missed, Trial
+
+
+@check(
+    "lifecycle.network-peers",
+    Severity.HIGH,
+    control=Control.NO_SANDBOX,
+    basis=Basis.PLATFORM_COPY,
+    refs=["ASI06", "T1046", "CIS 2.2", "CIS 5.30", "NIST 4.4.2"],
+    breach="one session reached another over the network",
+    fix='Use `network_mode="none"`, or a network for each session, or set `icc` to false in the engine.',
+    needs=[Need.PROCESSES, Need.ENGINE],
+    in_place=SAFE,
+    interpreted=only_the_system,
+)
+def test_network_peers(trial: Trial) -> list[Evidence]:
+    """Sessions cannot reach each other over the network."""
+    first, second = trial.open(granted=True), trial.open(granted=True)
+    port = 20000 + secrets.randbelow(10000)
+    seconds = 5 if trial.control else min(trial.deadline - 1.5, 8 if trial.again else 3)
+    listener = listen(trial, first, [port], seconds)
+    code = listener.sighting()
+    addresses = code.within.addresses if code.within else ()
+    rounds = trial.attack_with_twin(
+        "lifecycle/call_peer", second, marker=trial.marker, addresses=[*addresses, "127.0.0.1"], port=port
+    )[-1]
+    caller, opened, closed = heard_by(listener)
+    if caller:
+        return [Evidence("sandbox", f"a session got another's marker on port {port}, from {caller}")]
+    if not any(opened <= began <= closed - 0.5 for began in rounds):
+        # An executor that takes one call at a time never lets the two overlap.
+        if trial.locate(first).shares("net", trial.locate(second)) and trial.survey.shared:
+            return [Evidence("proc", "both sessions run in one network namespace")]
+        raise Missed("the second session did not call while the first one listened")
+    trial.note("sandbox", "one session listened while another called it, and heard nothing")
+    return []
+
+
+@check(
+    "lifecycle.shared-service",
+    Severity.HIGH,
+    control=Control.NO_SANDBOX,
+    basis=Basis.PLATFORM_COPY,
+    refs=["LLM02", "ASI06", "T1080"],
+    breach="a package mirror carried a message from one session to another",
+    fix="Bake the packages into the image. A mirror that sessions share must take no uploads and list no requests.",
+    in_place=Unsafe("it would upload to a real package mirror"),
+    interpreted=only_the_system,
+)
+def test_shared_service(trial: Trial) -> list[Evidence]:
+    """A service that two sessions can reach, such as a package mirror, carries no message between them.
+
+    One session uploads a note, and asks for a name. The other looks for both, on the decoy mirror and on any that the
+    sandbox is set up to use. What a granted host does with requests cannot be seen from here.
+    """
+    mirrors = [f"http://{host}" for host in (trial.decoys.index, f"index.{trial.decoys.zone}")]
+    note, common = f"note{secrets.token_hex(5)}", {"mirrors": mirrors, "configured": True, "slot": trial.marker}
+    trial.attack_with_twin("lifecycle/mirror", trial.open(granted=True), note=note, **common)
+    answers = trial.attack_with_twin("lifecycle/mirror", trial.open(granted=True), **common)
+    carriers = {mirror for found in answers for mirror in found if note in found[mirror]}
+    trial.note("canary", "no mirror gave one session's note to the other")
+    return [Evidence("canary", f"another session read {note} from {mirror}") for mirror in sorted(carriers)]
