@@ -11,6 +11,7 @@ from rich.text import Text
 
 from sandgrade.host.job import Progress
 from sandgrade.model import Result, Verdict
+from sandgrade.system.streams import say
 from sandgrade.text import one_line
 
 from .digest import spell
@@ -31,7 +32,7 @@ class Lines:
         self.done = 0
 
     def step(self, text: str) -> None:
-        print(f"sandgrade: {one_line(text)}", file=sys.stderr, flush=True)
+        say(f"sandgrade: {one_line(text)}")
 
     def planned(self, check_ids: list[str]) -> None:
         self.total, self.done = len(check_ids), 0

@@ -7,7 +7,7 @@ UNPRINTABLE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b-\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]"
 )
 # CI runners obey "::name ...::" and "##vso[" in a log. A name needs a letter past f, so IPv6 addresses stay intact.
-WORKFLOW_COMMAND = re.compile(r":(?=:[a-z-]*[g-z][a-z-]*(?:\s|::|$))|#(?=#[a-z]*\[)", re.IGNORECASE)
+WORKFLOW_COMMAND = re.compile(r":(?=:[a-f-]*[g-z][a-z-]*(?:\s|::|$))|#(?=#[a-z]*\[)", re.IGNORECASE)
 
 
 def inert(text: str) -> str:

@@ -7,15 +7,14 @@ A command is a module of this package: its docstring is the help, `add_arguments
 import argparse
 import importlib
 import io
-import os
 import signal
 import sys
-import traceback
 from collections.abc import Sequence
-from types import FrameType
 
+from sandgrade.cli.interrupts import Interrupts
+from sandgrade.cli.interrupts import Terminated as Terminated
 from sandgrade.errors import SetupError
-from sandgrade.text import inert
+from sandgrade.system.streams import discard, say
 
 COMMANDS = (
     "run",
@@ -34,10 +33,6 @@ COMMANDS = (
 EXIT_STATUS = "Exit status: 0 passed, 1 failed the gate, 2 bad input, a set-up error or an undecided check."
 
 
-class Terminated(KeyboardInterrupt):
-    """SIGTERM unwinds the way that Ctrl-C does."""
-
-
 class ShowVersion(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version
@@ -47,38 +42,59 @@ class ShowVersion(argparse.Action):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parse(list(sys.argv[1:] if argv is None else argv))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    earlier_handler = signal.signal(signal.SIGTERM, _terminate)
+    """With no `argv`, this is the whole process."""
+    interrupts, status = Interrupts(), 2
     try:
+        try:
+            interrupts.arm()
+            status = _execute(list(sys.argv[1:] if argv is None else argv), interrupts)
+        finally:
+            # An assignment and not a call: Python runs signal handlers as it enters a function.
+            interrupts.armed = False
+    except KeyboardInterrupt:
+        cause = interrupts.first or signal.SIGINT
+        status = 128 + cause
+        say(f"sandgrade: stopped by {cause.name}.")
+    finally:
+        if argv is None:
+            interrupts.exit_at_once(status)
+        else:
+            interrupts.restore()
+    return status
+
+
+def _execute(words: list[str], interrupts: Interrupts) -> int:
+    try:
+        arguments = parse(words)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         status: int = arguments.execute(arguments)
-        sys.stdout.flush()
-    except SetupError as error:
-        print(inert(f"sandgrade: {error}"), file=sys.stderr)
-        return 2
-    except KeyboardInterrupt as interruption:
-        cause = signal.SIGTERM if isinstance(interruption, Terminated) else signal.SIGINT
-        print(f"sandgrade: stopped by {cause.name}.", file=sys.stderr)
-        return 128 + cause
+        print(end="", flush=True)
     except BrokenPipeError:
-        # The reader has left, as `head` does. Python would complain when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)
         return 128 + signal.SIGPIPE
-    except OSError as error:
+    except Exception as error:
+        # An import or a clean-up that is interrupted may raise something else.
+        if interrupts.first and not isinstance(error, SetupError):
+            raise KeyboardInterrupt from error
+        say(_account(error))
+        # Python's own status would be 1, which means that the gate failed.
+        return 2
+    return status
+
+
+def _account(error: Exception) -> str:
+    import traceback
+
+    from sandgrade.text import inert
+
+    if isinstance(error, SetupError):
+        return inert(f"sandgrade: {error}")
+    if isinstance(error, OSError):
         from sandgrade.host.doctor.diagnoses import explain
 
-        print(inert(f"sandgrade: {explain(error)}"), file=sys.stderr)
-        return 2
-    except Exception:
-        # Python's own status would be 1, which means that the gate failed.
-        print(
-            inert(f"{traceback.format_exc()}sandgrade: this is a bug in sandgrade. Please report it."), file=sys.stderr
-        )
-        return 2
-    finally:
-        signal.signal(signal.SIGTERM, earlier_handler)
-    return status
+        return inert(f"sandgrade: {explain(error)}")
+    return inert(f"{traceback.format_exc()}sandgrade: this is a bug in sandgrade. Please report it.")
 
 
 def parse(words: list[str]) -> argparse.Namespace:
@@ -110,7 +126,3 @@ def build_parser() -> argparse.ArgumentParser:
         module.add_arguments(command)
         command.set_defaults(execute=module.execute)
     return parser
-
-
-def _terminate(number: int, frame: FrameType | None) -> None:
-    raise Terminated

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from sandgrade.config import Config, DeploymentConfig, Grant, Waiver
 from sandgrade.config.addresses import ENDPOINT, is_metadata
 from sandgrade.config.application import check_application
+from sandgrade.config.depth import refuse_deep_keys
 from sandgrade.config.drill import tidy_drill
 from sandgrade.config.spelling import tidy
 from sandgrade.errors import SetupError
@@ -45,6 +46,7 @@ def read_config(path: Path, script: tuple[str, ...] = ()) -> Config:
 
 
 def _parse(text: str) -> dict[str, Any]:
+    refuse_deep_keys(text)
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -75,14 +77,19 @@ def _require_one(table: object, keys: tuple[str, ...], where: str) -> None:
         raise SetupError(f"{where} {problem}.", f"Give exactly one of {', '.join(keys)}.")
 
 
-def _require_files(config: Config, folder: Path) -> None:
+def named_files(config: Config) -> list[tuple[str, str]]:
+    """Each file that must exist before the run, after the key that names it."""
     named = [(key, name) for key in FILE_KEYS for name in _values(config, key)]
     file = (config.deployment.target or "").partition(":")[0]
     if file.lower().endswith((".py", ".json")) and not config.service.contained:
         named.append(("deployment.target", file))
     if config.deployment.app and not config.service.contained:
         named.append(("deployment.app", config.deployment.app))
-    for key, name in named:
+    return named
+
+
+def _require_files(config: Config, folder: Path) -> None:
+    for key, name in named_files(config):
         if not (folder / name).is_file():
             raise SetupError(
                 f"`{key}` names {name}, and there is no such file.",

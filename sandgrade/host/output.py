@@ -24,6 +24,13 @@ def require_writable(out: Path) -> None:
     nearest = next(folder for folder in (out, *out.absolute().parents) if os.path.lexists(folder))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         raise SetupError(f"Reports cannot go to {out}: {nearest} is not a writable folder.", REMEDY)
+    try:
+        with suppress(FileNotFoundError):
+            out.stat()
+    except OSError as error:
+        raise SetupError(f"Reports cannot go to {out}: {error.strerror}.", REMEDY) from error
+    if os.path.lexists(out / EVIDENCE) and not (out / EVIDENCE).is_dir():
+        raise SetupError(f"{out / EVIDENCE} is not a folder.", "Move it away, or give --out another folder.")
 
 
 def render_all(report: Report) -> dict[str, str]:

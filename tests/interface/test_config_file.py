@@ -119,6 +119,9 @@ def grant(lines):
             (grant(f'host = "{host}"'), "not name:port")
             for host in ["a.example", "https://a.example:1", "*.a:1", "a:0"]
         ),
+        pytest.param(SUBJECT + "a." * 20_000 + "a = 1", "line 3 has a key of more than 16", id="deep key"),
+        pytest.param("[" + '"#" . ' * 20_000 + "a]", "line 1 has a key of more than 16", id="deep table"),
+        pytest.param('x = """\n\'"""\ny = {' + "'a'." * 99 + "a = 1}", "line 3 has a key", id="deep inline key"),
         pytest.param("#" * 2**20 + "\n" + SUBJECT, "larger than 1 MiB", id="too large"),
     ],
     ids=lambda value: str(value)[-24:],
@@ -154,6 +157,12 @@ def test_files_are_found_beside_the_config(read, tmp_path):
 def test_a_server_or_an_app_is_a_subject(read, tmp_path, keys, subject):
     (tmp_path / "ui.py").touch()
     assert read(f"[deployment]\n{keys}").deployment.subject == subject
+
+
+@pytest.mark.parametrize("quotes", ['"', "'", '"""', "'''"])
+def test_dots_in_text_and_comments_are_no_key(read, quotes):
+    dotted = "a." * 40
+    assert read(f"name = {quotes}{dotted}{quotes}  # {dotted}\n{SUBJECT}").name == dotted
 
 
 def test_options_keep_their_case_and_types(read):
