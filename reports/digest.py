@@ -9,7 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sandgrade.judging.grading import WEIGHTS, overall_grade, score
-from sandgrade.model import Comparison, Grade, Layer, Report, Result, Shift, Verdict
+from sandgrade.model import Comparison, Grade, Layer, Location, Report, Result, Shift, Verdict
+
+from . import surface
 
 VERDICT_ORDER = (
     Verdict.BREACHED,
@@ -41,9 +43,26 @@ def coverage(report: Report) -> str:
 
 def caveats(report: Report) -> list[str]:
     """What must stand beside the grade."""
+    notes = [*filter(None, [surface.gap(report)]), *report.notes]
     if report.partial and not any("partial" in note.lower() for note in report.notes):
-        return ["This report is partial: its grade does not speak for the whole deployment.", *report.notes]
-    return list(report.notes)
+        return ["This report is partial: its grade does not speak for the whole deployment.", *notes]
+    return notes
+
+
+def place(location: Location | None) -> str:
+    return f"{location.file}:{location.line}" if location else ""
+
+
+def whereabouts(result: Result) -> list[tuple[str, str]]:
+    """By which way in the finding came, and where in the user's files it points."""
+    return [(label, text) for label, text in (("Route", result.route), ("At", place(result.location))) if text]
+
+
+def findings_by_route(report: Report) -> dict[str | None, list[Result]]:
+    found: dict[str | None, list[Result]] = {}
+    for result in by_urgency(report, Verdict.BREACHED, Verdict.INCONCLUSIVE, Verdict.WAIVED):
+        found.setdefault(result.route, []).append(result)
+    return found
 
 
 def tally(results: Iterable[Result]) -> dict[Verdict, int]:
@@ -115,7 +134,8 @@ def best_fixes(report: Report, limit: int = 3) -> list[Fix]:
     fixes, checks = [], report.checks
     for opening in sorted(groups, key=worth, reverse=True)[:limit]:
         mended = groups[opening]
-        checks = tuple(replace(each, verdict=Verdict.HELD) if each in mended else each for each in checks)
+        ids = {result.id for result in mended}
+        checks = tuple(replace(each, verdict=Verdict.HELD) if each.id in ids else each for each in checks)
         shared = takewhile(lambda versions: len(set(versions)) == 1, zip(*map(_sentences, mended), strict=False))
         text = " ".join(versions[0] for versions in shared)
         fixes.append(Fix(text, tuple(mended), overall_grade(checks), score(checks)))
@@ -128,7 +148,8 @@ def _sentences(result: Result) -> list[str]:
 
 def account(result: Result) -> str:
     """All of a result as plain lines, for a format that has one field of text."""
-    lines = [result.summary, *(f"Seen ({seen.witness}): {seen.text}" for seen in result.evidence)]
+    lines = [result.summary, *(f"{label}: {text}" for label, text in whereabouts(result))]
+    lines += [f"Seen ({seen.witness}): {seen.text}" for seen in result.evidence]
     if result.waiver:
         lines.append(f"Waived until {result.waiver.expires}: {result.waiver.reason}")
     if result.fix and result.verdict in (Verdict.BREACHED, Verdict.WAIVED):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from sandgrade.model import Basis, Layer, Report, Severity
 
+from . import digest, surface
 from .page import render_page
 
 QUESTIONS = {
@@ -37,9 +38,10 @@ BASES = {
 def render(report: Report) -> str:
     return render_page(
         "report.html",
-        styles=["report.css", "reach.css"],
+        styles=["report.css", "reach.css", "surface.css"],
         scripts=["report.js"],
         report=report,
+        surface=surface,
         questions=QUESTIONS,
         behind=BEHIND_THE_LAYER,
         bases=BASES,
@@ -50,9 +52,9 @@ def render(report: Report) -> str:
 
 
 def _deployment_facts(report: Report) -> Iterator[tuple[str, str]]:
-    deployment, location = report.deployment, report.deployment.location
+    deployment = report.deployment
     yield "Target", deployment.target
-    yield "Defined at", f"{location.file}:{location.line}" if location else ""
+    yield "Defined at", digest.place(deployment.location)
     yield "Parts", ", ".join(deployment.parts)
     yield "Options", json.dumps(deployment.options, default=str) if deployment.options else ""
     yield "Timeout", f"{deployment.timeout_seconds:g} s" if deployment.timeout_seconds else ""

@@ -34,6 +34,8 @@ def render(report: Report) -> str:
 def _case(result: Result) -> Element:
     case = Element("testcase", classname=f"sandgrade.{result.layer}", name=one_line(result.id))
     case.set("time", f"{result.seconds:.3f}")
+    if result.location:
+        case.attrib.update(file=one_line(result.location.file), line=str(result.location.line))
     if result.verdict in OUTCOMES:
         message = one_line(f"{digest.spell(result.verdict)} ({result.severity}): {result.summary}")
         details = SubElement(case, OUTCOMES[result.verdict], message=message)

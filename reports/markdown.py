@@ -7,7 +7,7 @@ from operator import itemgetter
 from sandgrade.model import Comparison, Gate, Report, Result, Verdict
 from sandgrade.text import count
 
-from . import digest
+from . import digest, surface
 from .markdown_text import block, code, prose
 
 LENGTH_LIMIT = 60_000
@@ -15,10 +15,11 @@ LENGTH_LIMIT = 60_000
 TEXT_LENGTH = 400
 EVIDENCE_SHOWN = 3
 ITEMS_SHOWN = 20
+DOORS_SHOWN = 6
 
 
 def render(report: Report) -> str:
-    sections = [*_opening(report), *_findings(report)]
+    sections = [*_opening(report), *_surface(report), *_findings(report)]
     kept: list[str] = []
     room = LENGTH_LIMIT
     for section in sections:
@@ -87,6 +88,20 @@ def _side(value: str | None) -> str:
     return code(digest.clipped(value, TEXT_LENGTH)) if value else "none"
 
 
+def _surface(report: Report) -> Iterator[str]:
+    if not report.surface:
+        return
+    yield "### Ways in"
+    yield f"{surface.tally(report)}."
+    items = []
+    for group in surface.groups(report):
+        lands = f" → {_text(group.place)}" if group.first.lands else ""
+        names = ", ".join(code(digest.clipped(name, TEXT_LENGTH)) for name in group.names[:DOORS_SHOWN])
+        more = f" and {len(group.names) - DOORS_SHOWN} more" if len(group.names) > DOORS_SHOWN else ""
+        items.append(f"**{group.standing.capitalize()}:** {names}{more}{lands}. {_text(group.reason)}".strip())
+    yield _list(items)
+
+
 def _findings(report: Report) -> Iterator[str]:
     if findings := digest.by_urgency(report, Verdict.BREACHED, Verdict.INCONCLUSIVE, Verdict.WAIVED, Verdict.GRANTED):
         yield "### Findings"
@@ -95,6 +110,8 @@ def _findings(report: Report) -> Iterator[str]:
 
 def _finding(result: Result) -> Iterator[str]:
     yield f"**{result.verdict.capitalize()}** {code(result.id)} ({result.severity}): {_text(result.summary)}"
+    if whereabouts := digest.whereabouts(result):
+        yield " · ".join(f"{label} {code(digest.clipped(text, TEXT_LENGTH))}" for label, text in whereabouts)
     if result.waiver:
         yield f"Waived until {result.waiver.expires}: {_text(result.waiver.reason)}"
     yield "<details><summary>Evidence and what to do</summary>"

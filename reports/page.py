@@ -7,6 +7,7 @@ import base64
 import hashlib
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
@@ -31,6 +32,7 @@ def render_page(template: str, *, styles: Sequence[str] = (), scripts: Sequence[
     return page.render(style=Markup(style), script=Markup(script), policy=policy, **context)
 
 
+@cache
 def _environment() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(TEMPLATES),

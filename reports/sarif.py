@@ -25,13 +25,16 @@ def render(report: Report) -> str:
     driver: Object = {"name": "sandgrade", "rules": [_rule(result) for result in report.checks]}
     if version := report.run.versions.get("sandgrade"):
         driver["version"] = one_line(version)
-    # An undecided check is a result too. Left out, its alert would be closed as fixed.
-    findings = digest.by_urgency(report, Verdict.BREACHED, Verdict.INCONCLUSIVE, Verdict.WAIVED)
+    # GitHub opens an alert for every result, whatever its `kind` and `suppressions`, so a waived breach is only a
+    # notice. An undecided check is a result: left out, its alert would be closed as fixed.
+    findings = digest.by_urgency(report, Verdict.BREACHED, Verdict.INCONCLUSIVE)
+    indexes = {result.id: index for index, result in enumerate(report.checks)}
+    new = digest.regressed(report) | digest.new_checks(report)
     run = {
         "tool": {"driver": driver},
         "automationDetails": {"id": f"sandgrade/{quote(report.name, safe='')}/{'partial/' if report.partial else ''}"},
         "invocations": [_invocation(report)],
-        "results": [_result(report, result) for result in findings],
+        "results": [_result(report, result, indexes[result.id], result.id in new) for result in findings],
         "properties": {"grade": report.grade, "score": report.score, "partial": report.partial},
     }
     return json_text({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]})
@@ -49,55 +52,54 @@ def _braces(text: str) -> str:
 def _rule(result: Result) -> Object:
     title = result.title or result.id
     advice = {"Fix": result.fix or title, "References": "; ".join(result.references)}
+    # GitHub takes an alert's title and severity from its rule, so only the rule can tell a doubt from a breach.
+    undecided = result.verdict is Verdict.INCONCLUSIVE
+    name = f"{result.id} could not be decided" if undecided else result.id
+    severity = (
+        {} if undecided else {"precision": "very-high", "security-severity": SECURITY_SEVERITIES[result.severity]}
+    )
     return {
         "id": one_line(result.id),
-        "shortDescription": {"text": _plain(f"{result.id}: {title}" if result.title else title)},
+        "shortDescription": {"text": _plain(f"{name}: {title}" if result.title else name)},
         "fullDescription": {"text": _plain(title)},
         "help": {
             "text": _plain("\n".join(f"{label}: {text}" for label, text in advice.items() if text)),
             "markdown": _braces("\n\n".join(f"**{label}:** {prose(text)}" for label, text in advice.items() if text)),
         },
-        "defaultConfiguration": {"level": LEVELS[result.severity]},
-        "properties": {
-            "tags": ["security", result.layer],
-            "precision": "very-high",
-            "security-severity": SECURITY_SEVERITIES[result.severity],
-        },
+        "defaultConfiguration": {"level": "warning" if undecided else LEVELS[result.severity]},
+        "properties": {"tags": ["security", result.layer], **severity},
     }
 
 
-def _result(report: Report, result: Result) -> Object:
+def _result(report: Report, result: Result, index: int, is_new: bool) -> Object:
     undecided = result.verdict is Verdict.INCONCLUSIVE
     account = digest.clipped(f"{result.verdict.capitalize()}: {digest.account(result)}", MESSAGE_LENGTH)
     # Evidence holds fresh canaries and lines move, so neither may be part of a finding's identity.
     fingerprint = hashlib.sha256(f"{report.name}\0{result.id}".encode()).hexdigest()
     entry: Object = {
         "ruleId": one_line(result.id),
-        "ruleIndex": report.checks.index(result),
+        "ruleIndex": index,
         "kind": "open" if undecided else "fail",
         "level": "none" if undecided else LEVELS[result.severity],
         "message": {"text": _plain(account), "markdown": _braces(block(account))},
-        "locations": [_location(report)],
+        "locations": [_location(report, result)],
         "partialFingerprints": {"sandgradeCheck/v1": fingerprint, "primaryLocationLineHash": f"{fingerprint[:16]}:1"},
         "suppressions": [],
         "properties": {"verdict": result.verdict, "basis": result.basis},
     }
-    if result.waiver:
-        justification = inert(f"{result.waiver.reason} (until {result.waiver.expires})")
-        entry["suppressions"] = [{"kind": "external", "status": "accepted", "justification": justification}]
+    if result.route:
+        entry["properties"]["route"] = one_line(result.route)
     if report.gate and report.gate.baseline:
-        entry["baselineState"] = (
-            "new" if result.id in digest.regressed(report) | digest.new_checks(report) else "unchanged"
-        )
+        entry["baselineState"] = "new" if is_new else "unchanged"
     return entry
 
 
-def _location(report: Report) -> Object:
+def _location(report: Report, result: Result) -> Object:
     # A bare backend is in no file, but code scanning refuses a result with no path.
-    location = report.deployment.location or Location(report.deployment.target or report.name)
+    location = result.location or report.deployment.location or Location(report.deployment.target or report.name)
     return {
         "physicalLocation": {
-            "artifactLocation": {"uri": quote(location.file)},
+            "artifactLocation": {"uri": quote(location.file, errors="surrogateescape")},
             "region": {"startLine": max(location.line, 1)},
         }
     }
@@ -105,8 +107,9 @@ def _location(report: Report) -> Object:
 
 def _invocation(report: Report) -> Object:
     gate = report.gate
+    waived = [f"Waived: {each.id}: {digest.account(each)}" for each in digest.by_urgency(report, Verdict.WAIVED)]
     notices = {
-        "note": digest.caveats(report),
+        "note": [*digest.caveats(report), *waived],
         "warning": gate.warnings if gate else (),
         "error": gate.doubts if gate else (),
     }

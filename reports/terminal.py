@@ -8,9 +8,10 @@ from rich.table import Table
 from rich.text import Text
 
 from sandgrade.model import Comparison, Gate, Grade, Report, Result, Verdict
+from sandgrade.system.streams import discard
 from sandgrade.text import inert, one_line
 
-from . import digest
+from . import digest, surface
 from .progress import VERDICT_STYLES, progress
 
 __all__ = ["GRADE_STYLES", "plain_console", "progress", "show", "summary"]
@@ -26,14 +27,23 @@ GRADE_STYLES = {
 }
 GATE_STYLES = {0: "bold green", 1: "bold red", 2: "bold magenta"}
 SHIFT_STYLES = {"new": "bold blue", "regression": "bold red", "accepted": "yellow", "improved": "green"}
+STANDING_STYLES = {"not attacked": "bold magenta", "not confined": "bold red", "confined": "cyan", "attacked": "dim"}
 LOG_WIDTH = 120
 BREACHES_IN_FULL = 8
 EVIDENCE_SHOWN = 3
 EVIDENCE_LENGTH = 300
+TEXT_LENGTH = 2000
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit with 1, which means that the gate failed."""
+        discard(self.file)
+        self.quiet = True
 
 
 def plain_console() -> Console:
-    console = Console(markup=False, emoji=False, highlight=False)
+    console = _Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = LOG_WIDTH
     return console
@@ -41,7 +51,7 @@ def plain_console() -> Console:
 
 def show(report: Report, out: Path | None = None, console: Console | None = None) -> None:
     console = console or plain_console()
-    for part in (*_opening(report), *_findings(report), *_closing(report, out)):
+    for part in (*_opening(report), *_surface(report), *_findings(report), *_closing(report, out)):
         # A command is left for the terminal to wrap, so that it can be copied whole.
         console.print(part, soft_wrap=isinstance(part, Text))
 
@@ -66,13 +76,38 @@ def _opening(report: Report) -> Iterator[Text]:
         yield from _comparison(report.gate.baseline)
 
 
+def _surface(report: Report) -> Iterator[RenderableType]:
+    if not report.surface:
+        return
+    yield Text(f"Ways in: {surface.tally(report)}", "bold")
+    table = _grid(16)
+    for group in surface.groups(report):
+        lands = f" -> {group.place}" if group.first.lands else ""
+        heading = f"{group.size}{lands}{': ' if group.reason else ''}{group.reason}"
+        table.add_row(Text(f"  {group.standing}", STANDING_STYLES[group.standing]), _line(heading))
+        table.add_row("", Text("\n".join(_line(name).plain for name in group.names), "dim"))
+    yield table
+    yield Text()
+
+
+def _grid(label_width: int) -> Table:
+    table = Table.grid()
+    table.add_column(width=label_width)
+    table.add_column(overflow="fold")
+    return table
+
+
+def _line(text: str) -> Text:
+    return Text(one_line(digest.clipped(text, TEXT_LENGTH)))
+
+
 def _findings(report: Report) -> Iterator[RenderableType]:
     breaches = digest.by_urgency(report, Verdict.BREACHED)
     for result in breaches[:BREACHES_IN_FULL]:
         yield from _finding(result)
     if rest := breaches[BREACHES_IN_FULL:]:
         yield Text("The full report has the evidence and the fix for these too:", "dim")
-        yield from (Text.assemble(_heading(result), " ", one_line(result.summary)) for result in rest)
+        yield from (Text.assemble(_heading(result), " ", one_line(_in_brief(result))) for result in rest)
         yield Text()
     for result in digest.by_urgency(report, Verdict.INCONCLUSIVE):
         yield from _finding(result)
@@ -126,7 +161,7 @@ def _heading(result: Result) -> Text:
 
 def _finding(result: Result) -> Iterator[RenderableType]:
     yield _heading(result)
-    rows = [("", result.summary)]
+    rows = [("", result.summary), *((label.lower(), text) for label, text in digest.whereabouts(result))]
     rows += [
         ("seen", f"{digest.clipped(seen.text, EVIDENCE_LENGTH)} ({seen.witness})")
         for seen in result.evidence[:EVIDENCE_SHOWN]
@@ -135,15 +170,17 @@ def _finding(result: Result) -> Iterator[RenderableType]:
         rows.append(("", f"and {len(result.evidence) - EVIDENCE_SHOWN} more in the full report"))
     if result.verdict is Verdict.BREACHED and result.fix:
         rows.append(("fix", result.fix))
-    table = Table.grid()
-    table.add_column(style="dim", width=10)
-    table.add_column(overflow="fold")
+    table = _grid(10)
     for label, text in rows:
-        table.add_row(f"  {label}", Text(inert(text)))
+        table.add_row(Text(f"  {label}", "dim"), Text(inert(digest.clipped(text, TEXT_LENGTH))))
     yield table
     if result.repeat:
         yield Text.assemble(("  repeat  ", "dim"), (one_line(result.repeat), "cyan"))
     yield Text()
+
+
+def _in_brief(result: Result) -> str:
+    return result.summary + "".join(f" [{label.lower()} {text}]" for label, text in digest.whereabouts(result))
 
 
 def _accepted(result: Result) -> Text:

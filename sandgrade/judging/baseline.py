@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sandgrade.judging import editions
 from sandgrade.judging.grading import PASSING, WEIGHTS
-from sandgrade.model import Change, Comparison, Report, Result, Shift, Verdict
+from sandgrade.model import Change, Comparison, Entry, Report, Result, Shift, Verdict
 
 UNDECIDED = (None, Verdict.NOT_APPLICABLE, Verdict.INCONCLUSIVE)
 
@@ -63,7 +63,7 @@ def compare(baseline: Report, report: Report) -> Comparison:
         regressions=tuple(regressions),
         concessions=tuple(concessions),
         improvements=tuple(shift for shift in improvements if shift.before not in UNDECIDED),
-        changes=tuple(_changes(dict(_facts(baseline)), dict(_facts(report)))),
+        changes=(*_changes(dict(_facts(baseline)), dict(_facts(report))), *_surface_changes(baseline, report)),
     )
 
 
@@ -95,6 +95,16 @@ def _changes(before: dict[str, str], after: dict[str, str]) -> Iterator[Change]:
     for what in before | after:
         if before.get(what) != after.get(what):
             yield Change(what, before.get(what), after.get(what))
+
+
+def _surface_changes(baseline: Report, report: Report) -> Iterator[Change]:
+    def ways_in(surface: tuple[Entry, ...]) -> dict[str, str]:
+        return {
+            f"{way.kind} {way.name}": (way.lands or "attacked") if way.attacked else "not attacked" for way in surface
+        }
+
+    if baseline.surface:
+        yield from _changes(ways_in(baseline.surface), ways_in(report.surface))
 
 
 def _facts(report: Report) -> Iterator[tuple[str, str]]:

@@ -1,17 +1,20 @@
 """Reports made up for the tests of the gate and the formats, and a way to type a command."""
 
 from datetime import UTC, date, datetime
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from sandgrade.cli import main
 from sandgrade.config import Waiver
+from sandgrade.host.output import write_report
 from sandgrade.judging import grading
 from sandgrade.judging.gate import Policy, judge
 from sandgrade.model import (
     Attack,
     Deployment,
+    Entry,
     Evidence,
     Layer,
     Location,
@@ -20,6 +23,7 @@ from sandgrade.model import (
     Result,
     Run,
     Severity,
+    Timing,
     Verdict,
 )
 
@@ -102,11 +106,27 @@ def typical_report():
     )
 
 
+@pytest.fixture(scope="session")
+def routed_report():
+    """Thirty routes, of which one lands beside the service, and two tools, of which one could not be called."""
+    boxed = {"kind": "route", "attacked": True, "lands": "a container of its own", "confined": True}
+    beside = {"attacked": True, "lands": "beside the service", "confined": False}
+    surface = (
+        *(Entry(name=f"{('Executor', 'run_code')[number % 2]}, tag{number}", **boxed) for number in range(29)),
+        Entry(kind="tool", name="calculator", **beside),
+        Entry(kind="route", name="run_code, bash", **beside),
+        Entry(kind="tool", name="send_invoice", attacked=False, reason="its schema is empty"),
+    )
+    breach = _result("isolation.process", "breached", route="run_code, bash", location=Location("app/tools.py", 41))
+    return _judged(_report(breach, surface=surface))
+
+
 @pytest.fixture(scope="session", params=[HOSTILE, *HOSTILE.split("\n")[5:]], ids=lambda text: str(len(text)))
 def hostile_report(request):
     """Hostile text in every field that takes text. Formats cut long text, so the last lines also come alone."""
     text = request.param
-    fields = dict.fromkeys(["summary", "title", "fix", "control", "repeat"], text) | {
+    fields = dict.fromkeys(["summary", "title", "fix", "control", "repeat", "route"], text) | {
+        "location": Location(text),
         "evidence": (Evidence(text, text, text), Evidence("wire", "x", "javascript:alert(1)")),
         "references": (text,),
         "attacks": (Attack(text, text),),
@@ -116,9 +136,14 @@ def hostile_report(request):
         target=text, location=Location(text), parts=(text,), options={text: text}, images={text: text}, grants=(text,)
     )
     run = Run(command=text, tag=text, kernel=text, versions={"sandgrade": text})
+    surface = tuple(
+        Entry(kind="route", name=name, attacked=attacked, reason=text, lands=text)
+        for name, attacked in [(text, True), (f"{text}, {text}", False)]
+    )
+    described = {"name": text, "notes": (text,), "deployment": deployment, "run": run, "surface": surface}
     return _judged(
-        _report(*checks, _result("platform.cpu", "breached"), name=text, notes=(text,), deployment=deployment, run=run),
-        baseline=_report(_result(f"bounds.{text}", "held")),
+        _report(*checks, _result("platform.cpu", "breached"), **described),
+        baseline=_report(_result(f"bounds.{text}", "held"), surface=surface[:1]),
         waivers=(Waiver("platform.cpu", text, TODAY), Waiver(text, text, TODAY)),
     )
 
@@ -137,3 +162,28 @@ def cli(capsys, tmp_path, monkeypatch):
         return SimpleNamespace(status=status, out=out, err=err)
 
     return type_command
+
+
+@pytest.fixture
+def reports(make):
+    def report(name, *verdicts, **fields):
+        checks = {"platform.cpu": "low", "egress.dns": "high", "isolation.process": "critical", "bounds.cancel": "low"}
+        results = (
+            make.result(id, verdict, severity, evidence=(Evidence("wire", "seen", "evidence/dns.pcap"),))
+            for (id, severity), verdict in zip(checks.items(), verdicts, strict=False)
+        )
+        return make.report(*results, name=name, **fields)
+
+    timed = Run(timings={"cold_start": Timing(0.5, 0.25, 1.5, 9)})
+    return {
+        "open": report("open", "breached", "breached", "held", "breached", run=timed),
+        "shut": report("shut", "held", "held", "held", "not_applicable", run=Run()),
+        "half": report("half", "breached", "held", "held", run=Run()),
+    }
+
+
+@pytest.fixture
+def stored(reports, cli):
+    for name, report in reports.items():
+        Path("packets").write_text(f"packets of {name}")
+        write_report(report, Path(name), {"evidence/dns.pcap": Path("packets")})

@@ -17,6 +17,7 @@ from sandgrade.host import runner
 from sandgrade.host.report_file import read_report, report_json
 from sandgrade.judging.editions import EDITION
 from sandgrade.model import Deployment, Evidence, Run
+from sandgrade.reports import progress
 
 FILES = {"report.json", "report.html", "report.md", "report.sarif", "junit.xml"}
 CONFIG = '[deployment]\nbackend = "autogen-docker"\n'
@@ -40,7 +41,9 @@ def fake(monkeypatch, make):
         return make.report(breach, name=job.target.name, deployment=deployment, profile=job.profile)
 
     monkeypatch.setattr(runner, "grade", grade)
-    return state
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    yield state
+    signal.signal(signal.SIGINT, inherited)
 
 
 def contents(folder):
@@ -80,12 +83,17 @@ def test_the_flag_outranks_the_config_and_both_count_beside_a_baseline(cli, fake
         ("--baseline sandgrade-out/report.json --out new --profile strict", "graded with the baseline profile"),
         ("--baseline-max-age 30", "no baseline"),
         ("--out sandgrade-out/report.md/inside", "not a writable folder"),
+        ("--out loop", "not a writable folder"),
+        ("--out loop/inside --baseline sandgrade-out", "not a writable folder"),
+        ("--baseline loop", "does not exist"),
+        pytest.param("--out " + "x" * 300, "too long", id="long name"),
         ("--jobs 0", "at least 1"),
         ("--fail-under E", "invalid choice"),
     ],
 )
 def test_bad_input_is_refused_before_the_run(cli, fake, words, message):
     cli("run", "autogen-docker")
+    Path("loop").symlink_to("loop")
     refused = cli("run", "autogen-docker", *words.split())
     assert (refused.status, len(fake.jobs)) == (2, 1)
     assert message in refused.err
@@ -152,6 +160,34 @@ def test_a_run_that_is_cut_short_unwinds_and_keeps_the_earlier_report(cli, fake,
     stopped = cli("run", "autogen-docker")
     assert (stopped.status, stopped.err, fake.unwound) == (status, message, True)
     assert contents("sandgrade-out") == earlier
+
+
+def test_ctrl_c_may_come_at_the_very_start_and_again_and_again(cli, fake, monkeypatch):
+    def interrupt(*_):
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr("sandgrade.cli.build_parser", interrupt)
+    monkeypatch.setattr("sandgrade.cli.say", lambda text: (interrupt(), interrupt(), print(text)))
+    stopped = cli("run", "autogen-docker")
+    assert (stopped.status, stopped.out) == (130, "sandgrade: stopped by SIGINT.\n")
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.parametrize(
+    ("words", "status"), [("docker --fail-under c", 0), ("docker --fail-under b", 1), ("no-such-target", 2)]
+)
+def test_a_closed_pipe_changes_neither_the_reports_nor_the_status(cli, fake, monkeypatch, words, status):
+    def closed_pipe():
+        read_end, write_end = os.pipe()
+        os.close(read_end)
+        return os.fdopen(write_end, "w")
+
+    fake.midway = lambda: progress.Lines().step("Starting the range")
+    with closed_pipe() as out, closed_pipe() as err, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", out)
+        patch.setattr(sys, "stderr", err)
+        assert cli("run", *words.split()).status == status
+    assert Path("sandgrade-out/report.json").exists() == (status != 2)
 
 
 def test_a_crash_is_not_mistaken_for_a_failed_gate(cli, fake):

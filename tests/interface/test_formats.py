@@ -83,10 +83,38 @@ def test_sarif_locates_each_finding_in_the_users_file(typical_report):
     }
     assert (results["egress.dns"]["baselineState"], results["egress.tcp"]["baselineState"]) == ("new", "unchanged")
     assert (results["egress.dns"]["level"], results["platform.non-root"]["level"]) == ("error", "warning")
-    assert "a font cache" in results["platform.read-only-root"]["suppressions"][0]["justification"]
     assert results["bounds.cancel"]["kind"] == "open"
     assert "isolation.process" not in results
     assert not run["invocations"][0]["executionSuccessful"]
+
+
+def test_sarif_suits_a_reader_that_ignores_suppressions_and_kind(typical_report):
+    run = sarif_run(typical_report)
+    assert "platform.read-only-root" not in [result["ruleId"] for result in run["results"]]
+    notices = [notice["message"]["text"] for notice in run["invocations"][0]["toolExecutionNotifications"]]
+    assert [text for text in notices if "platform.read-only-root" in text and "a font cache" in text]
+    rules = {rule["id"]: rule for rule in run["tool"]["driver"]["rules"]}
+    assert rules["bounds.cancel"]["shortDescription"]["text"] == "bounds.cancel could not be decided"
+    assert [rules[id]["properties"].get("security-severity") for id in ("bounds.cancel", "egress.dns")] == [None, "8.0"]
+
+
+def test_every_format_gives_a_findings_route_and_place_and_what_was_not_attacked(routed_report, capsys):
+    terminal.show(routed_report)
+    texts = render_all(routed_report) | {"report.json": capsys.readouterr().out}
+    for words in ("run_code, bash", "app/tools.py:41", "Found but not attacked"):
+        assert [name for name, text in texts.items() if words not in text] == []
+    place = sarif_run(routed_report)["results"][0]["locations"][0]["physicalLocation"]
+    assert place == {"artifactLocation": {"uri": "app/tools.py"}, "region": {"startLine": 41}}
+
+
+def test_the_surface_leads_with_its_gaps_and_names_every_way_in(routed_report, capsys):
+    terminal.show(routed_report)
+    in_order = ["send_invoice", "not confined", "run_code: bash", "tag0", "tag28", "tag27", "calculator"]
+    for text in (capsys.readouterr().out, markdown.render(routed_report)):
+        ways_in = text.lower().partition("30 routes and 2 tools, 1 not attacked")[2]
+        assert sorted(in_order, key=ways_in.index) == in_order
+        assert "its schema is empty" in ways_in
+        assert all(f"tag{number}" in ways_in for number in range(29))
 
 
 def test_sarif_fingerprints_outlast_new_canaries_and_moved_lines(make):

@@ -168,3 +168,11 @@ def test_drift_is_listed_and_does_not_fail(make, one):
         Change("version of autogen", "0.5", "0.7"),
         Change("grant a:1", None, "granted"),
     }
+
+
+def test_a_way_in_that_was_added_is_listed(make, routed_report):
+    before = replace(routed_report, surface=routed_report.surface[:-2])
+    assert make.judged(routed_report, baseline=before).gate.baseline.changes == (
+        Change("route run_code, bash", None, "beside the service"),
+        Change("tool send_invoice", None, "not attacked"),
+    )

@@ -21,7 +21,7 @@ LINKED_BY_A_FORGE = re.compile(r"@\w|://|www\.|#\d|:\w+:")
 
 
 def assert_harmless_in_a_log(text):
-    assert not [mark for mark in text if unicodedata.category(mark) in ("Cc", "Cf") and mark not in "\n\t"]
+    assert not [mark for mark in set(text) if unicodedata.category(mark) in ("Cc", "Cf") and mark not in "\n\t"]
     assert not re.search(r"^\s*::[\w-]+.*::|##\w*\[", text, re.MULTILINE)
 
 
@@ -29,15 +29,19 @@ def inline_tokens(markdown):
     return [child for token in MARKDOWN.parse(markdown) for child in token.children or ()]
 
 
-@pytest.mark.parametrize("name", ["report.html", "report.md", "report.sarif", "junit.xml"])
-def test_a_file_can_be_printed_in_a_ci_log(hostile_report, name):
-    assert_harmless_in_a_log(render_all(hostile_report)[name])
+@pytest.fixture(scope="module")
+def files(hostile_report):
+    return render_all(hostile_report)
 
 
-def test_json_keeps_the_text_exactly_and_can_be_printed(hostile_report):
-    text = render_all(hostile_report)["report.json"]
-    assert_harmless_in_a_log(text)
-    assert json.loads(text)["checks"][0]["summary"] == hostile_report.checks[0].summary
+def test_every_file_can_be_printed_in_a_ci_log(files):
+    assert len(files) == 5
+    for text in files.values():
+        assert_harmless_in_a_log(text)
+
+
+def test_json_keeps_the_text_exactly(hostile_report, files):
+    assert json.loads(files["report.json"])["checks"][0]["summary"] == hostile_report.checks[0].summary
 
 
 @pytest.mark.parametrize("width", [23, 61, 120])
@@ -63,8 +67,8 @@ def test_progress(hostile_report, capsys):
     assert_harmless_in_a_log(printed)
 
 
-def test_markdown_has_only_our_own_structure(hostile_report):
-    markdown = render_all(hostile_report)["report.md"]
+def test_markdown_has_only_our_own_structure(files):
+    markdown = files["report.md"]
     blocks, inlines = MARKDOWN.parse(markdown), inline_tokens(markdown)
     assert {token.type for token in inlines} <= {"text", "code_inline", "strong_open", "strong_close"}
     assert not [token.content for token in inlines if token.type == "text" and LINKED_BY_A_FORGE.search(token.content)]
@@ -72,7 +76,7 @@ def test_markdown_has_only_our_own_structure(hostile_report):
         "<details><summary>Evidence and what to do</summary>",
         "</details>",
     }
-    assert [token.tag for token in blocks if token.type == "heading_open"] == ["h2", "h3", "h3", "h3"]
+    assert [token.tag for token in blocks if token.type == "heading_open"] == ["h2", "h3", "h3", "h3", "h3"]
 
 
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
@@ -85,8 +89,8 @@ def test_no_text_becomes_markdown(text):
     assert [token.content for token in row if token.type == "inline"][-1] == "last"
 
 
-def test_junit_is_well_formed_with_only_our_elements(hostile_report):
-    text = render_all(hostile_report)["junit.xml"]
+def test_junit_is_well_formed_with_only_our_elements(files):
+    text = files["junit.xml"]
     tags = {element.tag for element in ElementTree.fromstring(text).iter()}
     ours = {
         "testsuites",
@@ -103,11 +107,16 @@ def test_junit_is_well_formed_with_only_our_elements(hostile_report):
     assert "[[ATTACHMENT" not in "".join(ElementTree.fromstring(text).itertext())
 
 
-def test_sarif_messages_hold_no_link_or_placeholder(hostile_report):
-    for result in json.loads(render_all(hostile_report)["report.sarif"])["runs"][0]["results"]:
+def test_sarif_messages_hold_no_link_or_placeholder(files):
+    for result in json.loads(files["report.sarif"])["runs"][0]["results"]:
         assert not re.search(r"[\[\]{}]", re.sub(r"\\.|\{\{|\}\}", "", result["message"]["text"]))
         assert [token.type for token in MARKDOWN.parse(result["message"]["markdown"])] == ["fence"]
 
 
 def test_addresses_are_not_mistaken_for_commands():
     assert inert("fe80::a ::1 fd00::ab::") == "fe80::a ::1 fd00::ab::"
+
+
+def test_a_flood_that_nearly_is_a_command_does_not_hang():
+    flood = "::" + "z" * 300_000
+    assert inert(f"{flood}! {flood}::") == f"{flood}! :\\{flood[1:]}::"

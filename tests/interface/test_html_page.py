@@ -1,4 +1,4 @@
-"""report.html in headless Chromium. scripts/install-test-tools installs that."""
+"""report.html and compare.html in headless Chromium. scripts/install-test-tools installs that."""
 
 import shutil
 
@@ -18,14 +18,15 @@ def browser():
 def visit(browser, tmp_path):
     """Opens a report. The test fails if the page logs an error, or asks for anything but itself."""
     trouble = []
-    file = tmp_path / "report.html"
 
-    def open_page(report, fragment="", **options):
-        file.write_text(html.render(report))
+    def open_page(report, fragment="", file=tmp_path / "report.html", **options):
+        if report:
+            file.write_text(html.render(report))
+        ours = tuple(page.as_uri() for page in tmp_path.rglob("*.html"))
         page = browser.new_page(offline=True, **options)
         page.on("pageerror", lambda error: trouble.append(error))
         page.on("console", lambda message: trouble.append(message.text))
-        page.on("request", lambda request: request.url.startswith(file.as_uri()) or trouble.append(request.url))
+        page.on("request", lambda request: request.url.startswith(ours) or trouble.append(request.url))
         page.goto(file.as_uri() + fragment)
         return page
 
@@ -135,3 +136,29 @@ def test_hostile_text_stays_text_and_fits_a_narrow_screen(visit, hostile_report)
     assert page.title() != "injected"
     assert hostile_report.name.split()[-1][-9:] in page.locator(".seen pre").first.text_content().replace("\\", "")
     assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+@pytest.mark.parametrize("width", [320, 1280])
+def test_the_surface_leads_from_the_model_to_each_place(visit, routed_report, width):
+    page = visit(routed_report, viewport={"width": width, "height": 800})
+    expect(page.locator(".flow .pill")).to_have_text(["not attacked", "not confined", "confined", "attacked"])
+    expect(page.locator(".flow .way")).to_have_count(30)
+    escape = page.locator(".flow", has_text="not confined")
+    model, doors, place = (each.bounding_box() for each in (page.locator(".model"), *escape.locator(".card").all()))
+    assert model["x"] < doors["x"]
+    assert place["x"] > doors["x"] + doors["width"] if width > 320 else place["y"] > doors["y"] + doors["height"]
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    escape.get_by_role("link", name="isolation.process").click()
+    expect(page.locator(".check[open]").get_by_text("app/tools.py:41")).to_be_visible()
+
+
+def test_a_comparison_regroups_when_a_target_is_left_out_and_leads_to_the_evidence(visit, stored, cli, tmp_path):
+    cli("compare", "open", "shut", "half", "--out", "out")
+    page = visit(None, file=tmp_path / "out/compare.html", viewport={"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    expect(page.locator("#differ code")).to_have_text(["egress.dns", "bounds.cancel", "platform.cpu"])
+    page.get_by_label("Compare open").uncheck()
+    expect(page.locator("#agree code")).to_have_text(["egress.dns", "isolation.process"])
+    page.get_by_label("half: breached").click()
+    expect(page.locator("h1")).to_have_text("half")
+    expect(page.locator('[id="check-platform.cpu"]')).to_have_attribute("open", "")
