@@ -33,7 +33,7 @@ inputs:
     description: The name of the artifact that keeps the reports. Empty keeps none.
     default: sandgrade
   upload-sarif:
-    description: 'Send the findings to code scanning, if "true". The job needs the permission security-events: write.'
+    description: 'Send the findings to code scanning, if "true". The job needs security-events: write, and in a private repository actions: read.'
     default: "false"
   python-version:
     description: The Python that runs sandgrade itself.
@@ -64,7 +64,12 @@ runs:
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
+      # On a self-hosted runner this Python cannot find its own library. Setting that for the whole job would
+      # change which Python the later steps get.
       run: |
+        prefix=$(dirname "$(dirname "$PYTHON")")
+        export LD_LIBRARY_PATH="$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+        echo "libraries=$LD_LIBRARY_PATH" >>"$GITHUB_OUTPUT"
         "$PYTHON" -m venv "$RUNNER_TEMP/sandgrade"
         "$RUNNER_TEMP/sandgrade/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
 
@@ -81,6 +86,7 @@ runs:
         ONLY: ${{ inputs.only }}
         STAND_IN: ${{ inputs.stand-in }}
         OUT: ${{ inputs.out }}
+        LD_LIBRARY_PATH: ${{ steps.install.outputs.libraries }}
       run: |
         set -o noglob
         bin="$RUNNER_TEMP/sandgrade/bin"
@@ -113,7 +119,7 @@ runs:
         exit "$status"
 
     - if: ${{ !cancelled() && steps.grade.outputs.reported && inputs.artifact }}
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v6
       with:
         name: ${{ inputs.artifact }}
         path: ${{ inputs.out }}

@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--profile", type=str.lower, choices=PROFILES, help="default: each config's, or baseline")
     parser.add_argument("--only", action="append", default=[], metavar="GLOB", help="run only these checks; repeatable")
     parser.add_argument("--jobs", type=at_least(1), metavar="N", help="how many checks run at once")
+    parser.add_argument("--fresh", action="store_true", help="grade again what a stopped comparison had finished")
     add_out(parser)
 
 
@@ -40,7 +41,13 @@ def execute(arguments: argparse.Namespace) -> int:
     profile = Profile(arguments.profile) if arguments.profile else None
     with terminal().progress() as progress:
         matrix = compare(
-            entrants, arguments.out, progress, profile=profile, only=tuple(arguments.only), jobs=arguments.jobs
+            entrants,
+            arguments.out,
+            progress,
+            profile=profile,
+            only=tuple(arguments.only),
+            jobs=arguments.jobs,
+            fresh=arguments.fresh,
         )
     importlib.import_module("sandgrade.reports.compare_terminal").show(matrix, arguments.out)
     return 2 if matrix.unstarted else 0

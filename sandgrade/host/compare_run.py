@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from sandgrade.catalogue import catalogue, select
 from sandgrade.errors import SetupError
 from sandgrade.host import output
 from sandgrade.host.compare_inputs import COMPARISON, Entrant
+from sandgrade.host.compare_resume import Checkpoint
 from sandgrade.host.gated_run import judge_now, policy_for
 from sandgrade.host.job import Job, Progress
 from sandgrade.host.report_file import json_text
@@ -24,6 +25,18 @@ from sandgrade.system.janitor import temporary_folder
 if TYPE_CHECKING:
     from sandgrade.host.runner import Grader
 
+CUT_SHORT = "The run was cut short."
+"""How the note of a report begins if its range failed in mid-run."""
+
+
+class Turn(NamedTuple):
+    """A column that is to be graded."""
+
+    column: Column
+    job: Job
+    policy: Policy
+    checkpoint: Checkpoint
+
 
 def compare(
     entrants: Sequence[Entrant],
@@ -33,7 +46,9 @@ def compare(
     profile: Profile | None = None,
     only: tuple[str, ...] = (),
     jobs: int | None = None,
+    fresh: bool = False,
 ) -> Matrix:
+    """Unless `fresh`, a target that a stopped comparison finished in `out` is not graded again."""
     output.require_writable(out)
     planned = {
         entrant.column.name: Job(target=target, profile=profile or target.config.profile, only=only, jobs=jobs)
@@ -42,19 +57,33 @@ def compare(
     }
     if not any(job.target.config.checks for job in planned.values()):
         select(catalogue(), only)
-    waiting = [(each.column, job, policy_for(job, out)) for each in entrants if (job := planned.get(each.column.name))]
+    turns = [
+        Turn(column, job, policy_for(job, out), Checkpoint(job, out, out / str(column.folder)))
+        for column in (entrant.column for entrant in entrants)
+        if (job := planned.get(column.name))
+    ]
+    if fresh:
+        _forget(turns)
     # The stored ones first, since a new report may take the place where one of them lies.
     done = [_stored(entrant, out) for entrant in entrants if not entrant.target]
-    filled = {column.name: column for column in (*done, *_graded(waiting, out, progress))}
+    filled = {column.name: column for column in (*done, *_graded(turns, out, progress))}
     columns = tuple(filled[entrant.column.name] for entrant in entrants)
     matrix = matrix_of(columns)
     pages = {format.name: format.load()(matrix) for format in entry_points(group="sandgrade.comparison_formats")}
     output.publish(out, pages | {COMPARISON: json_text(msgspec.to_builtins(SideBySide(1, columns)))})
+    # Asking for a finished comparison again is asking for new results. One with a gap may be tried again.
+    if all(filled[turn.column.name].report for turn in turns):
+        _forget(turns)
     return matrix
 
 
+def _forget(turns: Sequence[Turn]) -> None:
+    for turn in turns:
+        turn.checkpoint.forget()
+
+
 def _stored(entrant: Entrant, out: Path) -> Column:
-    column = entrant.column
+    column = replace(entrant.column, kept=False)
     if not column.report:
         return replace(column, folder=None)
     evidence = output.cited_evidence(column.report, entrant.source) if entrant.source else {}
@@ -62,31 +91,46 @@ def _stored(entrant: Entrant, out: Path) -> Column:
     return column
 
 
-def _graded(waiting: Sequence[tuple[Column, Job, Policy]], out: Path, progress: Progress) -> Iterator[Column]:
+def _graded(turns: Sequence[Turn], out: Path, progress: Progress) -> Iterator[Column]:
+    waiting = []
+    for turn in turns:
+        name = turn.column.name
+        if report := turn.checkpoint.finished_report():
+            when = f"{report.run.started:%Y-%m-%d %H:%M %Z}"
+            progress.step(f"Keeping {name} from the unfinished comparison of {when}; --fresh grades it again")
+            yield replace(turn.column, report=report, kept=True)
+            continue
+        if turn.checkpoint.exists:
+            progress.step(f"The earlier report of {name} is out of date, so it is graded again")
+        waiting.append(turn)
     if not waiting:
         return
     # Slow to import, and stored reports need no engine.
     from sandgrade.host.build.backend_needs import companions_among
     from sandgrade.host.runner import Grader
 
-    companions = companions_among([job for _, job, _ in waiting], progress)
+    # Of all the turns, so that those which are left get the environment that the others had.
+    companions = companions_among([turn.job for turn in turns], progress)
     with closing(Grader()) as grader:
-        for number, (column, job, policy) in enumerate(waiting, 1):
-            progress.step(f"Grading {column.name} ({number} of {len(waiting)})")
-            column = _grade(grader, column, replace(job, companions=companions, timed=True), policy, out, progress)
+        for number, turn in enumerate(waiting, 1):
+            progress.step(f"Grading {turn.column.name} ({number} of {len(waiting)})")
+            column = _grade(grader, turn, companions, out, progress)
             if column.error:
                 progress.step(f"{column.name} could not be graded: {column.error}")
             yield column
 
 
-def _grade(grader: "Grader", column: Column, job: Job, policy: Policy, out: Path, progress: Progress) -> Column:
+def _grade(grader: "Grader", turn: Turn, companions: tuple[str, ...], out: Path, progress: Progress) -> Column:
     """Each report is written at once, so that an interrupted comparison loses only the column that it was on."""
+    column, job = turn.column, replace(turn.job, companions=companions, timed=True)
     with temporary_folder("sandgrade-evidence-") as folder:
         try:
-            report = judge_now(grader.grade(job, Path(folder), progress), policy)
+            report = judge_now(grader.grade(job, Path(folder), progress), turn.policy)
         except SetupError as error:
             return Column(column.name, None, str(error))
         except Exception as error:
             return Column(column.name, None, f"{error!r}\n`sandgrade run {job.target.argument}` shows more.")
         output.write_report(report, out / str(column.folder), output.gathered_evidence(Path(folder)))
+    if not any(note.startswith(CUT_SHORT) for note in report.notes):
+        turn.checkpoint.keep(report)
     return replace(column, report=report)

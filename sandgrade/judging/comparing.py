@@ -16,6 +16,8 @@ class Column(Struct, frozen=True):
     """Why there is no report."""
     folder: str | None = None
     """Where the whole report and its evidence are, relative to compare.json."""
+    kept: bool = False
+    """Whether the report is from an earlier, unfinished run of this comparison."""
 
 
 class SideBySide(Struct, frozen=True):
@@ -71,7 +73,7 @@ def matrix_of(columns: Sequence[Column]) -> Matrix:
         shared_checks=len(shared),
         differences=tuple(row for row in rows if len(row.verdicts) > 1),
         agreements=tuple(row for row in rows if len(row.verdicts) == 1),
-        caveats=tuple(_caveats(standings)),
+        caveats=(*_caveats(standings), *_kept(columns)),
     )
 
 
@@ -110,10 +112,17 @@ def _caveats(standings: Sequence[Standing]) -> Iterator[str]:
     notes: dict[str, list[str]] = {}
     for standing in standings:
         partial = ["The report is partial, so its grade does not speak for the whole deployment."]
-        for note in dict.fromkeys([*partial * standing.report.partial, *standing.report.notes]):
+        missed = sum(not entry.attacked for entry in standing.report.surface)
+        gap = [f"{missed} of its routes and tools {'was' if missed == 1 else 'were'} not attacked."]
+        for note in dict.fromkeys([*partial * standing.report.partial, *gap * bool(missed), *standing.report.notes]):
             notes.setdefault(note, []).append(standing.name)
     for note, group in notes.items():
         yield f"{'Every target' if len(group) == len(standings) else ', '.join(group)}: {note}"
+
+
+def _kept(columns: Sequence[Column]) -> Iterator[str]:
+    if names := [column.name for column in columns if column.kept]:
+        yield f"Kept from an earlier, unfinished run of this comparison: {', '.join(names)}. `--fresh` grades them all."
 
 
 def _limit(name: str) -> Callable[[Report], object]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,7 @@ ACTION = yaml.safe_load(ACTION_FILE.read_text())
 FAKE_SANDGRADE = """\
 #!/bin/sh
 printf '%s\\n' "$@" >arguments
+echo "$LD_LIBRARY_PATH" >libraries
 sleep 0.05
 [ ! -d ready ] || cp -r ready sandgrade-out
 exit "$STATUS"
@@ -54,6 +56,7 @@ def test_the_workflow_passes_actionlint(tmp_path, origin):
 def play_grading_step(folder, status, **inputs):
     step = next(step for step in ACTION["runs"]["steps"] if step.get("id") == "grade")
     values = {name: each["default"] for name, each in ACTION["inputs"].items()} | inputs
+    values["steps.install.outputs.libraries"] = "/tools/python/lib"
     env = {name: values[expression.split()[1].removeprefix("inputs.")] for name, expression in step["env"].items()}
     bin = folder / "sandgrade/bin"
     bin.mkdir(parents=True)
@@ -72,9 +75,28 @@ def test_a_failed_gate_fails_the_step_and_still_publishes_the_report(tmp_path, t
     outputs = play_grading_step(tmp_path, 1, **inputs, **{"fail-under": "c", "stand-in": "box:1", "profile": "strict"})
     assert outputs == {"status": "1", "grade": "F", "score": str(typical_report.score), "reported": "true"}
     assert (tmp_path / "summary").read_text() == (tmp_path / "ready/report.md").read_text()
+    assert (tmp_path / "libraries").read_text() == "/tools/python/lib\n"
     given = parse((tmp_path / "arguments").read_text().splitlines())
     assert (given.target, given.only, given.stand_in) == ("my app/$(id).toml", ["egress.*", "*"], ["box:1"])
     assert (given.baseline, given.baseline_max_age, given.fail_under) == (Path("b.json"), 9, "C")
+
+
+def test_python_finds_its_library_wherever_the_runner_put_it(tmp_path):
+    step = next(step for step in ACTION["runs"]["steps"] if step.get("id") == "install")
+    for name in ("tool cache/bin/python", "sandgrade/bin/pip"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text('#!/bin/sh\necho "$LD_LIBRARY_PATH"')
+        (tmp_path / name).chmod(0o755)
+    env = {"PYTHON": f"{tmp_path}/tool cache/bin/python", "RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": "outputs"}
+    env |= {"PATH": os.environ["PATH"], "LD_LIBRARY_PATH": "/theirs"}
+    printed = subprocess.check_output(["bash", "-ec", step["run"]], cwd=tmp_path, env=env, text=True)
+    libraries = f"{tmp_path}/tool cache/lib:/theirs"
+    assert printed.splitlines() == [libraries, libraries]
+    assert (tmp_path / "outputs").read_text() == f"libraries={libraries}\n"
+
+
+def test_the_manuals_matrix_passes_actionlint(tmp_path):
+    lint(tmp_path, re.search(r"```yaml\n(.*?)```", (ACTION_FILE.parent / "docs/comparing.md").read_text(), re.S)[1])
 
 
 def test_an_old_report_is_not_published_as_this_runs(tmp_path):

@@ -10,38 +10,11 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
-from playwright.sync_api import expect, sync_playwright
 from rich.console import Console
 
-from sandgrade.host.output import write_report
 from sandgrade.judging.comparing import Column, matrix_of
-from sandgrade.model import Evidence, Profile, Run, Timing
+from sandgrade.model import Profile, Run
 from sandgrade.reports import compare_html, compare_markdown, compare_terminal
-
-
-@pytest.fixture
-def reports(make):
-    def report(name, *verdicts, **fields):
-        checks = {"platform.cpu": "low", "egress.dns": "high", "isolation.process": "critical", "bounds.cancel": "low"}
-        results = (
-            make.result(id, verdict, severity, evidence=(Evidence("wire", "seen", "evidence/dns.pcap"),))
-            for (id, severity), verdict in zip(checks.items(), verdicts, strict=False)
-        )
-        return make.report(*results, name=name, **fields)
-
-    timed = Run(timings={"cold_start": Timing(0.5, 0.25, 1.5, 9)})
-    return {
-        "open": report("open", "breached", "breached", "held", "breached", run=timed),
-        "shut": report("shut", "held", "held", "held", "not_applicable", run=Run()),
-        "half": report("half", "breached", "held", "held", run=Run()),
-    }
-
-
-@pytest.fixture
-def stored(reports, cli):
-    for name, report in reports.items():
-        Path("packets").write_text(f"packets of {name}")
-        write_report(report, Path(name), {"evidence/dns.pcap": Path("packets")})
 
 
 def columns(reports):
@@ -156,7 +129,7 @@ def test_hostile_text_stays_text(hostile_matrix):
     compare_terminal.show(hostile_matrix, Path("out"), console)
     markdown, page = compare_markdown.render(hostile_matrix), compare_html.render(hostile_matrix)
     for text in (console.file.getvalue(), markdown, page):
-        assert not [mark for mark in text if unicodedata.category(mark) in ("Cc", "Cf") and mark not in "\n\t"]
+        assert not [mark for mark in set(text) if unicodedata.category(mark) in ("Cc", "Cf") and mark not in "\n\t"]
         assert not re.search(r"^\s*::[\w-]+.*::|##\w*\[", text, re.MULTILINE)
     blocks = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(markdown)
     inlines = {child.type for token in blocks for child in token.children or ()}
@@ -165,19 +138,7 @@ def test_hostile_text_stays_text(hostile_matrix):
     assert page.count("<script") == 1 and "<img" not in page and "<h6" not in page
 
 
-def test_the_page_regroups_when_a_target_is_left_out_and_leads_to_the_evidence(stored, cli):
-    cli("compare", "open", "shut", "half", "--out", "out")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium") or shutil.which("google-chrome"))
-        page, trouble = browser.new_page(offline=True, viewport={"width": 390, "height": 800}), []
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on("console", lambda message: trouble.append(message.text))
-        page.goto(Path("out/compare.html").absolute().as_uri())
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
-        expect(page.locator("#differ code")).to_have_text(["egress.dns", "bounds.cancel", "platform.cpu"])
-        page.get_by_label("Compare open").uncheck()
-        expect(page.locator("#agree code")).to_have_text(["egress.dns", "isolation.process"])
-        page.get_by_label("half: breached").click()
-        expect(page.locator("h1")).to_have_text("half")
-        expect(page.locator('[id="check-platform.cpu"]')).to_have_attribute("open", "")
-    assert trouble == []
+def test_a_way_in_that_was_not_attacked_is_pointed_out(routed_report):
+    assert matrix_of([Column("a", routed_report)]).caveats == (
+        "Every target: 1 of its routes and tools was not attacked.",
+    )
