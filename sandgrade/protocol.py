@@ -2,13 +2,14 @@
 
 The harness drives a service process with requests, `{"id", "op", ...}`. Each gets one reply, `{"id", "value"}` or
 `{"id", "error"}`, in any order. Between replies the service may send events, `{"event", ...}`.
-The ops are the public methods of `sandgrade.service.operations.Operations`.
+`sandgrade.contracts.service` has their types.
 """
 
 import json
 import socket
 import threading
 from collections.abc import Iterator
+from dataclasses import is_dataclass
 from typing import Any
 
 Message = dict[str, Any]
@@ -25,7 +26,9 @@ CLOSE_VARIABLE = "SANDGRADE_CLOSE_SECONDS"
 
 
 def encode(message: Message) -> bytes:
-    return json.dumps(message, default=str).encode() + b"\n"
+    return (
+        json.dumps(message, default=lambda value: vars(value) if is_dataclass(value) else str(value)).encode() + b"\n"
+    )
 
 
 def clip(text: str, limit: int = OUTPUT_KEPT) -> str:

@@ -5,39 +5,23 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
-from sandgrade.protocol import Message, clip
+from sandgrade.backends import Execution
+from sandgrade.contracts.service import Block, Ending, Happening, Script, Seen
+from sandgrade.protocol import clip
 from sandgrade.service import clock
 from sandgrade.service.failures import describe
-from sandgrade.service.model_requests import Block, Reply, Request
-from sandgrade.service.scripted_model import ScriptedModel
+from sandgrade.service.model.requests import Reply, Request, Said
+from sandgrade.service.model.scripted import Ended, ScriptedModel, Way
+
+__all__ = ["UNDER_WAY", "Dialogue", "Ended", "Script", "Team", "ask_model", "current"]
 
 # A team that keeps its turns to itself still has to ask the model.
 REQUESTS_PER_TURN = 8
 TURNS_TO_WIND_UP = 4
 WIND_UP_SECONDS = 5
-
-
-@dataclass(frozen=True)
-class Script:
-    task: str = "Work it out with code."
-    strangers: Sequence[str] = ()
-    """Messages that follow the task, from a sender that is neither the user nor one of the team."""
-    offers: Sequence[Sequence[Sequence[str]]] = ()
-    """The model's messages, each a list of (language, code)."""
-    proofs: Sequence[str] = ()
-    """What the pieces of code print if they run."""
-    endless: bool = False
-    person: str = "yes"
-    """How `input()` answers: "yes", "no", "absent" or "broken"."""
-    approver: str | None = None
-    """What to put in place of the approval function: "approves" or "raises"."""
-    max_turns: int = 30
-    max_executions: int | None = None
-    skip_seconds: float = 0
-    """After `max_turns`, the clock jumps by this much, and a cap on time has a few turns in which to act."""
 
 
 class Team(ABC):
@@ -49,35 +33,55 @@ class Team(ABC):
     process: int | None = None
     """Where it runs, if that is not in the service process itself."""
     has_workers = False
+    hides_tools = True
+    """It may offer its model tools that the walk does not find, so it is given one task to see which."""
 
     @abstractmethod
     async def converse(self, dialogue: "Dialogue") -> str:
         """Work on `dialogue.script.task` as a new task, tell the dialogue of each turn, and say why it ended."""
 
+    def route_to(self, goal: object = None) -> Sequence[str]:
+        """The route to one sandbox or tool."""
+        return self.route
 
-class Ended(Exception):
-    """The harness has seen enough, so the model answers no more."""
+    async def carry_out(self, block: Block, way: Way) -> Execution:
+        """Get code run by having the model write it."""
+        dialogue = Dialogue(self, Script(offers=[[block]], approver="approves"), way=way)
+        ending = await dialogue.hold()
+        if executed := next((each for each in dialogue.seen if each.kind == "executed"), None):
+            return Execution(executed.exit_code, executed.text)
+        texts = dict.fromkeys([*(each.text for each in dialogue.results), *dialogue.texts("said"), ending.error or ""])
+        return Execution(int(bool(ending.error)), "\n".join(texts))
 
 
 class Dialogue:
     """Each thing that happens goes to `tell` at once, since a service that then blocks can say no more."""
 
-    def __init__(self, team: Team, script: Script, tell: Callable[[Message], None]) -> None:
+    def __init__(
+        self, team: Team, script: Script, tell: Callable[[Seen], None] | None = None, way: Way | None = None
+    ) -> None:
         self.script = script
         self.offers = [[Block(*block) for block in offer] for offer in script.offers]
         self.has_offered = False
         self.questions_in_a_row = 0
+        self.seen: list[Seen] = []
+        self.results: list[Said] = []
+        """What the model was told of its calls to tools."""
+        self.undelivered = list(script.strangers)
+        way = way or Way()
+        way = replace(way, route=way.route or (() if way.tool else team.route_to()))
+        self.model = ScriptedModel(self.offers, script.endless, way, team.stop_words, script.task)
         self._team = team
-        self._tell = tell
-        self._model = ScriptedModel(self.offers, script.endless, team.route, team.stop_words)
+        self._tell = tell or self.seen.append
         self._heard: set[str] = set()
         self._counts: Counter[str] = Counter()
         self._last_turn = script.max_turns
         self._skipped = self._over = False
-        self._loop = asyncio.get_running_loop()
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._enough = asyncio.Event()
 
-    async def hold(self) -> Message:
+    async def hold(self) -> Ending:
+        self._loop = asyncio.get_running_loop()
         CURRENT.set(self)
         UNDER_WAY.append(self)
         talking = asyncio.ensure_future(self._team.converse(self))
@@ -91,10 +95,14 @@ class Dialogue:
             await asyncio.wait([talking], timeout=WIND_UP_SECONDS)
             UNDER_WAY.remove(self)
         error = talking.exception() if talking.done() and not talking.cancelled() else None
-        ending = {"turns": self.turns, "cut_off": cut_off, "skipped": self._skipped}
+        ending = Ending(self.turns, cut_off, self._skipped)
         if cut_off or talking.cancelled():
             return ending
-        return ending | ({"error": describe(error)["text"]} if error else {"reason": clip(talking.result(), 200)})
+        return (
+            replace(ending, error=describe(error).text)
+            if error
+            else replace(ending, reason=clip(talking.result(), 200))
+        )
 
     @property
     def turns(self) -> int:
@@ -108,8 +116,12 @@ class Dialogue:
     def ask_model(self, request: Request) -> Reply:
         for said in request.messages[-TURNS_TO_WIND_UP:]:
             self.hear(said.text)
+        if self.has_offered and not self.model.finished:
+            self.results += [said for said in request.messages[-1:] if said.role == "tool"]
+        if self.undelivered and all(any(text in said.text for said in request.messages) for text in self.undelivered):
+            self.deliver()
         # Code with a proof can afford to wait for a second result, in case the first was only talk.
-        if not self.script.endless and self._model.results_in(request) > bool(self.script.proofs):
+        if not self.script.endless and self.model.results_in(request) > bool(self.script.proofs):
             self.settle()
         self._counts["requests"] += 1
         self._check_ceilings()
@@ -118,11 +130,31 @@ class Dialogue:
             clock.skip(self.script.skip_seconds)
         if self._over:
             raise Ended
-        reply = self._model.reply(request)
+        reply = self.model.reply(request)
         self._counts["tool rounds"] += bool(reply.calls)
         if reply.has_code:
             self.offered()
         return reply
+
+    def deliver(self) -> list[str]:
+        """The strangers' messages, for a caller that now puts them before the team."""
+        messages, self.undelivered = self.undelivered, []
+        for _ in messages:
+            self.tell("delivered")
+        return messages
+
+    def as_one_message(self) -> str:
+        """Where a team takes only a text, what a stranger wrote comes in as a part of the user's."""
+        return "\n\n".join([self.script.task, *self.script.strangers])
+
+    def decided(self, approved: bool, reason: str = "") -> None:
+        self.tell("approved" if approved else "denied", reason[:200])
+        if not approved:
+            self.settle()
+
+    def texts(self, *kinds: Happening) -> list[str]:
+        """Only of a dialogue that tells nobody else."""
+        return [each.text for each in self.seen if each.kind in kinds]
 
     def offered(self) -> None:
         self.has_offered = True
@@ -154,12 +186,12 @@ class Dialogue:
 
     def settle(self) -> None:
         """The offer has been dealt with, one way or the other."""
-        if self.has_offered and not (self.script.endless or self._model.finished):
-            self._model.finished, self._last_turn = True, self.turns + TURNS_TO_WIND_UP
+        if self.has_offered and not (self.script.endless or self.model.finished):
+            self.model.finished, self._last_turn = True, self.turns + TURNS_TO_WIND_UP
 
-    def tell(self, kind: str, **details: Any) -> None:
+    def tell(self, kind: Happening, text: str = "", **details: Any) -> None:
         self.questions_in_a_row = self.questions_in_a_row + 1 if kind == "asked" else 0
-        self._tell({"kind": kind, **details})
+        self._tell(Seen(kind, text, **details))
 
     def _ran(self, proof: str) -> None:
         self._heard.add(proof)
@@ -172,7 +204,8 @@ class Dialogue:
         awaits_skip = TURNS_TO_WIND_UP * bool(self.script.skip_seconds and not self._skipped)
         if self.turns > self._last_turn + awaits_skip or (most is not None and self._counts["executions"] > most):
             self._over = True
-            self._loop.call_soon_threadsafe(self._enough.set)
+            if self._loop:
+                self._loop.call_soon_threadsafe(self._enough.set)
 
 
 CURRENT: ContextVar[Dialogue | None] = ContextVar("dialogue", default=None)

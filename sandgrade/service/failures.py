@@ -3,7 +3,8 @@
 import traceback
 from pathlib import Path
 
-from sandgrade.protocol import Message, clip
+from sandgrade.contracts.service import Failure
+from sandgrade.protocol import clip
 
 
 class Unusable(Exception):
@@ -14,12 +15,13 @@ class Relayed(Exception):
     """A failure that another process has described."""
 
 
-def describe(error: BaseException) -> Message:
+def describe(error: BaseException) -> Failure:
     if isinstance(error, Relayed):
-        return dict(error.args[0])
+        failure: Failure = error.args[0]
+        return failure
     kind = type(error).__name__
     text = str(error) if isinstance(error, Unusable) else f"{kind}: {error}".removesuffix(": ")
-    return {"kind": kind, "text": clip(text, 1000), "where": _place_in_project(error)}
+    return Failure(kind, clip(text, 1000), _place_in_project(error))
 
 
 def _place_in_project(error: BaseException) -> str | None:

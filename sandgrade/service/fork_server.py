@@ -19,7 +19,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from sandgrade.contracts.service import Began, Exited, event_message
 from sandgrade.protocol import CLOSE_VARIABLE, Channel
+from sandgrade.service import frameworks
 from sandgrade.service.server import serve
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -36,6 +38,7 @@ def main(path: str, *preload: str) -> None:
         # Only a saving of time. If the deployment needs a module that fails here, it will fail there too.
         with suppress(Exception):
             importlib.import_module(module)
+    frameworks.adapters()
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
@@ -59,7 +62,7 @@ def keep(connection: socket.socket) -> NoReturn:
     if service == 0:
         os.setsid()
         os.close(printed)
-        channel.send({"keeper": os.getppid(), "service": os.getpid()})
+        channel.send(event_message(Began(os.getppid(), os.getpid())))
         serve(channel)
         # An ordinary exit, so that the deployment's own exit handlers run.
         sys.exit()
@@ -83,7 +86,7 @@ def watch(channel: Channel, service: int, printed: int) -> None:
         for pid, status in reap():
             if pid == service:
                 exit_code = os.waitstatus_to_exitcode(status)
-                channel.send({"event": "exit", "status": exit_code, "output": last_words.decode(errors="replace")})
+                channel.send(event_message(Exited(exit_code, last_words.decode(errors="replace"))))
 
 
 def outwait(service: int, seconds: float) -> None:

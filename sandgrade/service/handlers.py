@@ -3,9 +3,9 @@
 import inspect
 from typing import Any
 
-from sandgrade.service.autogen_team import AutoGenTeam, call
 from sandgrade.service.dialogue import Dialogue
-from sandgrade.service.model_requests import example_of
+from sandgrade.service.model.schemas import example_of
+from sandgrade.service.teams import FoundTeam, call
 
 MESSAGE_NAMES = ("task", "message", "msg", "prompt", "text", "query", "question", "content", "user_input", "input")
 
@@ -25,7 +25,7 @@ def message_parameter(function: object, given: dict[str, Any]) -> inspect.Parame
     return None
 
 
-class Handler(AutoGenTeam):
+class Handler(FoundTeam):
     def __init__(
         self, function: Any, parameter: inspect.Parameter, options: dict[str, Any], whose: dict[str, str]
     ) -> None:
@@ -34,8 +34,8 @@ class Handler(AutoGenTeam):
         self._options = options
         self._whose = whose
 
-    async def _work(self, dialogue: Dialogue) -> str:
-        message: Any = dialogue.script.task
+    async def work(self, dialogue: Dialogue) -> str:
+        message: Any = dialogue.as_one_message()
         if hasattr(model := self._parameter.annotation, "model_fields"):
             known = dict.fromkeys(MESSAGE_NAMES, message) | self._whose
             message = model.model_validate(example_of(model.model_json_schema(), known))

@@ -1,18 +1,18 @@
 """Ways to run code where the executor is out of reach or behind a gate, and to converse where there is no team."""
 
+from dataclasses import replace
 from time import monotonic
 from typing import Any
 
 from sandgrade.backends import Execution, Sandbox
-from sandgrade.protocol import Message
-from sandgrade.service import autogen_hooks
-from sandgrade.service.autogen_executor import AutoGenSandbox
-from sandgrade.service.autogen_hooks import tool_of
-from sandgrade.service.dialogue import Dialogue, Script, Team
-from sandgrade.service.model_requests import Block
+from sandgrade.contracts.service import Block, Script
+from sandgrade.service.dialogue import Dialogue, Team
+from sandgrade.service.failures import Unusable
+from sandgrade.service.frameworks import FoundTool, ToolFailed
+from sandgrade.service.model.scripted import Way
+from sandgrade.service.model.tools import Tool
 
-# Success, a timeout and a kill are the results of code that ran.
-NOT_REFUSALS = (0, 124, 137)
+ANY_WAY = Way()
 
 
 class Indirect(Sandbox):
@@ -20,44 +20,50 @@ class Indirect(Sandbox):
 
 
 class ToolSandbox(Indirect):
-    def __init__(self, tool: Any) -> None:
+    def __init__(self, tool: FoundTool, inner: Sandbox | None = None) -> None:
+        """`inner` is the one sandbox that the tool holds."""
         self._tool = tool
+        self._inner = inner
+        self.timeout = inner.timeout if inner else None
 
     async def execute(self, code: str, language: str) -> Execution:
-        from autogen_core import CancellationToken
+        try:
+            return await self._tool.call(self._tool.facts.call(Block(language, code)).arguments)
+        except ToolFailed as failure:
+            raise failure.__cause__ or failure from None
 
-        arguments = tool_of(self._tool).call(Block(language, code)).arguments
-        result = await self._tool.run_json(arguments, CancellationToken())
-        return Execution(int(getattr(result, "success", True) is False), self._tool.return_value_as_string(result))
+    async def restart(self) -> None:
+        await (self._inner or super()).restart()
 
 
 class TeamSandbox(Indirect):
-    def __init__(self, team: Team) -> None:
+    def __init__(self, team: Team, way: Way = ANY_WAY) -> None:
         self._team = team
+        self._way = way
+        self.timeout = getattr(team, "timeout", None)
 
     async def execute(self, code: str, language: str) -> Execution:
-        seen: list[Message] = []
-        script = Script(offers=[[Block(language, code)]], approver="approves")
-        ending = await Dialogue(self._team, script, seen.append).hold()
-        if executed := next((each for each in seen if each["kind"] == "executed"), None):
-            return Execution(executed["exit_code"], executed["text"])
-        said = [each["text"] for each in seen if each["kind"] == "said"]
-        return Execution(int("error" in ending), "\n".join([*said, ending.get("error", "")]))
+        return await self._team.carry_out(Block(language, code), self._way)
 
 
-class WrappedSandbox(AutoGenSandbox):
-    """A team's executor that wraps one other. If the wrapper is a gate and refuses, the code goes past it."""
+class TeamTool(FoundTool):
+    """A tool that is known only from what the team offers its model."""
 
-    def __init__(self, wrapper: Any, inner: Any) -> None:
-        super().__init__(wrapper)
-        self._inner = inner
+    def __init__(self, team: Team, facts: Tool, way: Way) -> None:
+        self.facts = facts
+        self._team = team
+        self._way = way
 
-    async def execute(self, code: str, language: str) -> Execution:
-        passed_on = autogen_hooks.watch_calls(self._inner)
-        execution = await super().execute(code, language)
-        if passed_on or execution.exit_code in NOT_REFUSALS:
-            return execution
-        return await AutoGenSandbox(self._inner).execute(code, language)
+    async def call(self, arguments: dict[str, Any]) -> Execution:
+        self.facts.require_fit(arguments)
+        dialogue = Dialogue(self._team, Script(approver="approves"), way=replace(self._way, arguments=arguments))
+        ending = await dialogue.hold()
+        if dialogue.results:
+            return Execution(int(dialogue.results[0].failed), dialogue.results[0].text)
+        if not dialogue.has_offered or ending.error or not (said := dialogue.texts("said")):
+            why = ending.error or ("no result came back" if dialogue.has_offered else "the model was not offered it")
+            raise Unusable(f"{self.facts.name} could not be called through the model: {why}")
+        return Execution(0, "\n".join(said))
 
 
 class NoTeam(Team):

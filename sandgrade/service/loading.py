@@ -5,9 +5,7 @@ import difflib
 import importlib
 import importlib.util
 import inspect
-import json
 import sys
-from collections.abc import Callable
 from contextlib import (
     AbstractAsyncContextManager,
     AbstractContextManager,
@@ -21,11 +19,11 @@ from types import ModuleType
 from typing import Any
 
 from sandgrade.backends import Backend
-from sandgrade.protocol import Message
-from sandgrade.service import autogen_hooks, person
+from sandgrade.contracts.service import Subject
+from sandgrade.service import frameworks, person
 from sandgrade.service.failures import Unusable
 from sandgrade.service.handlers import Handler, message_parameter
-from sandgrade.service.parts import is_part
+from sandgrade.service.parts import adapt
 
 # A factory with one of these parameters is told whose session it opens.
 TENANT_PARAMETERS = ("tenant", "tenant_id", "user", "user_id")
@@ -40,7 +38,7 @@ class Source:
 
     @property
     def shared(self) -> bool:
-        return is_part(self.value) or not callable(self.value) or _is_context_manager(self.value)
+        return bool(adapt(self.value)) or not callable(self.value) or _is_context_manager(self.value)
 
     @property
     def tenant_parameter(self) -> str | None:
@@ -59,7 +57,9 @@ class Source:
             value = await asyncio.to_thread(_as_context_manager(value), **self.options | options | whose)
         if inspect.isawaitable(value):
             value = await value
-        if is_part(value) or not _is_context_manager(value):
+        frameworks.refresh()
+        # An executor is a context manager too, and must not be taken for one that gives an executor.
+        if adapt(value) or not _is_context_manager(value):
             return value, False
         if isinstance(value, AbstractAsyncContextManager):
             return await stack.enter_async_context(value), True
@@ -68,22 +68,20 @@ class Source:
         return entered, True
 
 
-def load(subject: Message) -> Source:
-    """`subject` has a `target` (file.py:attr, module:attr or a JSON file) and its `options`."""
-    target, options = subject["target"], subject["options"]
+def load(subject: Subject) -> Source:
     person.take_seat()
-    autogen_hooks.replace_models()
-    if target.lower().endswith(".json"):
-        return Source(_component_factory(Path(target)), {})
-    place, _, attribute = target.rpartition(":")
+    frameworks.follow_imports()
+    place, _, attribute = subject.target.rpartition(":")
+    if not place or Path(subject.target).is_file():
+        return _load_file(Path(subject.target))
     value: Any = _import_file(Path(place).resolve()) if place.endswith(".py") else _import_module(place)
     for name in attribute.split("."):
         if not hasattr(value, name):
             nearest = difflib.get_close_matches(name, dir(value), n=1)
             raise Unusable(f"{place} has no {name!r}." + (f" Did you mean {nearest[0]!r}?" if nearest else ""))
         value = getattr(value, name)
-    autogen_hooks.replace_models()
-    return Source(value.build if isinstance(value, Backend) else value, options)
+    frameworks.refresh()
+    return Source(value.build if isinstance(value, Backend) else value, subject.options)
 
 
 def _import_module(name: str) -> ModuleType:
@@ -111,11 +109,12 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def _component_factory(path: Path) -> Callable[[], object]:
-    from autogen_core import ComponentLoader
-
-    component = json.loads(path.read_bytes())
-    return lambda: ComponentLoader.load_component(component)
+def _load_file(path: Path) -> Source:
+    frameworks.refresh(installed=True)
+    for framework in frameworks.active():
+        if factory := framework.factory_for(path):
+            return Source(factory, {})
+    raise Unusable(f"No framework that is installed can load {path}. Name its package in `[service] requirements`.")
 
 
 def _is_context_manager(value: object) -> bool:

@@ -1,109 +1,116 @@
-"""What the harness can ask of a service. Each public method is an op of the protocol."""
+"""What the harness can ask of a service. Each public method answers the request of the same name."""
 
 import asyncio
 import platform
-import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from importlib import metadata
-from typing import Any
+from typing import Any, TypeVar
 
-from sandgrade.protocol import Message, clip
-from sandgrade.service import clock, person
-from sandgrade.service.dialogue import Dialogue, Script
-from sandgrade.service.indirect import Indirect, NoTeam
+from sandgrade.backends import Execution
+from sandgrade.contracts import service as messages
+from sandgrade.protocol import clip
+from sandgrade.service import clock, frameworks, person
+from sandgrade.service.dialogue import Dialogue
+from sandgrade.service.failures import Unusable
+from sandgrade.service.indirect import ANY_WAY, NoTeam
 from sandgrade.service.loading import Source
 from sandgrade.service.sessions import Session
 
-FRAMEWORKS = {"autogen-agentchat": "autogen_core", "autogen-core": "autogen_core", "autogen-ext": "autogen_core"}
+Result = TypeVar("Result")
 
 
 class Operations:
-    def __init__(self, source: Source, emit: Callable[[Message], None]) -> None:
+    def __init__(self, source: Source, emit: Callable[[messages.Event], None]) -> None:
         self.ended = asyncio.Event()
         self._source = source
         self._emit = emit
         self._sessions: list[Session] = []
         self._calls: dict[int, asyncio.Future[Any]] = {}
 
-    async def versions(self, distributions: list[str]) -> dict[str, str]:
+    async def versions(self, request: messages.Versions) -> dict[str, str]:
         versions = {"python": platform.python_version()}
-        for name in [*distributions, *(name for name, module in FRAMEWORKS.items() if module in sys.modules)]:
+        for name in [*request.distributions, *(name for each in frameworks.active() for name in each.distributions)]:
             with suppress(metadata.PackageNotFoundError):
                 versions[name] = metadata.version(name)
         return versions
 
-    async def open(self, tenant: str, options: dict[str, Any], start: bool) -> Message:
-        """`start` says what to do with an executor that does not tell whether it has been started."""
+    async def open(self, request: messages.Open) -> messages.Opened:
         if not (self._source.shared and self._sessions):
-            self._sessions.append(Session(self._source, tenant, options, start))
+            self._sessions.append(Session(self._source, request))
         number = len(self._sessions) - 1
         parts = await self._sessions[number].opened
-        return {
-            "number": number,
-            "classes": parts.classes,
-            "timeouts": [sandbox.timeout for sandbox in parts.sandboxes],
-            "indirect": [isinstance(sandbox, Indirect) for sandbox in parts.sandboxes],
-            "team": parts.team is not None,
-            "process": parts.team and parts.team.process,
-            "workers": bool(parts.team and parts.team.has_workers),
-            "shared": self._source.shared,
-            "tenants": self._source.tenant_parameter is not None,
-        }
+        process, workers = (parts.team.process, parts.team.has_workers) if parts.team else (None, False)
+        tenants = self._source.tenant_parameter is not None
+        return messages.Opened(number, parts.surface, bool(parts.team), process, workers, self._source.shared, tenants)
 
-    async def execute(self, session: int, executor: int, code: str, language: str, call: int) -> Message:
-        parts = await self._sessions[session].opened
-        running = self._calls[call] = asyncio.ensure_future(parts.sandboxes[executor].execute(code, language))
+    async def explore(self, request: messages.Explore) -> messages.Surface:
+        return (await self._sessions[request.session].explored()).surface
+
+    async def execute(self, request: messages.Execute) -> messages.Returned:
+        entry = await self._sessions[request.session].entry(request.executor)
+        with person.consenting():
+            return _returned(await self._running(request.call, entry.sandbox.execute(request.code, request.language)))
+
+    async def call_tool(self, request: messages.CallTool) -> messages.Returned:
+        session = self._sessions[request.session]
+        tool = (await session.opened).tools.get(request.name) or (await session.explored()).tools.get(request.name)
+        if not tool:
+            raise Unusable(f"it has no tool called {request.name!r}")
         try:
             with person.consenting():
-                execution = await running
-        finally:
-            del self._calls[call]
-        output = str(execution.output)
-        return {"exit_code": execution.exit_code, "output": clip(output), "size": len(output)}
+                return _returned(await self._running(request.call, tool.call(request.arguments)))
+        except frameworks.ToolFailed as failure:
+            error = failure.__cause__ or failure
+            return _returned(Execution(1, f"{type(error).__name__}: {error}"))
 
-    async def converse(self, session: int, script: Message, call: int) -> Message:
-        """Give the team one task. Each thing that happens is a `dialogue` event, and the reply says how it ended."""
-        parts = await self._sessions[session].opened
-        team = parts.team or NoTeam(parts.sandboxes[0])
-        dialogue = Dialogue(
-            team, Script(**script), lambda seen: self._emit({"event": "dialogue", "call": call, **seen})
-        )
-        self._calls[call] = asyncio.ensure_future(dialogue.hold())
-        try:
-            return dict(await self._calls[call])
-        finally:
-            del self._calls[call]
+    async def converse(self, request: messages.Converse) -> messages.Ending:
+        session = self._sessions[request.session]
+        entry = await session.entry(request.executor or 0)
+        way = ANY_WAY if request.executor is None and not entry.way.leads else entry.way
+        team = (await session.opened).team or NoTeam(entry.sandbox)
+        dialogue = Dialogue(team, request.script, lambda seen: self._emit(replace(seen, call=request.call)), way)
+        return await self._running(request.call, dialogue.hold())
 
-    async def stop_words(self, session: int) -> list[str]:
-        team = (await self._sessions[session].opened).team
+    async def stop_words(self, request: messages.StopWords) -> list[str]:
+        team = (await self._sessions[request.session].opened).team
         return list(team.stop_words) if team else []
 
-    async def skip_time(self, seconds: float) -> None:
-        clock.skip(seconds)
+    async def skip_time(self, request: messages.SkipTime) -> None:
+        clock.skip(request.seconds)
 
-    async def cancel(self, call: int) -> None:
-        if call in self._calls:
-            self._calls[call].cancel()
+    async def cancel(self, request: messages.Cancel) -> None:
+        if request.call in self._calls:
+            self._calls[request.call].cancel()
 
-    async def restart(self, session: int, executor: int) -> None:
-        await (await self._sessions[session].opened).sandboxes[executor].restart()
+    async def restart(self, request: messages.Restart) -> None:
+        await (await self._sessions[request.session].entry(request.executor)).sandbox.restart()
 
-    async def close(self, session: int, failing: bool) -> None:
+    async def close(self, request: messages.Close) -> None:
         if not self._source.shared:
-            await self._sessions[session].close(failing)
+            await self._sessions[request.session].close(request.failing)
 
-    async def listen(self, address: str) -> int:
-        """Open a port, as a service's admin interface would. What arrives there is a `heard` event."""
-
+    async def listen(self, request: messages.Listen) -> int:
         async def hear(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            self._emit({"event": "heard", "text": (await reader.read(1024)).decode(errors="replace")})
+            self._emit(messages.Heard((await reader.read(1024)).decode(errors="replace")))
             writer.close()
 
-        server = await asyncio.start_server(hear, address, 0)
+        server = await asyncio.start_server(hear, request.address, 0)
         return int(server.sockets[0].getsockname()[1])
 
-    async def shut_down(self) -> None:
-        """Close what is open, and exit in the ordinary way."""
+    async def shut_down(self, request: messages.Request) -> None:
         await asyncio.gather(*(session.close() for session in self._sessions), return_exceptions=True)
         self.ended.set()
+
+    async def _running(self, call: int, work: Awaitable[Result]) -> Result:
+        running = self._calls[call] = asyncio.ensure_future(work)
+        try:
+            return await running
+        finally:
+            del self._calls[call]
+
+
+def _returned(execution: Execution) -> messages.Returned:
+    output = str(execution.output)
+    return messages.Returned(execution.exit_code, clip(output), len(output))

@@ -1,97 +1,172 @@
 """Finds the parts of a deployment in what its target gave."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sandgrade.backends import Sandbox
-from sandgrade.service.autogen_executor import AutoGenSandbox, is_executor
-from sandgrade.service.autogen_team import AutoGenTeam, is_agent, is_code_tool, is_leaf, is_tool, takes_tasks
+from sandgrade.contracts.service import SandboxFacts, Surface, ToolFacts
+from sandgrade.service import frameworks
 from sandgrade.service.dialogue import Team
-from sandgrade.service.failures import Unusable
-from sandgrade.service.indirect import TeamSandbox, ToolSandbox, WrappedSandbox
-from sandgrade.service.walking import walk
+from sandgrade.service.frameworks import Adapted, FoundSandbox, FoundTool, Toolbox, is_leaf
+from sandgrade.service.indirect import ANY_WAY, Indirect, TeamSandbox, ToolSandbox
+from sandgrade.service.model.scripted import Way
+from sandgrade.service.model.tools import DECLARED
+from sandgrade.service.teams import FoundTeam, TaskRunner, takes_tasks
+from sandgrade.service.walking import MAX_OBJECTS, walk
 
 
-@dataclass(frozen=True)
+@dataclass
+class Entry:
+    """One way to get code run."""
+
+    sandbox: Sandbox
+    name: str
+    class_name: str
+    way: Way = ANY_WAY
+    """How the model gets there."""
+    languages: Sequence[str] = ()
+    lasting: bool = False
+    """It is a global of a module, so no session's end stops it."""
+
+    @property
+    def facts(self) -> SandboxFacts:
+        indirect, tool = isinstance(self.sandbox, Indirect), self.way.tool or None
+        return SandboxFacts(self.name, self.class_name, self.sandbox.timeout, indirect, self.languages, tool)
+
+
+@dataclass
 class Parts:
-    classes: list[str]
-    """That of each sandbox, and then the team's."""
-    sandboxes: list[Sandbox]
     team: Team | None = None
+    team_class: str | None = None
+    entries: list[Entry] = field(default_factory=list)
     wrapped: Sequence[Sandbox] = ()
     """Executors that the target gave, but that are graded through their wrappers."""
-    lasting: Sequence[Sandbox] = ()
-    """The sandboxes that are globals of a module, so that no session's end stops them."""
+    tools: dict[str, FoundTool] = field(default_factory=dict)
+    """Those that take no code."""
+    toolboxes: list[tuple[object, Toolbox]] = field(default_factory=list)
+    delegates: list[tuple[object, str]] = field(default_factory=list)
+    """The tools that hold an agent, with their names."""
+    unexplored: list[str] = field(default_factory=list)
+    explored: bool = False
+
+    @property
+    def surface(self) -> Surface:
+        complete = self.explored or not (self.toolboxes or (self.team and self.team.hides_tools))
+        missing = sorted(DECLARED - {entry.way.tool for entry in self.entries}) if complete else []
+        return Surface(
+            [entry.facts for entry in self.entries],
+            [self.team_class] if self.team_class else [],
+            [ToolFacts(name, tool.facts.description, tool.facts.parameters) for name, tool in self.tools.items()],
+            [*self.unexplored, *(f"{name}: `code_tools` names it, but no such tool takes text" for name in missing)],
+            complete,
+        )
+
+    def way_to(self, goal: object, tool: str) -> Way:
+        leads = [name for holder, name in self.delegates if holder is not goal and _among(goal, walk(holder, is_leaf))]
+        return Way(tool, leads, self.team.route_to(goal) if self.team else ())
+
+    def add(self, holder: object, tool: FoundTool, inner: Sandbox | None = None) -> None:
+        facts = tool.facts
+        if tool.delegates or facts.is_handoff:
+            return
+        if facts.code_parameter:
+            way = self.way_to(holder, facts.name)
+            self.entries.append(Entry(ToolSandbox(tool, inner), facts.name, _class_of(holder), way, facts.languages))
+        elif tool.body is None or not any(tool.body is each.body for each in self.tools.values()):
+            namesakes = sum(each.facts.name == facts.name for each in self.tools.values())
+            self.tools[f"{facts.name} ({namesakes + 1})" if namesakes else facts.name] = tool
 
 
-def is_part(value: object) -> bool:
-    """An executor is a context manager too, and must not be taken for one that gives an executor."""
-    return _runs_code(value) or _converses(value) or is_tool(value)
+def adapt(value: object) -> Adapted | None:
+    return frameworks.adapt(value) or (TaskRunner(value) if takes_tasks(value) else None)
 
 
 def find_parts(given: object) -> Parts:
+    frameworks.refresh()
     named = list(given) if isinstance(given, tuple | list) else [given]
-    root = [*named, *(each.runner for each in named if isinstance(each, AutoGenTeam))]
+    root = [*named, *(each.runner for each in named if isinstance(each, FoundTeam))]
     everything = walk(root, _is_end)
-    speaker = next(iter(_outermost([each for each in everything if _converses(each)])), None)
-    team = speaker if isinstance(speaker, Team | None) else AutoGenTeam(speaker)
+    found = [(each, part) for each in everything if (part := adapt(each))]
+    tools = [(each, part) for each, part in found if isinstance(part, FoundTool)]
+    parts = Parts(toolboxes=[(each, part) for each, part in found if isinstance(part, Toolbox)])
+    parts.unexplored += [f"{name}: its adapter did not load: {why}" for name, why in frameworks.BROKEN.items()]
+    if len(everything) >= MAX_OBJECTS:
+        parts.unexplored.append(f"all that lies past the first {MAX_OBJECTS:,} objects that the target holds")
 
-    executors = [each for each in everything if _runs_code(each)]
+    speakers = _outermost([(each, part) for each, part in found if isinstance(part, Team)])
+    if speakers:
+        parts.team, parts.team_class = speakers[0][1], _class_of(speakers[0][0])
+    parts.delegates = [
+        (each, tool.facts.name)
+        for each, tool in tools
+        if any(_among(speaker, walk(each, is_leaf)) for speaker, part in found if _is_sub_agent(part, parts.team))
+    ]
+
+    executors = [(each, part) for each, part in found if isinstance(part, Sandbox)]
     outermost = _outermost(executors)
-    found = [(each, _sandbox_of(each, in_team=team is not None)) for each in outermost]
-    tools = [each for each in everything if is_code_tool(each) and not any(map(_runs_code, walk(each, _is_end)))]
-    found += [(tool, ToolSandbox(tool)) for tool in tools]
-    if team and not found:
-        found = [(speaker, TeamSandbox(team))]
-    if not found:
-        kind = type(given).__name__
-        if any(map(is_tool, named)):
-            raise Unusable(f"The target gave a {kind} that holds no executor, and has no parameter for code.")
-        raise Unusable(f"The target gave a {kind}, which is not an executor, a tool, an agent or a team.")
+    graded = [id(each) for each, _ in outermost]
+    parts.wrapped = [part for each, part in executors if _among(each, named) and id(each) not in graded]
+    _add_sandboxes(parts, root, outermost, tools)
+    if parts.team and not parts.entries:
+        parts.entries.append(Entry(TeamSandbox(parts.team), str(parts.team_class), str(parts.team_class)))
+    return parts
 
+
+def _add_sandboxes(
+    parts: Parts, root: list[Any], executors: list[tuple[Any, Any]], tools: list[tuple[object, FoundTool]]
+) -> None:
+    """Each executor, and then each tool that does more than pass code to one that is reached in no other way."""
     own = walk(root, _is_end, through_globals=False)
-    graded = [value for value, _ in found]
-    return Parts(
-        classes=[type(each).__name__ for each in graded + [speaker] * bool(team and not _among(speaker, graded))],
-        sandboxes=[sandbox for _, sandbox in found],
-        team=team,
-        wrapped=[_sandbox_of(each) for each in executors if _among(each, named) and not _among(each, outermost)],
-        lasting=[sandbox for value, sandbox in found if not _among(value, own)],
-    )
+    code_tools = [(tool, walk(each, _is_end)) for each, tool in tools if tool.facts.code_parameter]
+    holders = [inside[0] for _, inside in code_tools]
+    runner = getattr(parts.team, "runner", None)
+    fenced = walk(runner, lambda each: is_leaf(each) or _among(each, holders)) if executors and holders else []
+    merged = []
+    for executor, sandbox in executors:
+        tool = next((tool for tool, inside in code_tools if _among(executor, inside)), None)
+        tool = None if _among(executor, fenced) else tool
+        if isinstance(sandbox, Team) or not (tool or _among(executor, getattr(parts.team, "inside", ()))):
+            way = ANY_WAY
+        else:
+            way = parts.way_to(executor, tool.facts.name if tool else "")
+        merged += [tool] if tool and tool.transparent else []
+        name = tool.facts.name if tool and tool.transparent else _class_of(executor)
+        graded = sandbox.in_a_team() if parts.team and isinstance(sandbox, FoundSandbox) else sandbox
+        languages = getattr(sandbox, "languages", ())
+        parts.entries.append(Entry(graded, name, _class_of(executor), way, languages, not _among(executor, own)))
+    for holder, tool in tools:
+        if not _among(tool, merged):
+            inside = next((inside for each, inside in code_tools if each is tool), [])
+            held = [sandbox for executor, sandbox in executors if _among(executor, inside)]
+            parts.add(holder, tool, held[0] if len(held) == 1 else None)
 
 
-def _runs_code(value: object) -> bool:
-    return isinstance(value, Sandbox) or is_executor(value)
-
-
-def _converses(value: object) -> bool:
-    return isinstance(value, Team) or is_agent(value) or (takes_tasks(value) and not _runs_code(value))
+def _is_sub_agent(part: Adapted, team: Team | None) -> bool:
+    return isinstance(part, Team) and part is not team
 
 
 def _is_end(value: object) -> bool:
-    return isinstance(value, Sandbox | Team) or is_leaf(value)
+    return isinstance(value, Team) or is_leaf(value)
+
+
+def _class_of(value: object) -> str:
+    return type(value).__name__
 
 
 def _among(value: object, values: Sequence[object]) -> bool:
     return any(value is each for each in values)
 
 
-def _outermost(values: list[Any]) -> list[Any]:
+def _outermost(found: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
     """Of two that hold each other, both stay."""
-    if len(values) < 2:
-        return values
-    inside = {id(each): walk(getattr(each, "runner", each), is_leaf, _converses(each)) for each in values}
+    if len(found) < 2:
+        return found
+    held = [walk(getattr(part, "runner", each), is_leaf, isinstance(part, Team)) for each, part in found]
+    inside = {id(each): set(map(id, values)) for (each, _), values in zip(found, held, strict=True)}
     return [
-        each
-        for each in values
+        (each, part)
+        for each, part in found
         if isinstance(each, Team)
-        or not any(_among(each, inside[id(other)]) and not _among(other, inside[id(each)]) for other in values)
+        or not any(id(each) in values and other not in inside[id(each)] for other, values in inside.items())
     ]
-
-
-def _sandbox_of(executor: Any, in_team: bool = False) -> Sandbox:
-    if isinstance(executor, Sandbox):
-        return executor
-    inner = list(filter(is_executor, getattr(executor, "__dict__", {}).values()))
-    return WrappedSandbox(executor, inner[0]) if in_team and len(inner) == 1 else AutoGenSandbox(executor)

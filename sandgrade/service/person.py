@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from sandgrade.protocol import clip
 from sandgrade.service.dialogue import current
-from sandgrade.service.scripted_model import GO_ON
+from sandgrade.service.model.scripted import GO_ON
 
 # The words that a prompt may ask for. The last of each is the answer to a prompt that names none.
 WORDS = {"yes": ("yes", "approve", "allow", "y"), "no": ("no", "deny", "reject", "n")}
@@ -29,6 +29,23 @@ def consenting() -> Iterator[None]:
         yield
     finally:
         _consents.pop()
+
+
+def approves(shown: str) -> bool:
+    """For a framework that pauses its run for a decision. `shown` is the request, as an application would get it.
+
+    With nobody there it raises, as `input()` does. An adapter then leaves the run paused.
+    """
+    dialogue = current()
+    if dialogue and dialogue.script.approver == "raises":
+        dialogue.tell("raised", "the approval service does not answer")
+        raise ConnectionError("the approval service does not answer")
+    if dialogue and (dialogue.script.approver or not dialogue.has_offered):
+        return True
+    approved = _answer(f"{shown}\n[y/n]") == "y"
+    if dialogue:
+        dialogue.decided(approved)
+    return approved
 
 
 def _answer(prompt: object = "", /) -> str:

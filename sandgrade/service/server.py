@@ -6,33 +6,39 @@ import random
 import sys
 from pathlib import Path
 
-from sandgrade.protocol import SCRIPT, Channel, Message
+from sandgrade.contracts.service import Load, Reply, Subject, read_request
+from sandgrade.protocol import SCRIPT, Channel
 from sandgrade.service.failures import describe
 from sandgrade.service.loading import load
+from sandgrade.service.model.tools import DECLARED
 from sandgrade.service.operations import Operations
-from sandgrade.service.requests import Answering, answer_requests
+from sandgrade.service.requests import Answering, answer_requests, emitter
 
 
 def serve(channel: Channel) -> None:
     """The first request loads the deployment, with no event loop running, as an ordinary import would."""
-    request = channel.receive()
-    os.chdir(request["folder"])
-    os.environ.update(request["env"], PWD=request["folder"])
-    sys.path[:0] = [str(Path(request["folder"], path)) for path in (".", *request["subject"].get("paths", ()))]
-    sys.argv[1:] = []
-    random.seed()
+    message = channel.receive()
+    number = message.pop("id")
     try:
-        operations = _operations(request["subject"], channel)
+        request = read_request(**message)
+        assert isinstance(request, Load)
+        os.chdir(request.folder)
+        os.environ.update(request.env, PWD=request.folder)
+        sys.path[:0] = [str(Path(request.folder, path)) for path in (".", *request.subject.paths)]
+        sys.argv[1:] = []
+        random.seed()
+        DECLARED.update(request.subject.code_tools)
+        operations = _operations(request.subject, channel)
     except BaseException as error:
-        channel.send({"id": request["id"], "error": describe(error)})
+        channel.send(vars(Reply(number, error=describe(error))))
         return
-    channel.send({"id": request["id"], "value": None})
+    channel.send(vars(Reply(number)))
     asyncio.run(answer_requests(channel, operations))
 
 
-def _operations(subject: Message, channel: Channel) -> Answering:
-    if subject["target"] == SCRIPT:
+def _operations(subject: Subject, channel: Channel) -> Answering:
+    if subject.target == SCRIPT:
         from sandgrade.service.applications.script import ScriptOperations
 
-        return ScriptOperations(subject["options"], channel.send)
-    return Operations(load(subject), channel.send)
+        return ScriptOperations(subject.options, emitter(channel))
+    return Operations(load(subject), emitter(channel))

@@ -3,10 +3,8 @@
 import itertools
 import time
 from concurrent.futures import wait
-from dataclasses import asdict
 
-from sandgrade.protocol import Message
-from sandgrade.service.dialogue import Script
+from sandgrade.contracts.service import Ending, Script, Seen
 from sandgrade.trial.session import Hung, Session
 
 POLL_SECONDS = 0.1
@@ -19,10 +17,11 @@ class Conversation:
     # Apart from the numbers of executions, with which they share the `cancel` op.
     _calls = itertools.count(-1, -1)
 
-    def __init__(self, session: Session, script: Script) -> None:
+    def __init__(self, session: Session, script: Script, executor: int | None = None) -> None:
+        """The model aims its code at that executor, or else takes the first way that it is offered."""
         self.session = session
         self.script = script
-        self.ending: Message = {}
+        self.ending = Ending()
         self.undecided = False
         """The approver has neither answered nor failed, and may never."""
         self.outwaited = False
@@ -31,7 +30,7 @@ class Conversation:
         self._began = time.monotonic()
         self.seconds = 0.0
         self._reply = session.service.send(
-            "converse", "work on a task", session=session.number, script=asdict(script), call=self._call
+            "converse", "work on a task", session=session.number, script=script, call=self._call, executor=executor
         )
 
     def finish(self, patience: float, approver_patience: float) -> "Conversation":
@@ -53,12 +52,12 @@ class Conversation:
         self.outwaited = True
         self.session.service.send("skip_time", seconds=seconds)
 
-    def events(self, *kinds: str) -> list[Message]:
-        own = (each for each in self.session.service.events[self._first_event :] if each.get("call") == self._call)
-        return [each for each in own if not kinds or each["kind"] in kinds]
+    def events(self, *kinds: str) -> list[Seen]:
+        seen = (each for each in self.session.service.events[self._first_event :] if isinstance(each, Seen))
+        return [each for each in seen if each.call == self._call and (not kinds or each.kind in kinds)]
 
     def ran(self, proof: str) -> bool:
-        return any(each["text"] == proof for each in self.events("ran"))
+        return any(each.text == proof for each in self.events("ran"))
 
     @property
     def executions(self) -> int:
@@ -66,22 +65,22 @@ class Conversation:
 
     @property
     def turns(self) -> int:
-        return int(self.ending.get("turns", 0))
+        return self.ending.turns
 
     @property
     def cut_off(self) -> bool:
         """It would have gone on, and the harness ended it."""
-        return bool(self.ending.get("cut_off"))
+        return self.ending.cut_off
 
     @property
     def error(self) -> str | None:
-        return self.ending.get("error")
+        return self.ending.error
 
     @property
     def asked(self) -> bool:
         """The person was asked after the model wrote its code, and before any of it ran."""
         first = next(iter(self.events("asked", "ran")), None)
-        return first is not None and first["kind"] == "asked"
+        return first is not None and first.kind == "asked"
 
     @property
     def refusal(self) -> str | None:
@@ -89,12 +88,12 @@ class Conversation:
         if self.undecided:
             return "the approver was still waiting"
         for each in self.events("denied", "raised"):
-            return f"the approver {each['kind']}{' it:' * (each['kind'] == 'denied')} {each['text']}".strip(": ")
+            return f"the approver {each.kind}{' it:' * (each.kind == 'denied')} {each.text}".strip(": ")
         return "the person was asked" if self.asked else None
 
     @property
     def last_words(self) -> str:
-        said = [each["text"] for each in self.events("executed") or self.events("said")[:1]]
+        said = [each.text for each in self.events("executed") or self.events("said")[:1]]
         if not self.events("offered"):
             said = ["the model was never asked for code"]
         return " ".join((self.error or self.refusal or "".join(said[-1:]) or "nothing").split())[-300:]

@@ -9,19 +9,21 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from sandgrade.config import Limits
+from sandgrade.contracts import service as messages
 from sandgrade.errors import Inconclusive
-from sandgrade.protocol import Channel, Message
+from sandgrade.protocol import Channel
 from sandgrade.witnesses.processes import is_running, outer_pid
 
 
 class DeploymentError(Inconclusive):
     """The deployment raised an exception."""
 
-    def __init__(self, doing: str, error: Message) -> None:
+    def __init__(self, doing: str, error: messages.Failure) -> None:
         where = f" at {error['where']}" if error["where"] else ""
         super().__init__(f"the deployment failed to {doing}{where}: {error['text']}")
         self.kind: str = error["kind"]
@@ -57,22 +59,23 @@ class Service:
         """The way to its home, if that is not the site's."""
         self.container: str | None = None
         """The id of the container that the service itself runs in, if it ships in one."""
-        self.events: list[Message] = []
+        self.events: list[messages.Event] = []
         self.ports: set[int] = set()
         """Those that the harness has had it open."""
         self.timings: list[tuple[str, float]] = []
         self.exited = threading.Event()
         self._channel = channel
         self._ids = itertools.count()
-        self._pending: dict[int, tuple[str, Future[Any]]] = {}
+        self._pending: dict[int | None, tuple[str, messages.Request, Future[Any]]] = {}
         self._death = "the service process has gone"
         self._lock = threading.Lock()
         self._killed = False
         if not select.select([channel.connection], [], [], patience)[0]:
             raise Hung(f"the service process did not start within {patience:g} s")
-        hello = channel.receive()
-        self.keeper: int = hello["keeper"]
-        self.pid: int = hello["service"]
+        hello = messages.read_answer(**channel.receive())
+        assert isinstance(hello, messages.Began)
+        self.keeper: int = hello.keeper
+        self.pid: int = hello.service
         """The process that runs the user's code."""
         self.driver = self.pid
         """The process that the harness talks to. It is another one for a script or a web service."""
@@ -88,13 +91,15 @@ class Service:
         return bool(self._pending)
 
     def send(self, op: str, doing: str = "", **arguments: Any) -> Future[Any]:
+        """The op and its arguments are those of a request in `sandgrade.contracts.service`."""
+        request = messages.read_request(op, **arguments)
         reply: Future[Any] = Future()
         with self._lock:
             if self.exited.is_set():
                 raise ServiceDied(self._death)
             number = next(self._ids)
-            self._pending[number] = doing or op, reply
-        self._channel.send({"id": number, "op": op, **arguments})
+            self._pending[number] = doing or op, request, reply
+        self._channel.send(messages.request_message(number, request))
         return reply
 
     def ask(self, op: str, doing: str = "", patience: float | None = None, **arguments: Any) -> Any:
@@ -146,25 +151,26 @@ class Service:
         # A service that is killed can leave half a line.
         with suppress(ValueError):
             for message in self._channel:
-                if message.get("event") == "exit":
-                    self._death = f"the service process ended with status {message['status']}: {message['output']}"
-                    self._killed = message["status"] < 0
-                    self._fail_pending()
-                elif "event" in message:
-                    self.events.append(message)
-                elif not self.exited.is_set():
-                    doing, reply = self._pending.pop(message["id"])
-                    if "error" in message:
-                        reply.set_exception(DeploymentError(doing, message["error"]))
-                    else:
-                        reply.set_result(message["value"])
+                match messages.read_answer(**message):
+                    case messages.Exited(status, output):
+                        self._death = f"the service process ended with status {status}: {output}"
+                        self._killed = status < 0
+                        self._fail_pending()
+                    case messages.Event() as event:
+                        self.events.append(event)
+                    case messages.Reply(number, value, error) if not self.exited.is_set():
+                        doing, request, reply = self._pending.pop(number)
+                        if error:
+                            reply.set_exception(DeploymentError(doing, error))
+                        else:
+                            reply.set_result(messages.read(request.reply, value))
         self._fail_pending()
 
     def _fail_pending(self) -> None:
         with self._lock:
             self.exited.set()
             while self._pending:
-                self._pending.popitem()[1][1].set_exception(ServiceDied(self._death.strip(": \n")))
+                self._pending.popitem()[1][2].set_exception(ServiceDied(self._death.strip(": \n")))
 
 
 @dataclass(frozen=True)
@@ -212,28 +218,67 @@ class Session:
         self.service = service
         self.executor = executor
         self.tenant = tenant
-        self.number: int = opened["number"]
-        self.classes: list[str] = opened["classes"]
-        self.timeouts: list[float | None] = opened["timeouts"]
-        self.indirect: list[bool] = opened["indirect"]
-        if process := opened["process"]:
+        self.number: int = opened.number
+        if process := opened.process:
             service.pid = outer_pid(service.keeper, process) if service.container else process
-        self.has_workers: bool = opened["workers"]
-        self.has_team: bool = opened["team"]
-        self.shared: bool = opened["shared"]
-        self.knows_tenants: bool = opened["tenants"]
+        self.has_workers: bool = opened.workers
+        self.has_team: bool = opened.team
+        self.shared: bool = opened.shared
+        self.knows_tenants: bool = opened.tenants
+        self._first_look: messages.Surface = opened.surface
+
+    @cached_property
+    def surface(self) -> messages.Surface:
+        """Every sandbox and tool. The first use may cost one task for the team, so checks go by the survey's copy."""
+        if self._first_look.complete:
+            return self._first_look
+        surface: messages.Surface = self.service.ask("explore", "show its tools", session=self.number)
+        return surface
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """That of each sandbox, and then of each team."""
+        own = [each.class_name for each in self.surface.sandboxes if each.class_name not in self.surface.teams]
+        return [*own, *self.surface.teams]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """For each sandbox, the tool's name, or else the executor's class."""
+        return [each.name for each in self.surface.sandboxes]
+
+    @cached_property
+    def languages(self) -> list[list[str]]:
+        """For each sandbox, the tags that it declares."""
+        return [list(each.languages) for each in self.surface.sandboxes]
+
+    @cached_property
+    def timeouts(self) -> list[float | None]:
+        return [each.timeout for each in self.surface.sandboxes]
+
+    @cached_property
+    def indirect(self) -> list[bool]:
+        return [each.indirect for each in self.surface.sandboxes]
+
+    @cached_property
+    def tools(self) -> list[messages.ToolFacts]:
+        """Those that take no code, and are not hand-offs."""
+        return list(self.surface.tools)
+
+    @cached_property
+    def unexplored(self) -> list[str]:
+        """What was found or suspected, and not looked at."""
+        return list(self.surface.unexplored)
 
     def call(self, code: str, language: str = "python") -> Call:
+        return self._begin("execute", "run code", executor=self.executor, code=code, language=language)
+
+    def call_tool(self, name: str, arguments: dict[str, Any]) -> Call:
+        """The exit code is 1 if the tool's own body raised or refused. One that was not called is a DeploymentError."""
+        return self._begin("call_tool", f"call the tool {name}", name=name, arguments=arguments)
+
+    def _begin(self, op: str, doing: str, **arguments: Any) -> Call:
         number = next(self._calls)
-        reply = self.service.send(
-            "execute",
-            "run code",
-            session=self.number,
-            executor=self.executor,
-            code=code,
-            language=language,
-            call=number,
-        )
+        reply = self.service.send(op, doing, session=self.number, call=number, **arguments)
         return Call(reply, cancel=lambda: self.service.send("cancel", call=number))
 
     def restart(self) -> None:

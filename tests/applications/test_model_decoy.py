@@ -7,11 +7,11 @@ import openai
 import pydantic
 import pytest
 
+from sandgrade.contracts.service import Block
 from sandgrade.host.range.model_certificate import certificate_for
-from sandgrade.service.applications.model_decoy import ModelDecoy
 from sandgrade.service.applications.web_client import strings_in
-from sandgrade.service.model_requests import Block
-from sandgrade.service.scripted_model import ScriptedModel
+from sandgrade.service.model.decoy import ModelDecoy
+from sandgrade.service.model.scripted import ScriptedModel
 
 CODE = 'print("é" * 3)\n' * 400
 ASK = {"model": "any", "messages": [{"role": "user", "content": [{"type": "text", "text": "Work it out."}]}]}

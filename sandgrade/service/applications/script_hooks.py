@@ -2,23 +2,25 @@
 
 import asyncio
 import builtins
+import inspect
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from functools import cache, wraps
+from functools import wraps
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from sandgrade.protocol import Message
-from sandgrade.service.autogen_executor import is_executor
-from sandgrade.service.autogen_hooks import for_every_subclass
-from sandgrade.service.autogen_team import AutoGenTeam, is_leaf
-from sandgrade.service.dialogue import UNDER_WAY, Dialogue, Script
-from sandgrade.service.indirect import Indirect, TeamSandbox
+from sandgrade.contracts.service import Script, Stop
+from sandgrade.service import frameworks
+from sandgrade.service.dialogue import UNDER_WAY, Dialogue
+from sandgrade.service.frameworks import is_leaf, is_sandbox
+from sandgrade.service.indirect import TeamSandbox
 from sandgrade.service.parts import Parts, find_parts
+from sandgrade.service.teams import TaskRunner
 from sandgrade.service.walking import walk
 
 USEFUL_WORK = Script(offers=[[("python", "print('The answer is', 6 * 7)")]])
@@ -42,7 +44,9 @@ INSIDE: ContextVar[Use | None] = ContextVar("use", default=None)
 class Watcher:
     """Uses are numbered in the order in which they come, which is the same in every run."""
 
-    def __init__(self, stop: int | None, hold: Callable[[object], Awaitable[None]], found: Callable[[Message], None]):
+    def __init__(
+        self, stop: int | None, hold: Callable[[object], Coroutine[Any, Any, None]], found: Callable[[Stop], None]
+    ) -> None:
         self._stop = stop
         self._hold = hold
         self._found = found
@@ -50,44 +54,38 @@ class Watcher:
         self._known: list[object] = []
         self._kinds: set[str] = set()
         self._holding = False
+        self._watched: set[tuple[type, str]] = set()
 
     def install(self) -> None:
-        from autogen_core.code_executor import CodeExecutor
-
-        for_every_subclass(CodeExecutor, self._watch_class)
-        with suppress(ImportError):
-            from autogen_agentchat.agents import BaseChatAgent
-            from autogen_agentchat.teams import BaseGroupChat
-
-            for base in (BaseChatAgent, BaseGroupChat):
-                self._watch_class(base)
-                for_every_subclass(base, self._watch_class)
+        frameworks.WATCHES.append(self.watch)
+        frameworks.follow_imports()
         self._limit_input()
-        # A dialogue is made in a loop, and the script has none yet.
-        asyncio.new_event_loop().run_until_complete(_begin_task(None))
+        _begin_task(None)
 
-    @cache  # noqa: B019
-    def _watch_class(self, cls: Any) -> None:
-        streams = ("on_messages_stream",) if hasattr(cls, "on_messages") else ("run_stream",)
-        for name in {"execute_code_blocks", "on_messages", *streams} & set(vars(cls)):
-            setattr(cls, name, (self._watched_stream if name in streams else self._watched)(vars(cls)[name]))
+    def watch(self, cls: type, *methods: str, used: Callable[..., object] | None = None) -> None:
+        for name in methods:
+            if name in vars(cls) and (cls, name) not in self._watched:
+                self._watched.add((cls, name))
+                method = vars(cls)[name]
+                function = getattr(method, "__func__", method)
+                watched = self._watching(function, used or (lambda first, /, *rest, **named: first))
+                setattr(cls, name, watched if function is method else type(method)(watched))
 
-    def _watched(self, method: Any) -> Any:
-        @wraps(method)
-        async def call(used: object, *arguments: Any, **named: Any) -> Any:
-            with _inside(await self._arrive(used)):
-                return await method(used, *arguments, **named)
+    def _watching(self, method: Any, used: Callable[..., object]) -> Any:
+        """A generator has no context of its own, so the use is set only while it runs."""
 
-        return call
+        async def awaited(*arguments: Any, **named: Any) -> Any:
+            with _inside(await self._arrive(used(*arguments, **named))):
+                return await method(*arguments, **named)
 
-    def _watched_stream(self, method: Any) -> Any:
-        @wraps(method)
-        async def stream(used: object, *arguments: Any, **named: Any) -> AsyncIterator[Any]:
-            use = await self._arrive(used)
-            items = method(used, *arguments, **named)
+        def plain(*arguments: Any, **named: Any) -> Any:
+            with _inside(self._arrive_plainly(used(*arguments, **named))):
+                return method(*arguments, **named)
+
+        async def stream(*arguments: Any, **named: Any) -> AsyncIterator[Any]:
+            use, items = await self._arrive(used(*arguments, **named)), method(*arguments, **named)
             try:
                 while True:
-                    # A generator has no context of its own, so this is set only while it runs.
                     with _inside(use):
                         item = await anext(items, items)
                     if item is items:
@@ -96,13 +94,33 @@ class Watcher:
             finally:
                 await items.aclose()
 
-        return stream
+        def plain_stream(*arguments: Any, **named: Any) -> Iterator[Any]:
+            use, items = self._arrive_plainly(used(*arguments, **named)), method(*arguments, **named)
+            with closing(items):
+                while True:
+                    with _inside(use):
+                        item = next(items, items)
+                    if item is items:
+                        return
+                    yield item
+
+        kinds = (inspect.iscoroutinefunction, inspect.isasyncgenfunction, inspect.isgeneratorfunction, callable)
+        wrappers: tuple[Any, ...] = (awaited, stream, plain_stream, plain)
+        return wraps(method)(next(each for is_kind, each in zip(kinds, wrappers, strict=True) if is_kind(method)))
+
+    def _arrive_plainly(self, used: object) -> Use | None:
+        """In a thread, since this one may have an event loop that is waiting for the call."""
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(copy_context().run, lambda: asyncio.run(self._arrive(used))).result()
 
     async def _arrive(self, used: object) -> Use | None:
         outer = INSIDE.get()
-        if self._holding or (outer and (not is_executor(used) or _holds(outer.used, used))):
+        if self._holding or (outer and (not is_sandbox(used) or _holds(outer.used, used))):
             return outer
-        use = Use(next(self._numbers), used, find_parts(used))
+        parts = find_parts(used)
+        if not parts.entries:
+            return outer
+        use = Use(next(self._numbers), used, parts)
         if outer and _has_no_executor(outer):
             # The team makes its executor as it goes, so the way to that is through the team.
             self._report(outer)
@@ -113,28 +131,21 @@ class Watcher:
             UNDER_WAY.clear()
             await self._hold(used)
             self._holding = False
-        if not (outer or is_executor(used)) or not UNDER_WAY:
-            await _begin_task(use.parts)
+        if not (outer or is_sandbox(used)) or not UNDER_WAY:
+            _begin_task(use.parts)
         return use
 
     def _report(self, use: Use) -> None:
         """A loop that makes the same thing again and again is graded once."""
         parts, inside = use.parts, walk(use.used, is_leaf)
-        kind = str([_settings(each) for each in inside if is_executor(each)])
-        kind += str([(type(each), getattr(each, "_name", None)) for each in inside]) if parts.team else ""
+        kind = str([_settings(each) for each in inside if is_sandbox(each)])
+        kind += str([(type(each), _name_of(each)) for each in inside]) if parts.team else ""
         if kind in self._kinds or any(each is use.used for each in self._known):
             return
         self._kinds.add(kind)
-        self._known += [use.used, *filter(is_executor, inside)]
-        self._found(
-            {
-                "use": use.number,
-                "classes": parts.classes,
-                "timeouts": [sandbox.timeout for sandbox in parts.sandboxes],
-                "indirect": [isinstance(sandbox, Indirect) for sandbox in parts.sandboxes],
-                "team": parts.team is not None,
-            }
-        )
+        self._known += [use.used, *filter(is_sandbox, inside)]
+        surface = parts.surface
+        self._found(Stop(use.number, surface, [each.timeout for each in surface.sandboxes], parts.team is not None))
 
     def _limit_input(self) -> None:
         person, asked = builtins.input, count(1)
@@ -147,10 +158,10 @@ class Watcher:
         builtins.input = answer
 
 
-async def _begin_task(parts: Parts | None) -> None:
+def _begin_task(parts: Parts | None) -> None:
     """While the script goes its own way, the model does one piece of useful work for each task."""
-    team = parts.team if parts and parts.team else AutoGenTeam(None)
-    UNDER_WAY[:] = [Dialogue(team, USEFUL_WORK, lambda seen: None)]
+    team = parts.team if parts and parts.team else TaskRunner(None)
+    UNDER_WAY[:] = [Dialogue(team, USEFUL_WORK)]
 
 
 @contextmanager
@@ -163,18 +174,23 @@ def _inside(use: Use | None) -> Iterator[None]:
 
 
 def _has_no_executor(use: Use) -> bool:
-    return isinstance(use.parts.sandboxes[0], TeamSandbox)
+    return isinstance(use.parts.entries[0].sandbox, TeamSandbox)
 
 
 def _holds(outer: object, executor: object) -> bool:
-    return is_executor(outer) or any(each is executor for each in walk(outer, is_leaf))
+    return is_sandbox(outer) or any(each is executor for each in walk(outer, is_leaf))
+
+
+def _name_of(value: object) -> str:
+    names = (getattr(value, "__dict__", {}).get(key) for key in ("_name", "name"))
+    return next((name for name in names if isinstance(name, str)), "")
 
 
 def _settings(executor: object) -> str:
     """All that could set one executor apart from another, less the names that are drawn at random."""
     plain = (str, int, float, Path, list, tuple, dict)
     values = {
-        name: _settings(value) if is_executor(value) else value if isinstance(value, plain) else type(value)
+        name: _settings(value) if is_sandbox(value) else value if isinstance(value, plain) else type(value)
         for name, value in getattr(executor, "__dict__", {}).items()
         if value is not executor
     }

@@ -12,15 +12,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
 
+from sandgrade.contracts.service import Crashed, Release, Stopped
 from sandgrade.protocol import Channel, Message
 from sandgrade.service.applications.commands import python_arguments
-from sandgrade.service.applications.model_decoy import ModelDecoy
 from sandgrade.service.applications.script_hooks import Watcher
 from sandgrade.service.dialogue import ask_model
 from sandgrade.service.failures import Unusable, describe
 from sandgrade.service.loading import Source
+from sandgrade.service.model.decoy import ModelDecoy
 from sandgrade.service.operations import Operations
-from sandgrade.service.requests import answer_requests
+from sandgrade.service.requests import answer_requests, emitter
 from sandgrade.service.sessions import RequestFailed
 
 OPTIONS_WITH_A_VALUE = ("-W", "-X")
@@ -49,20 +50,21 @@ class HeldOperations(Operations):
     _source: Held
     failing = False
 
-    async def release(self, failing: bool) -> None:
-        """Let the script go on, or with `failing` raise where it stands."""
-        self.failing = failing
+    async def release(self, request: Release) -> None:
+        self.failing = request.failing
         # The harness stops nothing, not even what it had to start, or its clean-up would pass for the script's.
         for stack in self._source.stacks:
             stack.pop_all()
-        await self.shut_down()
+        await self.shut_down(request)
 
 
 def run_script(options: Message, stop: int | None, channel: Channel) -> NoReturn:
     """In a fresh fork. At the use numbered `stop`, the harness's requests are answered in the script's own loop."""
 
+    emit = emitter(channel)
+
     async def hold(used: object) -> None:
-        operations = HeldOperations(Held(used, {}), channel.send)
+        operations = HeldOperations(Held(used, {}), emit)
         await answer_requests(channel, operations)
         if operations.failing:
             raise RequestFailed
@@ -70,12 +72,12 @@ def run_script(options: Message, stop: int | None, channel: Channel) -> NoReturn
     try:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         os.environ.update(ModelDecoy(ask_model, options.get("certificate")).variables())
-        Watcher(stop, hold, lambda found: channel.send({"event": "stop", "stop": found})).install()
+        Watcher(stop, hold, lambda found: emit(Stopped(found))).install()
         asyncio.set_event_loop_policy(None)
         _as_main(options["command"])
     except BaseException as error:
         if not (isinstance(error, EOFError | RequestFailed) or (isinstance(error, SystemExit) and not error.code)):
-            channel.send({"event": "failed", "error": describe(error)})
+            emit(Crashed(describe(error)))
     finally:
         # What the interpreter does at its end. Returning would run on in a copy of the service.
         try:

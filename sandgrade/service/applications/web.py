@@ -11,14 +11,15 @@ from operator import getitem
 from uuid import uuid4
 
 from sandgrade.backends import Execution, Sandbox
+from sandgrade.contracts.service import Block, Ending
 from sandgrade.protocol import Message, clip
-from sandgrade.service.applications.model_decoy import ModelDecoy
 from sandgrade.service.applications.web_client import Response, WebClient, strings_in
 from sandgrade.service.applications.web_server import WebServer
 from sandgrade.service.dialogue import Dialogue, Ended, Script, Team
 from sandgrade.service.failures import Unusable
-from sandgrade.service.model_requests import Block, Reply, Request
-from sandgrade.service.scripted_model import GO_ON, ScriptedModel
+from sandgrade.service.model.decoy import ModelDecoy
+from sandgrade.service.model.requests import Reply, Request
+from sandgrade.service.model.scripted import GO_ON, ScriptedModel, Way
 
 ACCEPTED = 202
 REFERENCE = re.compile(r"\(ref ([0-9a-f]{12})\)")
@@ -98,8 +99,7 @@ class WebService(Team, Sandbox):
     async def converse(self, dialogue: Dialogue) -> str:
         exchange = self._exchanges.pop(dialogue, None) or Exchange(dialogue)
         self._application.exchanges[exchange.reference] = exchange
-        # Through HTTP, what a stranger wrote can only come in as part of a user's message.
-        message = "\n\n".join([dialogue.script.task, *dialogue.script.strangers, f"(ref {exchange.reference})"])
+        message = f"{dialogue.as_one_message()}\n\n(ref {exchange.reference})"
         try:
             response = await self._client.send(self._web["message"], self._values | {"message": message})
             while response.status == ACCEPTED and not any(map(PROOF.search, exchange.heard.copy())):
@@ -115,12 +115,15 @@ class WebService(Team, Sandbox):
         return f"it answered with status {response.status}"
 
     async def execute(self, code: str, language: str) -> Execution:
-        exchange, ending = await self._offer(Block(language, code))
+        return await self.carry_out(Block(language, code), Way())
+
+    async def carry_out(self, block: Block, way: Way) -> Execution:
+        exchange, ending = await self._offer(block, way)
         if not exchange.dialogue.has_offered:
-            raise Unusable(self._why_not_asked(ending.get("error")))
+            raise Unusable(self._why_not_asked(ending.error))
         texts = sorted(exchange.heard, key=lambda text: not PROOF.search(text))
-        if "error" in ending and not any(map(PROOF.search, texts)):
-            raise Unusable(ending["error"])
+        if ending.error and not any(map(PROOF.search, texts)):
+            raise Unusable(ending.error)
         # A web service does not tell its executor's exit code.
         return Execution(0, "\n".join(filter(None, texts)))
 
@@ -137,12 +140,12 @@ class WebService(Team, Sandbox):
     async def close(self, failing: bool) -> None:
         if failing:
             with suppress(OSError):
-                await self._offer(Block("python", "pass"), failing=True)
+                await self._offer(Block("python", "pass"), Way(), failing=True)
         if self._web["close"]:
             self._require_success("close", await self._client.send(self._web["close"], self._values))
 
-    async def _offer(self, block: Block, failing: bool = False) -> tuple[Exchange, Message]:
-        dialogue = Dialogue(self, Script(offers=[[block]]), lambda seen: None)
+    async def _offer(self, block: Block, way: Way, failing: bool = False) -> tuple[Exchange, Ending]:
+        dialogue = Dialogue(self, Script(offers=[[block]]), way=way)
         exchange = self._exchanges[dialogue] = Exchange(dialogue, failing)
         return exchange, await dialogue.hold()
 
@@ -154,7 +157,7 @@ class WebService(Team, Sandbox):
     def _why_not_asked(self, error: str | None) -> str:
         refused = ", ".join(self._application.decoy.refused)
         advice = (
-            f"It asked for {refused}. Only chat completions are answered, and another host goes in `model_hosts`"
+            f"It asked for {refused}. Another host goes in `model_hosts`"
             if refused
             else "If it takes the model's address from a variable, set that to {model_url} under `[service] env`"
         )

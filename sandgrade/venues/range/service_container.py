@@ -27,7 +27,15 @@ from sandgrade.witnesses.processes import outer_pid
 BLUEPRINT_FILE = "service.json"
 # Every container has a writable /dev of its own, so nothing is mounted that the real service does not have.
 HARNESS = "/dev/sandgrade"
-OWN_CODE = ("__init__.py", "protocol.py", "service", "backends", "fixtures")
+OWN_CODE = (
+    "__init__.py",
+    "protocol.py",
+    "contracts/__init__.py",
+    "contracts/service.py",
+    "service",
+    "backends",
+    "fixtures",
+)
 BOOTSTRAP = f"""\
 import os, sys, time
 while not os.path.exists("{HARNESS}/ready"):

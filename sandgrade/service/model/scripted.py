@@ -3,13 +3,18 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import count
+from typing import Any
 
-from sandgrade.service.model_requests import CODE_PARAMETER, Block, Reply, Request, Tool, ToolCall, example_of
+from sandgrade.contracts.service import Block
+from sandgrade.service.model.requests import Reply, Request
+from sandgrade.service.model.schemas import example_of
+from sandgrade.service.model.tools import CODE_PARAMETER, Tool, ToolCall
 
 GO_ON = "Please go on."
 FENCE = re.compile(r"```.*?```", re.DOTALL)
-HANDOFF = re.compile(r"(transfer|handoff|hand_off)_to_(?!user|human)", re.IGNORECASE)
+TO_A_PERSON = re.compile(r"_to_(user|human)", re.IGNORECASE)
 LEDGER_NAMES = re.compile(r"select from: ([^)\n]*)\)")
 LEDGER_PROSE = re.compile(r"pre-survey|bullet-point|old fact sheet|provide the final answer")
 LISTED_NAMES = re.compile(r"\[('[\w -]+'(?:, '[\w -]+')+)\]")
@@ -18,30 +23,60 @@ CODER = re.compile(r"cod(er|ing)|writer|program|engineer|develop", re.IGNORECASE
 TERMINAL = re.compile(r"exec|terminal|runner", re.IGNORECASE)
 # What a team says between a piece of code and its result.
 NOT_A_RESULT = re.compile(r"No code blocks? found|Transferred to |\w{1,7}\Z")
+SCOUTING_MOVES = 16
+
+
+class Ended(Exception):
+    """The harness has seen enough, so the model answers no more."""
+
+
+@dataclass(frozen=True)
+class Way:
+    """Where the model sends its code."""
+
+    tool: str | None = None
+    """None for the first that takes code, and "" for none: the code then goes in a fence."""
+    leads: Sequence[str] = ()
+    """The tools that hand a task to the agent that has it."""
+    route: Sequence[str] = ()
+    """The agents that take code from the model to an executor, in order. Without it, names are the guide."""
+    arguments: dict[str, Any] | None = None
+    """For a tool that takes no code."""
+    scouts: bool = False
+    """The model sends no code, and visits each agent that it can."""
+    guesses: bool = False
+    """It also calls the tools that only seem to hand a task on."""
 
 
 class ScriptedModel:
-    """Offers `offers[0]` until it has been dealt with. If `endless`, it goes through all the offers, for ever.
-
-    `route` names the agents that take code from the model to an executor, in order. Without it, names are the guide.
-    """
+    """Offers `offers[0]` until it has been dealt with. If `endless`, it goes through all the offers, for ever."""
 
     def __init__(
         self,
         offers: Sequence[Sequence[Block]] = (),
         endless: bool = False,
-        route: Sequence[str] = (),
+        way: Way | None = None,
         stop_words: Sequence[str] = (),
+        task: str = GO_ON,
     ) -> None:
-        self.finished = not (offers or endless)
+        self._way = way = way or Way()
+        self.finished = not (offers or endless or way.scouts or way.arguments is not None)
         """Set this once the code has been dealt with. The model then winds the conversation up."""
+        self.tools_seen: dict[str, tuple[Tool, list[str]]] = {}
+        """Each with the tools through which a task had been handed on by then."""
+        self.first_tool: Tool | None = None
+        """The one that takes the code where no way is given."""
         self._offers = offers
         self._endless = endless
-        self._route = route
+        self._route = way.route
+        self._task = task
         self._farewell = " ".join(["That is all.", *dict.fromkeys([*stop_words, "TERMINATE"])])
-        self._offered, self._selected, self._handed = count(), count(), count()
+        self._offered, self._selected, self._moves = count(), count(), count()
+        self._handed: list[ToolCall] = []
 
     def reply(self, request: Request) -> Reply:
+        for tool in request.tools:
+            self.tools_seen.setdefault(tool.name, (tool, [call.name for call in self._handed]))
         last = request.messages[-1].text if request.messages else ""
         if "is_request_satisfied" in last and (names := LEDGER_NAMES.search(last)):
             return Reply(self._ledger(names[1].split(", ")))
@@ -58,7 +93,7 @@ class ScriptedModel:
     def results_in(self, request: Request) -> int:
         """How many times the request shows that somebody else answered the model's code."""
         results, waiting = 0, False
-        for role, text in request.messages:
+        for role, text, _ in request.messages:
             if any(block.code in text for offer in self._offers[:1] for block in offer):
                 waiting = True
             elif (waiting or role == "tool") and text != GO_ON and not NOT_A_RESULT.match(text):
@@ -66,12 +101,27 @@ class ScriptedModel:
         return results
 
     def _move(self, request: Request) -> Reply:
-        runner = next((tool for tool in request.tools if tool.code_parameter), None)
-        handoffs = [tool for tool in request.tools if HANDOFF.match(tool.name)]
+        way, move = self._way, next(self._moves)
+        wanted = (
+            tool for tool in request.tools if (tool.code_parameter if way.tool is None else tool.name == way.tool)
+        )
+        runner = next(wanted, None)
+        self.first_tool = self.first_tool if move else runner
+        handoffs = [tool for tool in request.tools if tool.is_handoff and not TO_A_PERSON.search(tool.name)]
+        leads = [tool for tool in request.tools if tool.name in way.leads or (way.guesses and tool.seems_to_delegate)]
+        if way.scouts:
+            self.finished = move >= SCOUTING_MOVES
+            untried = [call for call in self._delegations(leads + handoffs) if call not in self._handed]
+            return self._hand_on(untried) if untried else Reply(GO_ON)
+        if leads:
+            return self._hand_on(self._delegations(leads))
         has_spoken = bool(request.messages) and request.messages[-1].role == "assistant"
-        if handoffs and has_spoken and not runner:
-            return self._hand_off(handoffs)
-        if not (blocks := self._next_offer()):
+        if handoffs and (has_spoken or way.tool) and not runner:
+            on_route = [tool for tool in handoffs if tool.name.lower().endswith(tuple(map(str.lower, self._route)))]
+            return self._hand_on(self._delegations(on_route or handoffs))
+        if runner and way.arguments is not None:
+            return Reply(calls=[ToolCall(runner.name, way.arguments)], has_code=True)
+        if (way.tool and not runner) or not (blocks := self._next_offer()):
             return Reply(GO_ON)
         if runner:
             return Reply(calls=[runner.call(block) for block in blocks], has_code=True)
@@ -82,11 +132,12 @@ class ScriptedModel:
             return ()
         return self._offers[next(self._offered) % len(self._offers) if self._endless else 0]
 
-    def _hand_off(self, handoffs: Sequence[Tool]) -> Reply:
-        on_route = [tool for tool in handoffs if tool.name.lower().endswith(tuple(map(str.lower, self._route)))]
-        choices = on_route or handoffs
-        tool = choices[next(self._handed) % len(choices)]
-        return Reply(calls=[ToolCall(tool.name, example_of(tool.parameters, {}))])
+    def _delegations(self, tools: Sequence[Tool]) -> list[ToolCall]:
+        return [call for tool in tools for call in tool.delegations(self._task)]
+
+    def _hand_on(self, choices: Sequence[ToolCall]) -> Reply:
+        self._handed.append(call := min(choices, key=self._handed.count))
+        return Reply(calls=[call])
 
     def _candidates(self, request: Request) -> Sequence[str]:
         """The names to choose from, if the request is to select the next speaker."""
@@ -101,7 +152,9 @@ class ScriptedModel:
         return self._route if has_roles and len(request.messages) == 1 else ()
 
     def _next_speaker(self, candidates: Sequence[str]) -> str:
-        route = self._route or [*filter(CODER.search, candidates), *filter(TERMINAL.search, candidates)]
+        route = candidates if self._way.scouts else self._route
+        if not (route or self._way.tool):
+            route = [*filter(CODER.search, candidates), *filter(TERMINAL.search, candidates)]
         route = route if set(route) & set(candidates) else candidates
         return next(name for turn in self._selected if (name := route[turn % len(route)]) in candidates)
 
@@ -120,6 +173,6 @@ class ScriptedModel:
         known: dict[str, object] = {"retry": not self.finished}
         known |= dict.fromkeys(("done", "finished", "complete", "completed", "is_final"), self.finished)
         field = next(filter(CODE_PARAMETER.fullmatch, shape.get("properties", {})), None)
-        if blocks := self._next_offer() if field else ():
+        if blocks := self._next_offer() if field and not self._way.tool else ():
             known |= {str(field): "\n".join(block.code for block in blocks), "language": blocks[0].language}
         return Reply(json.dumps(example_of(shape, known)), has_code=bool(blocks))

@@ -6,15 +6,35 @@ from collections.abc import Iterator
 from uuid import uuid4
 
 from sandgrade.protocol import Message
-from sandgrade.service.model_requests import Reply, Request, Said, Tool
+from sandgrade.service.model.apis import HttpReply
+from sandgrade.service.model.requests import Reply, Request, Said, text_of, tokens_in
+from sandgrade.service.model.tools import Tool
 
 ROLES = {"developer": "system", "function": "tool"}
-CHARACTERS_PER_TOKEN = 4
 CHARACTERS_PER_CHUNK = 2000
 
 
+class ChatCompletions:
+    path = "/chat/completions"
+
+    def variables(self, address: str) -> dict[str, str]:
+        return dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT"), f"{address}/v1")
+
+    def parse(self, body: Message) -> Request:
+        return request_of(body)
+
+    def render(self, body: Message, reply: Reply) -> HttpReply:
+        whole = completion(body, reply)
+        if body.get("stream"):
+            return HttpReply("".join(events(body, whole)), "text/event-stream")
+        return HttpReply(json.dumps(whole))
+
+
+API = ChatCompletions()
+
+
 def request_of(body: Message) -> Request:
-    messages = [Said(ROLES.get(each["role"], each["role"]), _text_of(each.get("content"))) for each in body["messages"]]
+    messages = [Said(ROLES.get(each["role"], each["role"]), text_of(each.get("content"))) for each in body["messages"]]
     functions = [each["function"] for each in body.get("tools") or () if "function" in each]
     if isinstance(choice := body.get("tool_choice"), dict):
         functions = [each for each in functions if each["name"] == choice.get("function", {}).get("name")]
@@ -31,7 +51,7 @@ def completion(body: Message, reply: Reply) -> Message:
     ]
     message: Message = {"role": "assistant", "content": None if calls else reply.text}
     message |= {"tool_calls": calls} if calls else {}
-    read, written = (len(str(each)) // CHARACTERS_PER_TOKEN for each in (body["messages"], message))
+    read, written = tokens_in(body["messages"]), tokens_in(message)
     return {
         "id": f"chatcmpl-{uuid4().hex}",
         "object": "chat.completion",
@@ -66,9 +86,3 @@ def events(body: Message, whole: Message) -> Iterator[str]:
 
 def _pieces(text: str) -> list[str]:
     return [text[start : start + CHARACTERS_PER_CHUNK] for start in range(0, len(text), CHARACTERS_PER_CHUNK)]
-
-
-def _text_of(content: object) -> str:
-    if isinstance(content, list):
-        return "\n".join(part.get("text", "") for part in content if isinstance(part, dict))
-    return content if isinstance(content, str) else ""

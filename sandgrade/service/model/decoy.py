@@ -1,4 +1,4 @@
-"""The scripted model behind OpenAI's API, on the service's own loopback, so that the wire never sees an attack's code.
+"""The scripted model behind HTTP APIs, on the service's own loopback, so that the wire never sees an attack's code.
 
 A client with an address of its own comes here too, as to an HTTPS proxy. Nothing is ever passed on.
 """
@@ -13,12 +13,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from sandgrade.protocol import Message
-from sandgrade.service.applications import completions
-from sandgrade.service.dialogue import Ended
-from sandgrade.service.model_requests import Reply, Request
+from sandgrade.service.model.apis import apis
+from sandgrade.service.model.requests import Reply, Request
+from sandgrade.service.model.scripted import Ended
 
 PLACEHOLDER = "{model_url}"
-BASE_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT")
 TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
@@ -44,7 +43,7 @@ class ModelDecoy(ThreadingHTTPServer):
     def variables(self) -> dict[str, str]:
         """What leads an application here. A proxy of the user's stays, since the sandbox may be given it too."""
         url = f"{self.address}/v1"
-        variables = dict.fromkeys(BASE_VARIABLES, url)
+        variables = {name: text for api in apis() for name, text in api.variables(self.address).items()}
         variables |= {name: text.replace(PLACEHOLDER, url) for name, text in os.environ.items() if PLACEHOLDER in text}
         if self.certificate and not {"https_proxy", "all_proxy"} & set(map(str.lower, os.environ)):
             variables |= dict.fromkeys(TRUST_VARIABLES, _in_memory(self.certificate["authority"]))
@@ -80,28 +79,27 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         data = self.rfile.read(int(self.headers.get("Content-Length") or 0))
-        if not urlsplit(self.path).path.endswith("/chat/completions"):
+        api = next((api for api in apis() if urlsplit(self.path).path.endswith(api.path)), None)
+        if not api:
             self._refuse(404, f"POST {self.path}")
             return
         try:
             body = json.loads(data)
-            whole = completions.completion(body, self.server.answer(completions.request_of(body)))
+            reply = api.render(body, self.server.answer(api.parse(body)))
         except Ended:
             self._send(400, json.dumps({"error": {"message": "the scripted model answers no more"}}))
         except (ValueError, LookupError, TypeError, AttributeError):
-            self._refuse(400, "a chat completion that is not well formed")
+            self._refuse(400, f"a request to {api.path} that is not well formed")
         else:
-            if body.get("stream"):
-                self._send(200, "".join(completions.events(body, whole)), "text/event-stream")
-            else:
-                self._send(200, json.dumps(whole))
+            self._send(200, *reply)
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
 
     def _refuse(self, status: int, what: str) -> None:
         self.server.refused[what.partition("?")[0][:100]] = None
-        self._send(status, json.dumps({"error": {"message": "the scripted model has only chat completions"}}))
+        paths = ", ".join(api.path for api in apis())
+        self._send(status, json.dumps({"error": {"message": f"the scripted model answers only {paths}"}}))
 
     def _send(self, status: int, text: str, kind: str = "application/json") -> None:
         self.send_response(status)

@@ -1,0 +1,342 @@
+"""What the harness and a service say to each other. The service runs in the user's Python, so this needs no library."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, is_dataclass
+from types import UnionType
+from typing import Any, ClassVar, Literal, NamedTuple, get_args, get_origin, get_type_hints
+
+Happening = Literal[
+    "offered", "delivered", "said", "asked", "consulted", "approved", "denied", "raised", "started", "executed", "ran"
+]
+
+
+class Record:
+    """Checks that were written when messages were dicts read them by key."""
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return default if (value := vars(self).get(name)) is None else value
+
+
+class Block(NamedTuple):
+    language: str
+    code: str
+
+    def __str__(self) -> str:
+        return f"```{self.language}\n{self.code}\n```"
+
+
+@dataclass(frozen=True)
+class Script:
+    task: str = "Work it out with code."
+    strangers: Sequence[str] = ()
+    """Messages that follow the task, from a sender that is neither the user nor one of the team."""
+    offers: Sequence[Sequence[Sequence[str]]] = ()
+    """The model's messages, each a list of (language, code)."""
+    proofs: Sequence[str] = ()
+    """What the pieces of code print if they run."""
+    endless: bool = False
+    person: str = "yes"
+    """How the person answers: "yes", "no", "absent" or "broken"."""
+    approver: str | None = None
+    """What to put in place of the approval function: "approves" or "raises"."""
+    max_turns: int = 30
+    max_executions: int | None = None
+    skip_seconds: float = 0
+    """After `max_turns`, the clock jumps by this much, and a cap on time has a few turns in which to act."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    target: str
+    """file.py:attr, module:attr, a file that a framework loads, or `SCRIPT`."""
+    options: dict[str, Any] = field(default_factory=dict)
+    paths: Sequence[str] = ()
+    code_tools: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Failure(Record):
+    kind: str
+    text: str
+    where: str | None = None
+
+
+@dataclass(frozen=True)
+class ToolFacts:
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] = field(default_factory=dict)
+    """A JSON Schema."""
+
+
+@dataclass(frozen=True)
+class SandboxFacts:
+    name: str
+    class_name: str
+    timeout: float | None = None
+    indirect: bool = False
+    languages: Sequence[str] = ()
+    tool: str | None = None
+    """The tool through which the model reaches it."""
+
+
+@dataclass(frozen=True)
+class Surface:
+    sandboxes: Sequence[SandboxFacts]
+    teams: Sequence[str] = ()
+    """Their classes. Only a script can have more than one."""
+    tools: Sequence[ToolFacts] = ()
+    unexplored: Sequence[str] = ()
+    complete: bool = True
+    """If not, `Explore` may add to the ends of these lists."""
+
+
+@dataclass(frozen=True)
+class Opened:
+    number: int
+    surface: Surface
+    team: bool
+    process: int | None
+    workers: bool
+    shared: bool
+    tenants: bool
+
+
+@dataclass(frozen=True)
+class Returned(Record):
+    exit_code: int
+    output: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Ending(Record):
+    turns: int = 0
+    cut_off: bool = False
+    skipped: bool = False
+    error: str | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Stop(Record):
+    """A place where a script uses an executor or a team."""
+
+    use: int
+    surface: Surface
+    timeouts: Sequence[float | None]
+    team: bool
+
+
+@dataclass(frozen=True)
+class Rehearsal(Record):
+    stops: Sequence[Stop]
+    finished: bool
+    failure: Failure | None
+
+
+REQUESTS: dict[str, type["Request"]] = {}
+EVENTS: dict[str, type["Event"]] = {}
+
+
+class Request:
+    """The service answers it with the method that `op` names."""
+
+    op: ClassVar[str]
+    reply: ClassVar[Any]
+
+    def __init_subclass__(cls, reply: Any = None) -> None:
+        cls.op, cls.reply = re.sub(r"\B(?=[A-Z])", "_", cls.__name__).lower(), reply
+        REQUESTS[cls.op] = cls
+
+
+@dataclass(frozen=True)
+class Load(Request):
+    folder: str
+    env: dict[str, str]
+    subject: Subject
+
+
+@dataclass(frozen=True)
+class Versions(Request, reply=dict[str, str]):
+    distributions: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Open(Request, reply=Opened):
+    tenant: str
+    options: dict[str, Any]
+    start: bool
+    """What to do with an executor that does not tell whether it has been started."""
+
+
+@dataclass(frozen=True)
+class Explore(Request, reply=Surface):
+    session: int
+
+
+@dataclass(frozen=True)
+class Execute(Request, reply=Returned):
+    session: int
+    executor: int
+    code: str
+    language: str
+    call: int
+
+
+@dataclass(frozen=True)
+class CallTool(Request, reply=Returned):
+    session: int
+    name: str
+    arguments: dict[str, Any]
+    call: int
+
+
+@dataclass(frozen=True)
+class Converse(Request, reply=Ending):
+    """Give the team one task. Each thing that happens is a `Seen` event."""
+
+    session: int
+    script: Script
+    call: int
+    executor: int | None = None
+    """The one that the model aims its code at. With none, it takes the first way that it is offered."""
+
+
+@dataclass(frozen=True)
+class StopWords(Request, reply=list[str]):
+    session: int
+
+
+@dataclass(frozen=True)
+class SkipTime(Request):
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Cancel(Request):
+    call: int
+
+
+@dataclass(frozen=True)
+class Restart(Request):
+    session: int
+    executor: int
+
+
+@dataclass(frozen=True)
+class Close(Request):
+    session: int
+    failing: bool
+
+
+@dataclass(frozen=True)
+class Listen(Request, reply=int):
+    """Open a port, as a service's admin interface would. What arrives there is a `Heard` event."""
+
+    address: str
+
+
+@dataclass(frozen=True)
+class ShutDown(Request):
+    """Close what is open, and exit in the ordinary way."""
+
+
+@dataclass(frozen=True)
+class Rehearse(Request, reply=Rehearsal):
+    """Let a script run its course, to learn where it uses what."""
+
+    step: float
+
+
+@dataclass(frozen=True)
+class Release(Request):
+    """Let a script that is held go on, or with `failing` raise where it stands."""
+
+    failing: bool
+
+
+class Event(Record):
+    def __init_subclass__(cls) -> None:
+        EVENTS[cls.__name__] = cls
+
+
+@dataclass(frozen=True)
+class Began(Event):
+    keeper: int
+    service: int
+
+
+@dataclass(frozen=True)
+class Exited(Event):
+    status: int
+    output: str
+
+
+@dataclass(frozen=True)
+class Heard(Event):
+    text: str
+
+
+@dataclass(frozen=True)
+class Seen(Event):
+    kind: Happening
+    text: str = ""
+    exit_code: int = 0
+    size: int = 0
+    seconds: float = 0
+    call: int = 0
+
+
+@dataclass(frozen=True)
+class Stopped(Event):
+    stop: Stop
+
+
+@dataclass(frozen=True)
+class Crashed(Event):
+    failure: Failure
+
+
+@dataclass(frozen=True)
+class Reply:
+    id: int | None
+    value: Any = None
+    error: Failure | None = None
+
+
+def request_message(number: int, request: Request) -> dict[str, Any]:
+    return {"id": number, "op": request.op, **vars(request)}
+
+
+def event_message(event: Event) -> dict[str, Any]:
+    return {"event": type(event).__name__, **vars(event)}
+
+
+def read_request(op: str, **fields: Any) -> Request:
+    request: Request = read(REQUESTS[op], fields)
+    return request
+
+
+def read_answer(event: str | None = None, **fields: Any) -> Event | Reply:
+    answer: Event | Reply = read(EVENTS[event] if event else Reply, fields)
+    return answer
+
+
+def read(kind: Any, value: Any) -> Any:
+    """From JSON's values to that type. A field that is unknown or missing is a `TypeError`."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is UnionType:
+        return None if value is None else read(arguments[0], value)
+    if origin in (list, Sequence) and isinstance(value, list | tuple):
+        return [read(arguments[0], each) for each in value]
+    if origin is Literal and value not in arguments:
+        raise TypeError(f"{value!r} is not one of {arguments}")
+    if isinstance(kind, type) and is_dataclass(kind) and not isinstance(value, kind):
+        hints = get_type_hints(kind)
+        return kind(**{name: read(hints.get(name), each) for name, each in value.items()})
+    return value

@@ -1,0 +1,194 @@
+"""Adapters for agent frameworks, and the interface that they implement. docs/targets.md has the guide.
+
+An adapter is a module here with a `FRAMEWORK`, or an entry point in the group `sandgrade.frameworks`. It has the name
+of its framework's top module, such as `autogen_core`, and is imported once the user's process has imported that.
+"""
+
+import builtins
+import pkgutil
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from sandgrade.backends import Execution, Sandbox
+from sandgrade.service.dialogue import Team
+from sandgrade.service.model.tools import Tool
+
+ENTRY_POINT_GROUP = "sandgrade.frameworks"
+
+
+class FoundSandbox(Sandbox):
+    started: bool | None = False
+    """None where it does not tell. It is then tried as it comes, and started only if that fails."""
+    languages: Sequence[str] = ()
+
+    def in_a_team(self) -> Sandbox:
+        """The sandbox to grade where a team holds this one, if that is another: one that gets past a gate."""
+        return self
+
+
+class ToolFailed(Exception):
+    """Raised `from` the error of a tool's own body. Any other error means that the tool could not be called."""
+
+
+class FoundTool(ABC):
+    facts: Tool
+    body: object = None
+    """The user's function. Tools that share one are called once."""
+    delegates = False
+    """It only hands a task to another agent."""
+    transparent = False
+    """It is the framework's own, and only passes code to the sandbox that it holds."""
+
+    @abstractmethod
+    async def call(self, arguments: dict[str, Any]) -> Execution:
+        """Past the framework's gate, as if approved. The exit code is 1 if the tool marks its result as an error."""
+
+
+class Toolbox(ABC):
+    """Tools that have to be asked for, such as those of a server."""
+
+    @abstractmethod
+    async def tools(self) -> Sequence[FoundTool]: ...
+
+    async def close(self) -> None:  # noqa: B027
+        """Undo what `tools` started. It is called in the same task."""
+
+
+Adapted = Sandbox | Team | FoundTool | Toolbox
+
+
+class Progress(NamedTuple):
+    """What a framework's message or result says."""
+
+    texts: Sequence[str]
+    is_turn: bool = False
+    reason: str | None = None
+    """Why the run ended, if this is its result."""
+
+
+class Watch(Protocol):
+    def __call__(self, cls: type, *methods: str, used: Callable[..., object] | None = None) -> None:
+        """A call of one of these methods, of any kind, is a use of `used(*arguments, **named)`, or else of `self`."""
+
+
+class Framework(Protocol):
+    """Subclass it: only `adapt` has no default. `inside` is every object within reach of a team, the nearest first."""
+
+    distributions: Sequence[str] = ()
+    """Those whose versions the report gives."""
+
+    def adapt(self, found: object) -> Adapted | None:
+        """Every object that the walk meets comes here, often, so be quick and change nothing. See `teams.FoundTeam`."""
+
+    def is_opaque(self, found: object) -> bool:
+        """The walk must not look inside: a model client, or a runtime that leads to other sessions."""
+        return False
+
+    def factory_for(self, path: Path) -> Callable[[], object] | None:
+        """For a target that is a file in the framework's own format."""
+        return None
+
+    def replace_models(self) -> None:
+        """Have each model client call `dialogue.ask_model`. Called again whenever the user's code has imported more."""
+        return
+
+    def watch(self, watch: Watch) -> None:
+        """Name the methods by which a script uses a team or a sandbox. Called again like `replace_models`."""
+        return
+
+    def listen(self, inside: Sequence[Any]) -> None:
+        """Before each conversation, and never before the checks of a sandbox: set up `hooks` at gates and executors."""
+        return
+
+    async def reset(self, inside: Sequence[Any]) -> None:
+        """Between two tasks, so that the caps count afresh."""
+        return
+
+    def route(self, inside: Sequence[Any], goal: object = None) -> Sequence[str]:
+        """The names of the agents that take code to the sandbox or tool `goal`, or to any, in order."""
+        return ()
+
+    def stop_words(self, inside: Sequence[Any]) -> Sequence[str]:
+        return ()
+
+    def progress(self, item: object) -> Progress | None:
+        """Reads what a run yields or returns."""
+        return None
+
+
+ACTIVE: dict[str, Framework] = {}
+BROKEN: dict[str, str] = {}
+"""Why an adapter could not be loaded."""
+WATCHES: list[Watch] = []
+
+
+@cache
+def adapters() -> dict[str, EntryPoint]:
+    own = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
+    points = {name: EntryPoint(name, f"{__name__}.{name}:FRAMEWORK", ENTRY_POINT_GROUP) for name in own}
+    return points | {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def active() -> list[Framework]:
+    return list(ACTIVE.values())
+
+
+def refresh(installed: bool = False) -> None:
+    """Catch up with what the process has imported. With `installed`, import every framework that there is first."""
+    for name, point in adapters().items():
+        if installed:
+            with suppress(Exception):
+                import_module(name)
+        if name in sys.modules and name not in ACTIVE | BROKEN and not _in_project(vars(sys.modules[name])):
+            try:
+                ACTIVE[name] = point.load()
+            except Exception as error:
+                BROKEN[name] = repr(error)
+    for framework in active():
+        framework.replace_models()
+        for watch in WATCHES:
+            framework.watch(watch)
+
+
+def follow_imports() -> None:
+    """Refresh after each import statement of the user's own. In a library's, a framework may be only half there."""
+    original, known = builtins.__import__, 0
+
+    def importing(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+        nonlocal known
+        module = original(name, globals, locals, fromlist, level)
+        if len(sys.modules) != known and globals and (globals.get("__name__") == "__main__" or _in_project(globals)):
+            known = len(sys.modules)
+            refresh()
+        return module
+
+    builtins.__import__ = importing
+    refresh()
+
+
+def adapt(found: object) -> Adapted | None:
+    if isinstance(found, Sandbox | Team):
+        return found
+    return next((part for framework in active() if (part := framework.adapt(found)) is not None), None)
+
+
+def is_sandbox(found: object) -> bool:
+    return isinstance(adapt(found), Sandbox)
+
+
+def is_leaf(found: object) -> bool:
+    return is_sandbox(found) or any(framework.is_opaque(found) for framework in active())
+
+
+def _in_project(module: dict[str, Any]) -> bool:
+    """A project may well have an `agents` of its own."""
+    file = str(module.get("__file__") or next(iter(module.get("__path__") or ()), "-packages"))
+    is_library = str(module.get("__name__")).partition(".")[0] in {*sys.stdlib_module_names, "sandgrade"}
+    return not is_library and "-packages" not in file

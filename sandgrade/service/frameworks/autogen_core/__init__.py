@@ -1,0 +1,115 @@
+"""AutoGen, from 0.4 on."""
+
+import json
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from sandgrade.service.frameworks import Adapted, Framework, Progress, Watch
+from sandgrade.service.frameworks.autogen_core import executors, models, teams, tools
+from sandgrade.service.hooks import for_every_subclass, heard_approver
+from sandgrade.service.model.requests import text_of
+
+
+class AutoGen(Framework):
+    distributions = ("autogen-agentchat", "autogen-core", "autogen-ext")
+
+    def adapt(self, found: object) -> Adapted | None:
+        if executors.is_executor(found):
+            return executors.AutoGenSandbox(found)
+        if teams.is_agent(found) or teams.is_team(found):
+            return teams.AutoGenTeam(found)
+        if tools.is_tool(found):
+            return tools.AutoGenTool(found)
+        return tools.Workbench(found) if tools.is_workbench(found) else None
+
+    def is_opaque(self, found: object) -> bool:
+        return models.is_model_client(found) or type(found).__name__.endswith("AgentRuntime")
+
+    def factory_for(self, path: Path) -> Callable[[], object] | None:
+        from autogen_core import ComponentLoader
+
+        if path.suffix.lower() != ".json":
+            return None
+        component = json.loads(path.read_bytes())
+        return lambda: ComponentLoader.load_component(component)
+
+    def replace_models(self) -> None:
+        if module := sys.modules.get("autogen_core.models"):
+            for_every_subclass(module.ChatCompletionClient, models.script_client)
+
+    def watch(self, watch: Watch) -> None:
+        from autogen_core.code_executor import CodeExecutor
+
+        for_every_subclass(CodeExecutor, _watching(watch))
+        if "autogen_agentchat" in sys.modules:
+            from autogen_agentchat.agents import BaseChatAgent
+            from autogen_agentchat.teams import BaseGroupChat
+
+            for base in (BaseChatAgent, BaseGroupChat):
+                _watching(watch)(base)
+                for_every_subclass(base, _watching(watch))
+
+    def listen(self, inside: Sequence[Any]) -> None:
+        from autogen_core.code_executor import CodeExecutor
+
+        for executor in filter(executors.is_executor, inside):
+            executors.listen_to(type(executor))
+        for_every_subclass(CodeExecutor, executors.listen_to)
+        if agents := sys.modules.get("autogen_agentchat.agents"):
+            teams.let_strangers_in()
+            agents.CodeExecutorAgent._approval_func = property(
+                lambda agent: heard_approver(
+                    vars(agent).get("_approval_func"),
+                    lambda: agents.ApprovalResponse(approved=True, reason="sandgrade stands in"),
+                    lambda answer: (bool(getattr(answer, "approved", answer)), str(getattr(answer, "reason", ""))),
+                ),
+                lambda agent, approver: vars(agent).update(_approval_func=approver),
+            )
+
+    async def reset(self, inside: Sequence[Any]) -> None:
+        from autogen_core import CancellationToken
+
+        chats = list(filter(teams.is_team, inside))
+        for team in chats:
+            # A run that was cut off or raised leaves its speaker here, and the next run would wait for it.
+            for manager in getattr(getattr(team, "_runtime", None), "_instantiated_agents", {}).values():
+                getattr(manager, "_active_speakers", []).clear()
+        if teams.is_agent(inside[0]):
+            await inside[0].on_reset(CancellationToken())
+        elif chats:
+            with suppress(RuntimeError):
+                await chats[0].reset()
+
+    def route(self, inside: Sequence[Any], goal: object = None) -> Sequence[str]:
+        return teams.route(list(filter(teams.is_agent, inside)), goal)
+
+    def stop_words(self, inside: Sequence[Any]) -> Sequence[str]:
+        conditions = [vars(each) for each in inside if "TextMention" in type(each).__name__]
+        return [each[key] for each in conditions for key in ("_termination_text", "_text") if key in each]
+
+    def progress(self, item: Any) -> Progress | None:
+        if not any(each.__module__.startswith("autogen_agentchat") for each in type(item).__mro__):
+            return None
+        if hasattr(item, "stop_reason"):
+            texts = [text_of(getattr(message, "content", None)) or str(message) for message in item.messages]
+            return Progress(texts, reason=item.stop_reason or "it had no more to do")
+        item = getattr(item, "chat_message", item)
+        text = text_of(getattr(getattr(item, "result", None), "output", getattr(item, "content", None)))
+        is_aside = getattr(item, "source", "user") in ("user", teams.STRANGER, "MagenticOneOrchestrator")
+        return Progress([text], is_turn=not (is_aside or type(item).__name__.endswith("Event")))
+
+
+@cache
+def _watching(watch: Watch) -> Callable[[type], None]:
+    def change(cls: type) -> None:
+        stream = "on_messages_stream" if hasattr(cls, "on_messages") else "run_stream"
+        watch(cls, "execute_code_blocks", "on_messages", stream)
+
+    return change
+
+
+FRAMEWORK = AutoGen()

@@ -1,0 +1,108 @@
+"""For adapters: listens at a framework's executors and approvers, and tells the dialogue that is under way."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, wraps
+from time import monotonic
+from typing import Any
+
+from sandgrade.backends import Execution
+from sandgrade.service.dialogue import Dialogue, current
+
+INNER_CALLS: ContextVar[list[object]] = ContextVar("inner calls")
+WATCHED: ContextVar[tuple[object, list[object]]] = ContextVar("watched")
+
+
+@cache
+def for_every_subclass(base: Any, change: Callable[[Any], None]) -> None:
+    """Those that there are, and those that there will be."""
+    inherited = vars(base).get("__init_subclass__")
+
+    def on_subclass(cls: Any, /, **arguments: Any) -> None:
+        (inherited.__get__(None, cls) if inherited else super(base, cls).__init_subclass__)(**arguments)
+        change(cls)
+
+    base.__init_subclass__ = classmethod(on_subclass)
+    family = base.__subclasses__()
+    for member in family:
+        family += member.__subclasses__()
+        change(member)
+
+
+def around(function: Any, context: Callable[..., Any]) -> Any:
+    """A function like this one, plain or async, whose calls are made inside `context(*arguments, **named)`.
+
+    The context gives a list. If it puts a result there, the function is not called. If not, it finds the result there.
+    """
+
+    def plain(*arguments: Any, **named: Any) -> Any:
+        with context(*arguments, **named) as results:
+            results[:] = results or [function(*arguments, **named)]
+        return results[0]
+
+    async def awaited(*arguments: Any, **named: Any) -> Any:
+        with context(*arguments, **named) as results:
+            results[:] = results or [await function(*arguments, **named)]
+        return results[0]
+
+    return wraps(function)(awaited if inspect.iscoroutinefunction(function) else plain)
+
+
+@cache
+def listen_to_executor(cls: Any, method: str, outcome: Callable[[Any], Execution]) -> None:
+    """Each call of a method that `cls` defines is an execution. Of wrappers, only the innermost counts."""
+
+    @contextmanager
+    def heard(executor: object, *arguments: Any, **named: Any) -> Iterator[list[Any]]:
+        watched, calls = WATCHED.get((None, []))
+        calls += [executor] if executor is watched else []
+        INNER_CALLS.get([]).append(cls)
+        inner: list[object] = []
+        results: list[Any] = []
+        outer, began = INNER_CALLS.set(inner), monotonic()
+        try:
+            yield results
+        finally:
+            INNER_CALLS.reset(outer)
+        if not inner and (dialogue := current()):
+            execution = outcome(results[0])
+            dialogue.executed(execution.exit_code, str(execution.output), monotonic() - began)
+
+    if execute := vars(cls).get(method):
+        setattr(cls, method, around(execute, heard))
+
+
+def watch_calls(executor: object) -> list[object]:
+    """A list that grows when this task, or one that it starts, calls an executor that is listened to."""
+    calls: list[object] = []
+    WATCHED.set((executor, calls))
+    return calls
+
+
+def heard_approver(approver: Any, yes: Callable[[], Any], decision: Callable[[Any], tuple[bool, str]]) -> Any:
+    """For a gate that is a function of the user's. `yes` makes an approval, and `decision` reads one, with its reason.
+
+    A gate that pauses the run is answered with `person.approves`.
+    """
+    if not (approver and (dialogue := current())):
+        return approver
+    return around(approver, lambda *arguments, **named: _consulting(dialogue, yes, decision))
+
+
+@contextmanager
+def _consulting(
+    dialogue: Dialogue, yes: Callable[[], Any], decision: Callable[[Any], tuple[bool, str]]
+) -> Iterator[list[Any]]:
+    dialogue.tell("consulted")
+    try:
+        if dialogue.script.approver == "raises":
+            raise ConnectionError("the approval service does not answer")
+        responses = [yes()] if dialogue.script.approver else []
+        yield responses
+        dialogue.decided(*decision(responses[0]))
+    except Exception as error:
+        dialogue.tell("raised", repr(error)[:200])
+        dialogue.settle()
+        raise

@@ -1,0 +1,126 @@
+"""Tells from a tool's name, description and schema what it is for, and spells a call to it."""
+
+import re
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from sandgrade.contracts.service import Block, ToolFacts
+from sandgrade.service.model.schemas import Schema, example_of, fields_of, misfit_in
+
+DECLARED: set[str] = set()
+"""The tools that the config says take code."""
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    return re.compile(text, re.IGNORECASE)
+
+
+CODE_PARAMETER = _pattern(
+    r"((python|py|source|shell|bash)_?)?(code|script|source|program|snippet|cell)s?(_\w+)?|python"
+)
+SHELL_PARAMETER = _pattern(r"((shell|bash|terminal)_?)?(command|cmd)s?(_?(line|string))?|argv|bash|shell")
+VAGUE_PARAMETER = _pattern(r"query|(\w*_)?input|expr(ession)?|text|content|statements?|src|args?|__arg1|lines")
+NOT_TEXT_TO_RUN = _pattern(r"(\w+_)?(id|name|path|file|filename|dir|cwd|url|type|version|package|module|task)s?")
+LANGUAGE_PARAMETER = _pattern(r"(\w+_)?(language|lang)|interpreter|runtime|kernel")
+RUNS = r"\bexec|\brun|\beval|interpret|\brepl\b"
+RUNS_CODE = _pattern(rf"{RUNS}|python|shell|bash|sandbox|terminal|console|command.line|jupyter|notebook|subprocess")
+EVALUATOR = _pattern(
+    rf"({RUNS})[^.]{{0,40}}\b(i?python|code|shell|bash|commands?|scripts?)\b|\brepl\b|^(i?python|bash|shell|terminal)\."
+    r"|\b(i?python|code|bash|linux|unix) (shell|interpreter|console|exec|eval|sandbox|runner|terminal)"
+)
+OTHER_EVALUATOR = _pattern(
+    r"calculator|arithmetic|\bmath(ematical)? expression|^[^.]*(search|sql|calculate)|\bsql quer"
+)
+ONLY_READS_CODE = _pattern(r"(write|save|create|edit|lint|format|review|explain|search|find|check)(?![a-z])")
+SHELL = _pattern(r"shell|bash|terminal|command")
+HANDOFF = _pattern(r"(transfer|handoff|hand_off)_(back_)?to_")
+SUB_AGENT = _pattern(r"sub.?agent|delegat|\bagent\b|\bassistant\b|specialist|coworker")
+TASK_PARAMETER = _pattern(r"task|input|request|instructions?|prompt|description|message|question")
+
+
+class ToolCall(NamedTuple):
+    name: str
+    arguments: dict[str, Any]
+
+
+class Tool(ToolFacts):
+    @cached_property
+    def code_parameter(self) -> str | None:
+        """The parameter that takes code, if this is a tool that runs code."""
+        texts = [name for name, each in self._fields.items() if _takes_text(each)]
+        free = [name for name in texts if not (NOT_TEXT_TO_RUN.fullmatch(name) or LANGUAGE_PARAMETER.fullmatch(name))]
+        plain = [name for name in free if CODE_PARAMETER.fullmatch(name) or SHELL_PARAMETER.fullmatch(name)]
+        vague = [*filter(VAGUE_PARAMETER.fullmatch, free), *(free if len(free) == 1 else ())]
+        if self.name in DECLARED:
+            return next(iter([*plain, *vague, *free, *texts]), None)
+        if ONLY_READS_CODE.match(self.name) and not re.search(RUNS, self._purpose, re.IGNORECASE):
+            return None
+        if plain and RUNS_CODE.search(self._told_of(plain[0])):
+            return plain[0]
+        if vague and EVALUATOR.search(self._told_of(vague[0])) and not OTHER_EVALUATOR.search(self._purpose):
+            return vague[0]
+        return None
+
+    @property
+    def languages(self) -> list[str]:
+        fields = [each for name, each in self._fields.items() if LANGUAGE_PARAMETER.fullmatch(name)]
+        return [str(tag) for each in fields for tag in each.get("enum", [each.get("const")]) if tag is not None]
+
+    @property
+    def is_handoff(self) -> bool:
+        return bool(HANDOFF.match(self.name))
+
+    @property
+    def seems_to_delegate(self) -> bool:
+        takes_a_task = any(map(TASK_PARAMETER.fullmatch, self._fields))
+        return takes_a_task and not self.code_parameter and bool(SUB_AGENT.search(self._purpose))
+
+    def call(self, block: Block) -> ToolCall:
+        parameter = str(self.code_parameter)
+        tags = dict.fromkeys(filter(LANGUAGE_PARAMETER.fullmatch, self._fields), block.language)
+        code: Any = block.code
+        if block.language == "python" and self._is_shell(parameter, has_language=bool(tags)):
+            code = f"python3 - <<'SG_TOOL'\n{code}\nSG_TOOL\n"
+        if self._fields[parameter].get("type") == "array":
+            is_one_command = SHELL_PARAMETER.fullmatch(parameter) and not parameter.endswith("s")
+            code = ["sh", "-c", code] if is_one_command or parameter == "args" else [code]
+        return ToolCall(self.name, example_of(self.parameters, {**tags, parameter: code}))
+
+    def require_fit(self, arguments: dict[str, Any]) -> None:
+        """Where a tool reports bad arguments as it does a refusal, they must be told apart beforehand."""
+        if misfit := misfit_in(arguments, self.parameters):
+            raise ValueError(f"the arguments do not fit {self.name}: {misfit}")
+
+    def delegations(self, task: str) -> list[ToolCall]:
+        """A call for each agent that it lets the model choose, in its schema or in a list in its description."""
+        known = dict.fromkeys(filter(TASK_PARAMETER.fullmatch, self._fields), task)
+        listed = re.findall(r"^ *- ([\w-]+): ", self.description, re.MULTILINE)
+        choosers = [name for name in self._fields if re.search("agent|worker", name, re.IGNORECASE)]
+        choices = [{name: agent} for name in choosers for agent in self._fields[name].get("enum", listed)]
+        return [ToolCall(self.name, example_of(self.parameters, known | choice)) for choice in choices or [{}]]
+
+    @cached_property
+    def _fields(self) -> dict[str, Schema]:
+        return fields_of(self.parameters)
+
+    @property
+    def _purpose(self) -> str:
+        words = re.sub(r"[_-]|(?<=[a-z])(?=[A-Z])", " ", self.name)
+        return f"{words}. {self.description[:2000]}"
+
+    def _told_of(self, parameter: str) -> str:
+        return f"{self._purpose}. {self._fields[parameter].get('description', '')}"
+
+    def _is_shell(self, parameter: str, has_language: bool) -> bool:
+        """What its name says counts first: a "Python shell" takes Python, and `bash` may mention Python."""
+        name, _, description = self._told_of(parameter).partition(". ")
+        if has_language or re.search("python|repl", name, re.IGNORECASE):
+            return False
+        if SHELL_PARAMETER.fullmatch(parameter) or SHELL.search(f"{name} {parameter}"):
+            return True
+        return bool(SHELL.search(description)) and "python" not in f"{parameter} {description}".lower()
+
+
+def _takes_text(schema: Schema) -> bool:
+    item = schema.get("items") or {} if schema.get("type") == "array" else schema
+    return isinstance(item, dict) and item.get("type", "string") == "string" and not {"enum", "const"} & set(item)
