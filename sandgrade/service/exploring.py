@@ -51,7 +51,7 @@ async def _scout(parts: Parts, team: Team) -> None:
         parts.unexplored.append(f"{parts.team_class}: the tools that it offers its model: {ending.error}")
 
     first = parts.entries[0]
-    if model.first_tool and first.way is ANY_WAY and (first.sandbox is team or isinstance(first.sandbox, TeamSandbox)):
+    if model.first_tool and first.way is ANY_WAY and isinstance(first.sandbox, Team | TeamSandbox):
         first.name, first.languages = model.first_tool.name, model.first_tool.languages
         first.way = Way(first.name)
     known = {*(entry.way.tool for entry in parts.entries), *(tool.facts.name for tool in parts.tools.values())}

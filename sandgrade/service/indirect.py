@@ -33,7 +33,7 @@ class ToolSandbox(Indirect):
             raise failure.__cause__ or failure from None
 
     async def restart(self) -> None:
-        await (self._inner or super()).restart()
+        await (self._inner.restart() if self._inner else super().restart())
 
 
 class TeamSandbox(Indirect):

@@ -104,7 +104,8 @@ class Operations:
         self.ended.set()
 
     async def _running(self, call: int, work: Awaitable[Result]) -> Result:
-        running = self._calls[call] = asyncio.ensure_future(work)
+        running = asyncio.ensure_future(work)
+        self._calls[call] = running
         try:
             return await running
         finally:

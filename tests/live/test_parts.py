@@ -30,7 +30,7 @@ def test_each_check_has_been_decided_on():
 
 
 def test_a_check_that_says_nothing_does_not_run_in_place():
-    silent = check_of(check("egress.own", "high", control=None, breach="-", fix="-")(list))
+    silent = check_of(check("egress.own", "high", control=None, breach="-", fix="-")(lambda trial: []))
 
     with pytest.raises(Inconclusive, match="not known to be safe"):
         LiveGuard.admit(None, silent)

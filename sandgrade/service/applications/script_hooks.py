@@ -104,7 +104,12 @@ class Watcher:
                         return
                     yield item
 
-        kinds = (inspect.iscoroutinefunction, inspect.isasyncgenfunction, inspect.isgeneratorfunction, callable)
+        kinds: tuple[Any, ...] = (
+            inspect.iscoroutinefunction,
+            inspect.isasyncgenfunction,
+            inspect.isgeneratorfunction,
+            callable,
+        )
         wrappers: tuple[Any, ...] = (awaited, stream, plain_stream, plain)
         return wraps(method)(next(each for is_kind, each in zip(kinds, wrappers, strict=True) if is_kind(method)))
 

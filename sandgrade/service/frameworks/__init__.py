@@ -8,7 +8,7 @@ import builtins
 import pkgutil
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -73,7 +73,7 @@ class Progress(NamedTuple):
     """Why the run ended, if this is its result."""
 
 
-class Watch(Protocol):
+class Watch(Hashable, Protocol):
     def __call__(self, cls: type, *methods: str, used: Callable[..., object] | None = None) -> None:
         """A call of one of these methods, of any kind, is a use of `used(*arguments, **named)`, or else of `self`."""
 
