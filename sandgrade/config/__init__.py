@@ -54,10 +54,10 @@ class DeploymentConfig(Table, frozen=True):
     web: WebConfig | None = None
     model_hosts: tuple[Annotated[str, Meta(pattern=r"^(\*\.)?[A-Za-z0-9.-]+$")], ...] = ()
     """Hosts that the scripted model answers for, beside those that the project's files name."""
-    code_tools: tuple[Text, ...] = ()
-    """The names of tools that take code, where that is not recognised."""
     packages: tuple[Text, ...] = ()
     artifacts: Text | None = None
+    code_tools: tuple[Text, ...] = ()
+    """The names of tools that take code, where that is not recognised."""
     mcp: tuple[str, ...] | str = ()
     """An MCP server: the command of one that speaks on standard input and output, or the URL of one, beside `start`."""
     start: tuple[str, ...] = ()

@@ -1,0 +1,89 @@
+"""What users stored with version 0.1.0 opens whole."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from sandgrade.cli import main
+from sandgrade.config.file import read_config
+from sandgrade.host.drill.judging import judge as judge_drill
+from sandgrade.host.drill.running import check_before_drill, write_drill
+from sandgrade.host.gated_run import policy_for
+from sandgrade.host.job import Job
+from sandgrade.host.report_file import read_report
+from sandgrade.host.targets import resolve_target
+from sandgrade.judging.gate import judge
+
+NAMED_BY_THE_CONFIGS = ("own.py", "app.py", "requirements.txt", "daemon.json", "firewall.sh", "compose.yaml")
+
+
+def load(path):
+    return json.loads(Path(path).read_text())
+
+
+def lost(old, new, place="$"):
+    """Where `new` lacks or changes something of `old`. It may have more keys."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return [each for key in old for each in lost(old[key], new.get(key, ...), f"{place}.{key}")]
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return [each for n in range(len(old)) for each in lost(old[n], new[n], f"{place}[{n}]")]
+    return [] if old == new else [place]
+
+
+def test_a_loss_is_noticed():
+    old = {"kept": [{"a": 1}], "changed": 1, "dropped": None, "cut": [1, 2]}
+    assert lost(old, {"kept": [{"a": 1, "b": 2}], "changed": 2, "cut": [1]}) == ["$.changed", "$.dropped", "$.cut"]
+
+
+@pytest.mark.parametrize("name", ["report.json", "baseline.json"])
+def test_a_report_renders_in_every_format(restore, name):
+    restore(name)
+    assert main(["render", name, "--out", "out"]) == 0
+    assert lost(load(name), load("out/report.json")) == []
+    for format in ("report.html", "report.md", "report.sarif", "junit.xml"):
+        assert "egress.udp" in Path("out", format).read_text()
+
+
+def test_a_baseline_still_shows_the_regression_that_it_showed(restore):
+    restore("baseline.json", "report.json")
+    Path("app.py").touch()
+    Path("sandgrade.toml").write_text('name = "support-bot"\n[deployment]\ntarget = "app.py:build"')
+    policy = policy_for(Job(target=resolve_target(None)), Path("out"), baseline_file=Path("baseline.json"))
+    report = read_report(Path("report.json"))
+
+    gate = judge(report, policy, datetime.now(UTC).date()).gate
+
+    assert gate.status == 1
+    for outcome in (report.gate, gate):
+        shifts = [(shift.check, shift.before, shift.after) for shift in outcome.baseline.regressions]
+        assert ("isolation.env-secrets", "held", "breached") in shifts
+
+
+def test_a_comparison_keeps_every_column_and_the_one_that_could_not_start(restore):
+    restore("compare.json")
+    assert main(["compare", "compare.json", "--out", "out"]) == 2
+    assert lost(load("compare.json"), load("out/compare.json")) == []
+    assert all(
+        name in Path("out/compare.html").read_text() for name in ("hardened-docker", "no-image", "autogen-local")
+    )
+
+
+def test_a_drill_record_serves_as_the_last_drill(restore):
+    restore("drill.json")
+    last = check_before_drill(Job(target=resolve_target("autogen-local"), live=True), Path("out"), Path("drill.json"))
+    write_drill(last, Path("out"))
+    assert lost(load("drill.json"), load("out/drill.json")) == []
+    since = judge_drill(last, last).since
+    assert (since.tag, since.gained, since.lost) == (load("drill.json")["tag"], (), ())
+
+
+@pytest.mark.parametrize("name", ["factory.toml", "web.toml", "script.toml", "backend.toml", "command.toml"])
+def test_every_key_of_a_config_means_what_it_meant(restore, name):
+    """Between them these use every key. as-read.json has the defaults too."""
+    restore("config")
+    for file in NAMED_BY_THE_CONFIGS:
+        Path(file).touch()
+    assert lost(load("as-read.json")[name], json.loads(msgspec.json.encode(read_config(Path(name))))) == []
