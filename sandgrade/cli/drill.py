@@ -23,7 +23,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from sandgrade.host.job import Job
     from sandgrade.host.targets import resolve_target
 
-    job = Job(target=resolve_target(arguments.target), live=True)
+    job = Job(target=resolve_target(arguments.target, find=False), live=True)
     last = check_before_drill(job, arguments.out, arguments.last)
     display = importlib.import_module("sandgrade.reports.drill_terminal")
     if arguments.dry_run:
