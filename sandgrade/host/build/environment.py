@@ -18,7 +18,7 @@ from sandgrade.host.build.packages.wanted import RANGE_PYTHON as RANGE_PYTHON
 from sandgrade.host.build.packages.wanted import Wanted
 from sandgrade.host.job import Target
 
-HARNESS = ("dnslib", "docker", "filelock", "h11", "hypothesis", "msgspec", "psutil", "pytest", "pytest-xdist", "scapy")
+HARNESS = ("dnslib", "docker", "filelock", "h11", "hypothesis", "msgspec", "psutil", "pytest", "scapy")
 NO_WHEEL = re.compile(r"building (from )?source[\w ]* is disabled|--no-build|no usable wheels", re.IGNORECASE)
 
 
