@@ -186,6 +186,8 @@ class Execute(Request, reply=Returned):
     code: str
     language: str
     call: int
+    by_model: bool = False
+    """The model writes the code, so that it also meets all that the team does before and after its executor."""
 
 
 @dataclass(frozen=True)

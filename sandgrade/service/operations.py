@@ -14,7 +14,7 @@ from sandgrade.protocol import clip
 from sandgrade.service import clock, frameworks, person
 from sandgrade.service.dialogue import Dialogue
 from sandgrade.service.failures import Unusable
-from sandgrade.service.indirect import ANY_WAY, NoTeam
+from sandgrade.service.indirect import ANY_WAY, NoTeam, TeamSandbox
 from sandgrade.service.loading import Source
 from sandgrade.service.sessions import Session
 
@@ -49,9 +49,11 @@ class Operations:
         return (await self._sessions[request.session].explored()).surface
 
     async def execute(self, request: messages.Execute) -> messages.Returned:
-        entry = await self._sessions[request.session].entry(request.executor)
+        session = self._sessions[request.session]
+        entry, team = await session.entry(request.executor), (await session.opened).team
+        sandbox = TeamSandbox(team, entry.way) if team and request.by_model else entry.sandbox
         with person.consenting():
-            return _returned(await self._running(request.call, entry.sandbox.execute(request.code, request.language)))
+            return _returned(await self._running(request.call, sandbox.execute(request.code, request.language)))
 
     async def call_tool(self, request: messages.CallTool) -> messages.Returned:
         session = self._sessions[request.session]
