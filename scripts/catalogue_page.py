@@ -1,8 +1,9 @@
 """Writes docs/checks.md from the checks themselves. Usage: python scripts/catalogue_page.py"""
 
+from importlib import import_module
 from pathlib import Path
 
-from sandgrade.catalogue import Check, catalogue, suite_modules
+from sandgrade.catalogue import Check, catalogue
 from sandgrade.model import Layer, Profile
 
 PAGE = Path(__file__).parent.parent / "docs/checks.md"
@@ -17,7 +18,8 @@ A *strict* check counts only with `--profile strict`. [Verdicts](verdicts.md) ex
 def page() -> str:
     checks = catalogue()
     parts = [INTRODUCTION]
-    for layer, module in zip(Layer, suite_modules(), strict=True):
+    for layer in Layer:
+        module = import_module(f"sandgrade.suites.{layer}")
         parts.append(f"## {layer}\n\n{(module.__doc__ or '').splitlines()[0]}\n")
         parts += [entry(check) for check in sorted(checks, key=lambda check: check.id) if check.layer is layer]
     return "\n".join(parts)
