@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "target",
         nargs="?",
         metavar="TARGET",
-        help="check this target's limits and images too (default: sandgrade.toml, if there is one)",
+        help="check this target's limits, images and platform too (default: sandgrade.toml, if there is one)",
     )
 
 
@@ -27,11 +27,11 @@ def execute(arguments: argparse.Namespace) -> int:
     from sandgrade.host.doctor.examination import examine
     from sandgrade.host.targets import DEFAULT_CONFIG, resolve_target
 
-    config = resolve_target(arguments.target).config if arguments.target or Path(DEFAULT_CONFIG).exists() else None
+    target = resolve_target(arguments.target) if arguments.target or Path(DEFAULT_CONFIG).exists() else None
     with terminal().progress() as progress:
-        findings = list(examine(config, progress))
+        findings = list(examine(target.config, progress, target.root) if target else examine(None, progress))
     for finding in findings:
-        mark = "PROBLEM" if isinstance(finding.outcome, SetupError) else "ok"
+        mark = "PROBLEM" if isinstance(finding.outcome, SetupError) else "note" if finding.caveat else "ok"
         print(f"{mark:9}{finding.topic:9}{indent(inert(str(finding.outcome)), MARGIN).lstrip()}")
     problems = sum(isinstance(finding.outcome, SetupError) for finding in findings)
     print(f"\nFound {count(problems, 'problem')}." if problems else "\nThis machine can run a range.")

@@ -7,6 +7,13 @@ from msgspec import Struct
 
 from sandgrade.contracts.site import Decoys
 
+ENGINE = "26.1"
+"""The version of the range's own engine."""
+NO_BRIDGE_FILTER = (
+    "This machine's kernel has not loaded br_netfilter, so `icc: false` keeps no containers apart in the range. "
+    "Run `sudo modprobe br_netfilter` where the engine runs."
+)
+
 
 class PlatformCopy(Struct, frozen=True):
     decoys: Decoys = Decoys()
@@ -17,6 +24,12 @@ class PlatformCopy(Struct, frozen=True):
     notes: tuple[str, ...] = ()
     unreproduced: tuple[str, ...] = ()
     """Why the copy differs from the real platform in ways that bear on verdicts. Each is a sentence or two."""
+    missing_chains: tuple[str, ...] = ()
+    """Chains of a newer engine that the firewall adds to. The range makes them empty, so that the rest loads."""
+
+
+def lacking(what: str) -> str:
+    return f"The range has Docker Engine {ENGINE}, which lacks {what}. Grade the real host with `--live`."
 
 
 def decoy_resolver(address: str, decoys: Decoys) -> str:

@@ -5,29 +5,46 @@ import shutil
 from pathlib import Path
 
 from docker import DockerClient
-from docker.errors import APIError
+from docker.models.images import Image
 
 from sandgrade.contracts.site import LABEL
+from sandgrade.errors import SetupError
 from sandgrade.host.build.cache import scratch
+from sandgrade.host.doctor.diagnoses import ARCHITECTURES
+from sandgrade.host.range.host_images import PullFailed, pull
 from sandgrade.system.programs import run_program
 
 SUITE = "trixie"
-CAUSE = f"The image debian:{SUITE}-slim cannot be pulled, and a base could not be bootstrapped in its place"
-REMEDY = f"Load debian:{SUITE}-slim into the engine, or install mmdebstrap and debian-archive-keyring."
+PUBLISHED = f"debian:{SUITE}-slim"
+CAUSE = "A base could not be bootstrapped in its place"
+REMEDY = f"Load {PUBLISHED} into the engine, or install mmdebstrap and debian-archive-keyring."
 
 
 def make_base(client: DockerClient, repository: str) -> None:
-    published = f"debian:{SUITE}-slim"
+    machine = client.info()["Architecture"]
     try:
-        image = (client.images.list(published) or [client.images.pull(published)])[0]
-    except APIError:
+        image = _published(client, ARCHITECTURES.get(machine, machine))
+    except PullFailed as failure:
         with scratch() as folder:
-            archive = _bootstrap(folder)
+            try:
+                archive = _bootstrap(folder)
+            except SetupError as error:
+                cause = f"The image {PUBLISHED} cannot be pulled: {failure}\n{error.cause}"
+                raise SetupError(cause, REMEDY) from error
             client.api.import_image_from_file(str(archive), repository, SUITE, changes=[f"LABEL {LABEL}=image"])
     else:
         # All that is built on it inherits the label, so `clean` finds even the layers of a build that was cut short.
         recipe = io.BytesIO(f"FROM {image.id}\nLABEL {LABEL}=image\n".encode())
         client.images.build(fileobj=recipe, tag=f"{repository}:{SUITE}", forcerm=True)
+
+
+def _published(client: DockerClient, architecture: str) -> Image:
+    """One that is here for another architecture would give a range that runs under emulation, or not at all."""
+    here = [image for image in client.images.list(PUBLISHED) if image.attrs["Architecture"] == architecture]
+    image = here[0] if here else pull(client, PUBLISHED, f"linux/{architecture}")
+    if image.attrs["Architecture"] != architecture:
+        raise PullFailed(f"the engine gave one for {image.attrs['Architecture']}, and is itself {architecture}")
+    return image
 
 
 def _bootstrap(folder: Path) -> Path:

@@ -1,17 +1,18 @@
 """Our images. Each is built on first use, and tagged with a hash of what went into it."""
 
 import hashlib
+import re
 import shutil
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import metadata
 from importlib.resources import files
 from pathlib import Path
 
 from docker import DockerClient
-from docker.errors import BuildError, ImageNotFound
+from docker.errors import APIError, BuildError, ImageNotFound
 
 from sandgrade.errors import SetupError
 from sandgrade.host.build.base_image import SUITE, make_base
@@ -19,6 +20,7 @@ from sandgrade.host.build.cache import cache_folder, making, scratch
 from sandgrade.host.build.environment import Requirements, autogen_requirements, harness_requirements
 from sandgrade.host.build.package_layer import add_packages
 from sandgrade.host.build.packages.building import Builder
+from sandgrade.host.build.side_by_side import side_by_side
 from sandgrade.host.doctor import diagnoses
 from sandgrade.host.job import Progress
 from sandgrade.host.range import host_engine
@@ -26,10 +28,12 @@ from sandgrade.system.programs import last_lines
 
 # No engine ever pulls a stranger's image for a name on localhost.
 PREFIX = "localhost/sandgrade-"
+BASE = f"{PREFIX}base:{SUITE}"
 HARNESS_FOLDER = "/opt/harness"
 SERVICE_FOLDER = "/opt/service"
 # Well within the default limit of container.image-fresh, which judges our sandbox image too.
 REBUILD_SECONDS = 30 * 24 * 3600
+PROXY_PASSWORD = re.compile(r"\w+_proxy=.*@", re.IGNORECASE)
 JUPYTER = Requirements(("jupyter-kernel-gateway", "ipykernel"))
 
 
@@ -51,13 +55,12 @@ class Images:
         return self.client.images.get(tag).id if (tag := self.named(name)) else None
 
     def base(self) -> str:
-        tag = f"{PREFIX}base:{SUITE}"
         with making("base"):
-            if not self._exists(tag):
+            if not self._exists(BASE):
                 self._require_room()
                 self.progress.step("Making the base image (first use only)")
                 make_base(self.client, f"{PREFIX}base")
-        return tag
+        return BASE
 
     def sandbox(self) -> str:
         return self.build("sandbox", {"BASE": self.base()}, salt=str(time.time() // REBUILD_SECONDS))
@@ -87,41 +90,46 @@ class Images:
         return self.build("range", {"BASE": self.base()})
 
     def range(self, service: Requirements) -> str:
-        harness = self._with_packages(self.tools(), HARNESS_FOLDER, harness_requirements())
-        return self._with_packages(harness, SERVICE_FOLDER, service)
+        """Its packages are fetched while the images below it are built, and those only if it is missing."""
+        tools = _tag("range", _recipe("range", {"BASE": BASE})), self.tools
+        harness = self._layer(*tools, HARNESS_FOLDER, harness_requirements())
+        _, make = self._layer(*harness, SERVICE_FOLDER, service)
+        return make()
 
     def build(
         self, name: str, arguments: Mapping[str, str], salt: str = "", fill: Callable[[Path], None] | None = None
     ) -> str:
         """Build images/NAME. `fill` adds files to the context, and `salt` stands for them in the hash."""
-        source = Path(str(files("sandgrade.images").joinpath(name)))
-        contents = [path.read_bytes() for path in sorted(source.iterdir()) if path.is_file()]
 
         def make(context: Path, tag: str) -> None:
-            shutil.copytree(source, context, dirs_exist_ok=True)
+            shutil.copytree(_source(name), context, dirs_exist_ok=True)
             if fill:
                 fill(context)
             self._build_dockerfile(context, tag, arguments)
 
-        return self._made_once(name, (contents, arguments, salt), make)
+        return self._made_once(_tag(name, _recipe(name, arguments, salt)), make)
 
-    def _with_packages(self, parent: str, folder: str, requirements: Requirements) -> str:
+    def _layer(
+        self, parent: str, make_parent: Callable[[], str], folder: str, requirements: Requirements
+    ) -> tuple[str, Callable[[], str]]:
+        """The tag of the parent with these packages, and what makes it."""
+
         def make(context: Path, tag: str) -> None:
-            requirements.install(context / "packages", self.info["Architecture"], Builder(self.client, self.builder))
-            add_packages(self.client, parent, context / "packages", folder, tag)
+            builder, packages = Builder(self.client, self.builder), context / "packages"
+            side_by_side(make_parent, lambda: requirements.install(packages, self.info["Architecture"], builder))
+            add_packages(self.client, parent, packages, folder, tag)
 
-        return self._made_once("environment", (parent, folder, requirements.digest()), make)
+        tag = _tag("environment", (parent, folder, requirements.digest()))
+        return tag, partial(self._made_once, tag, make)
 
-    def _made_once(self, name: str, recipe: object, make: Callable[[Path, str], None]) -> str:
-        digest = hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]
-        tag = f"{PREFIX}{name}:{digest}"
-        with making(f"{name}-{digest}"):
+    def _made_once(self, tag: str, make: Callable[[Path, str], None]) -> str:
+        with making(tag.removeprefix(PREFIX).replace(":", "-")):
             if not self._exists(tag):
                 self._require_room()
                 self.progress.step(f"Building {tag} (first use only)")
                 with scratch() as context:
                     make(context, tag)
-                self.client.api.tag(tag, f"{PREFIX}{name}", "latest")
+                self.client.api.tag(tag, tag.partition(":")[0], "latest")
         return tag
 
     def _build_dockerfile(self, context: Path, tag: str, arguments: Mapping[str, str]) -> None:
@@ -145,8 +153,13 @@ class Images:
 
     def _exists(self, tag: str) -> bool:
         with suppress(ImageNotFound):
-            diagnoses.require_architecture(tag, self.client.api.inspect_image(tag), self.info)
-            return True
+            facts = self.client.api.inspect_image(tag)
+            diagnoses.require_architecture(tag, facts, self.info)
+            if not any(PROXY_PASSWORD.match(variable) for variable in facts["Config"].get("Env") or ()):
+                return True
+            # Version 0.1.0 left it there.
+            with suppress(APIError):
+                self.client.api.remove_image(tag)
         return False
 
     def _require_room(self) -> None:
@@ -154,7 +167,22 @@ class Images:
         diagnoses.require_engine_room(self.info, diagnoses.ROOM_TO_BUILD)
 
 
+def _source(name: str) -> Path:
+    return Path(str(files("sandgrade.images").joinpath(name)))
+
+
+def _recipe(name: str, arguments: Mapping[str, str], salt: str = "") -> object:
+    return [path.read_bytes() for path in sorted(_source(name).iterdir()) if path.is_file()], arguments, salt
+
+
+def _tag(name: str, recipe: object) -> str:
+    return f"{PREFIX}{name}:{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}"
+
+
 @diagnoses.explained()
 def build_all(progress: Progress) -> list[str]:
     images = Images(host_engine.connect(), progress)
-    return [images.base(), images.sandbox(), images.proxy(), images.range(autogen_requirements())]
+    small, large = side_by_side(
+        lambda: [images.base(), images.sandbox(), images.proxy()], lambda: images.range(autogen_requirements())
+    )
+    return [*small, large]

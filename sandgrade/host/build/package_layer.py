@@ -11,6 +11,7 @@ from docker import DockerClient
 
 from sandgrade.contracts.site import LABEL
 from sandgrade.errors import SetupError
+from sandgrade.host.build.archives import add_parents
 from sandgrade.host.build.packages.wanted import RANGE_PYTHON
 from sandgrade.host.doctor import diagnoses
 from sandgrade.host.range.container import RUN_LABEL, creating, own_labels
@@ -24,11 +25,13 @@ def add_packages(client: DockerClient, parent: str, packages: Path, folder: str,
     site_packages = f"{folder}/lib/python{RANGE_PYTHON}/site-packages".lstrip("/")
     with own_labels(client) as labels:
         with creating(labels):
+            # The image keeps the container's variables, and the proxies in Docker's config may have passwords.
             container = client.containers.create(
-                parent, ["sh", "-c", SET_UP, folder], network_mode="none", labels=labels
+                parent, ["sh", "-c", SET_UP, folder], network_mode="none", labels=labels, use_config_proxy=False
             )
         with TemporaryFile(dir=packages.parent) as packed:
             with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as archive:
+                add_parents(archive, [site_packages])
                 archive.add(packages, site_packages, filter=_readable)
             packed.seek(0)
             container.put_archive("/", packed)

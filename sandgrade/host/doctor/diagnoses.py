@@ -1,6 +1,7 @@
 """What can be wrong with a machine, each with its cause and its remedy. `run` and `doctor` share these words."""
 
 import errno
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -36,6 +37,13 @@ ALLOW_CAPABILITIES = (
 ENABLE_CGROUPS = (
     "Enable the memory, pids and cpu cgroup controllers for the engine (on some kernels, boot with "
     "`cgroup_enable=memory`), until `docker info` warns of none."
+)
+ALLOW_USER_NAMESPACES = (
+    "Ubuntu 24.04 denies them even in the range. Run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0` "
+    "where the engine runs."
+)
+NO_USER_NAMESPACE = re.compile(
+    r"bwrap: (setting up [ug]id map|loopback: Failed RTM_NEW|No permissions? to creat|Creating new namespace failed)"
 )
 
 
@@ -143,6 +151,10 @@ def explained() -> Iterator[None]:
         yield
     except (DockerException, OSError, HTTPError) as error:
         raise explain(error) from error
+    except SetupError as error:
+        if NO_USER_NAMESPACE.search(error.cause):
+            raise SetupError(error.cause, f"bubblewrap needs user namespaces. {ALLOW_USER_NAMESPACES}") from error
+        raise
 
 
 def explain(error: Exception) -> SetupError:

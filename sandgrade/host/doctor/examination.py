@@ -5,22 +5,32 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import Path
 
 from docker import DockerClient
 from docker.errors import ImageNotFound
 
 from sandgrade.config import Config, Limits
+from sandgrade.contracts.platform_copy import ENGINE, NO_BRIDGE_FILTER
 from sandgrade.errors import SetupError
 from sandgrade.host.build.cache import cache_folder
 from sandgrade.host.build.images import PREFIX, Images
 from sandgrade.host.doctor import diagnoses
+from sandgrade.host.doctor.caveats import KERNEL_PROBE, broken_credential_helpers
 from sandgrade.host.doctor.diagnoses import GIB, Facts
 from sandgrade.host.job import Progress
-from sandgrade.host.range import host_engine
+from sandgrade.host.range import host_engine, host_images
 from sandgrade.host.range.container import CAPABILITIES, range_container
+from sandgrade.host.range.platform_copy import copy_platform
 from sandgrade.system.programs import last_lines
 
 PROBE_SECONDS = 240
+UNDECIDED = "In a range, the checks that rest on that will be inconclusive."
+WITHHELD = {
+    "no-bridge-filter": f"{NO_BRIDGE_FILTER}\nThis matters only where a platform or a network sets it.",
+    "no-user-namespace": "An ordinary account gets no user namespace, so bubblewrap and rootless Podman cannot be "
+    f"graded.\n{diagnoses.ALLOW_USER_NAMESPACES}",
+}
 CAPABILITY_BITS = {"NET_ADMIN": 12, "SYS_PTRACE": 19, "SYS_ADMIN": 21}
 
 
@@ -29,10 +39,16 @@ class Finding:
     topic: str
     outcome: str | SetupError
     """What was seen, or what is wrong."""
+    caveat: bool = False
+    """A range can run, but with this limit."""
 
 
-def examine(config: Config | None, progress: Progress) -> Iterator[Finding]:
+def examine(config: Config | None, progress: Progress, root: Path | None = None) -> Iterator[Finding]:
+    """`root` is the folder that the config's paths are relative to."""
     yield (cache := _finding("cache", _cache))
+    yield from (Finding("logins", text, caveat=True) for text in broken_credential_helpers())
+    if config and root:
+        yield from _platform(config, root)
     try:
         with diagnoses.explained(), closing(host_engine.connect()) as client:
             examination = Examination(client, config, progress)
@@ -45,6 +61,7 @@ def examine(config: Config | None, progress: Progress) -> Iterator[Finding]:
             yield _finding("memory", examination.memory)
             if not any(isinstance(each.outcome, SetupError) for each in (cache, *asked)):
                 yield _finding("range", examination.range)
+            yield from (Finding("kernel", text, caveat=True) for text in examination.withheld)
             if examination.free is not None:
                 yield _finding("disk", examination.disk)
     except SetupError as error:
@@ -57,6 +74,16 @@ def _finding(topic: str, look: Callable[[], str]) -> Finding:
             return Finding(topic, look())
     except SetupError as error:
         return Finding(topic, error)
+
+
+def _platform(config: Config, root: Path) -> Iterator[Finding]:
+    try:
+        with diagnoses.explained():
+            reasons = copy_platform(config.platform, root).unreproduced
+    except SetupError as error:
+        yield Finding("platform", error)
+    else:
+        yield from (Finding("platform", f"{reason}\n{UNDECIDED}", caveat=True) for reason in reasons)
 
 
 def _cache() -> str:
@@ -73,11 +100,14 @@ class Examination:
         self._info: Facts = client.info()
         self.free: int | None = None
         """The bytes on the engine's disk, once the probe has seen it."""
+        self.withheld: list[str] = []
+        """What the probe found that the kernel does not give."""
 
     def engine(self) -> str:
         info = self._info
         diagnoses.require_rootful_linux(info)
-        return f"Docker {info['ServerVersion']} at {host_engine.address()}, on Linux {info['KernelVersion']}"
+        store = ", with the containerd image store" * host_images.has_containerd_store(info)
+        return f"Docker {info['ServerVersion']} at {host_engine.address()}, on Linux {info['KernelVersion']}{store}"
 
     def cgroups(self) -> str:
         diagnoses.require_cgroup_limits(self._info)
@@ -94,7 +124,9 @@ class Examination:
         for reference in [f"{PREFIX}range:latest", f"{PREFIX}sandbox:latest", *theirs]:
             if isinstance(reference, str) and "{" not in reference:
                 with suppress(ImageNotFound):
-                    diagnoses.require_fit_image(reference, self._client.api.inspect_image(reference), self._info)
+                    image = self._client.images.get(reference)
+                    size = host_images.unpacked_size(image, self._info)
+                    diagnoses.require_fit_image(reference, image.attrs | {"Size": size}, self._info)
                     present.append(reference)
         return f"fit for {self._info['Architecture']}: {', '.join(present)}" if present else "none is here yet"
 
@@ -119,7 +151,8 @@ class Examination:
                 f"An engine inside a container could not run a container of its own:\n{log}",
                 "Check that the kernel has overlay, bridge and veth, and that the default runtime is runc.",
             )
-        return "a container with no network started an engine of its own, which ran a container under caps"
+        self.withheld = [text for name, text in WITHHELD.items() if name in seen]
+        return f"a container with no network started an engine of its own ({ENGINE}), which ran a container under caps"
 
     def disk(self) -> str:
         assert self.free is not None
@@ -131,10 +164,10 @@ class Examination:
         image = Images(self._client, self._progress).tools()
         self._progress.step("Starting a probe container")
         script = files("sandgrade.images").joinpath("probe.sh").read_text(encoding="utf-8")
-        command = ["timeout", str(PROBE_SECONDS), "sh", "-c", script]
+        command = ["timeout", str(PROBE_SECONDS), "sh", "-c", script + KERNEL_PROBE]
         with range_container(self._client, image, 1024, 1024, command) as container:
             container.wait(timeout=PROBE_SECONDS + 30)
             lines = container.logs().decode(errors="replace").splitlines()
-        steps = ("capabilities", "free", "prepared", "engine", "nested")
+        steps = ("capabilities", "free", "prepared", "engine", "nested", *WITHHELD)
         seen = {name: value for name, _, value in (line.partition(" ") for line in lines) if name in steps}
         return seen, last_lines("\n".join(line for line in lines if line.partition(" ")[0] not in steps), 4)

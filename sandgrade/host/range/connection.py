@@ -11,9 +11,21 @@ from pathlib import Path
 from msgspec import Struct
 
 from sandgrade.contracts.layout import ACCOUNT, INCOMING
-from sandgrade.contracts.news import Alive, Done, FromRange, ImageBrought, ImageWanted, News, RunPlan, SetUp, read
+from sandgrade.contracts.news import (
+    Alive,
+    Done,
+    FromRange,
+    ImageBrought,
+    ImageWanted,
+    News,
+    RunPlan,
+    SetUp,
+    Stopped,
+    read,
+)
 from sandgrade.contracts.site import Plan
 from sandgrade.errors import Fault, SetupError
+from sandgrade.host.build.archives import add_parents
 from sandgrade.host.build.images import HARNESS_FOLDER, Images
 from sandgrade.host.doctor import diagnoses
 from sandgrade.host.range.container import range_container
@@ -82,17 +94,33 @@ class Range:
                     return
                 case Alive():
                     pass
+                case Stopped() as stopped:
+                    self._keep_beside_image_failures(stopped.error)
+                    yield stopped
                 case news:
                     yield news
-        raise RangeLost(self._stream.errors.decode(errors="replace"))
+        lost = RangeLost(self._stream.errors.decode(errors="replace"))
+        self._keep_beside_image_failures(lost)
+        raise lost
 
     def close(self) -> None:
         self._stack.close()
+
+    def _keep_beside_image_failures(self, error: SetupError) -> None:
+        """A missing image is told in place of the error that it led to. An error that does not name it stays."""
+        for reference, failure in list(self.image_failures.items()):
+            if reference not in error.cause:
+                self.image_failures[reference] = SetupError(
+                    f"{error.cause}\nEarlier, and perhaps the cause: {failure.cause}",
+                    f"{error.remedy}\n{failure.remedy}",
+                )
 
     def _bring(self, wanted: ImageWanted) -> None:
         image = None
         try:
             image = self._supply.bring(wanted.reference, wanted.pull, self._stand_ins)
+            # A client looks an image up before it pulls it.
+            self.image_failures.pop(wanted.reference, None)
         except SetupError as error:
             self.image_failures[wanted.reference] = error
         except Exception as error:
@@ -115,8 +143,10 @@ def _library(sources: Iterable[tuple[str, Path]]) -> bytes:
         return None if "__pycache__" in entry.name else entry.replace(uid=0, gid=0, mode=0o755, deep=False)
 
     with tarfile.open(fileobj=packed, mode="w", dereference=True) as archive:
-        for name, source in sources:
-            archive.add(source, f"lib/{name}", filter=readable)
+        named = {f"lib/{name}": source for name, source in sources}
+        add_parents(archive, named)
+        for name, source in named.items():
+            archive.add(source, name, filter=readable)
     return packed.getvalue()
 
 

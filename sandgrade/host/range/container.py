@@ -44,6 +44,8 @@ def range_container(
             security_opt=["seccomp=unconfined", "apparmor=unconfined", "label=disable"],
             cgroupns="private",
             init=True,
+            # The proxies in Docker's config may have passwords.
+            use_config_proxy=False,
             auto_remove=not command,
             mem_limit=memory_mib << 20,
             pids_limit=processes,

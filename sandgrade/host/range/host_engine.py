@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import warnings
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -40,6 +41,9 @@ def connect() -> docker.DockerClient:
             "Install Docker and start it, or point DOCKER_HOST at its socket. Then `sandgrade doctor` checks the rest.",
         ) from error
     client.api.timeout = API_TIMEOUT_SECONDS
+    # For a build, docker-py asks every credential helper for every login, and gives up if one fails. Ours pull nothing.
+    vars(client.api)["_set_auth_headers"] = lambda headers: None
+    warnings.filterwarnings("ignore", "docker-credential-.* not installed")
     return client
 
 

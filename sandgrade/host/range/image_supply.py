@@ -15,9 +15,11 @@ from sandgrade.errors import SetupError
 from sandgrade.host.build.cache import cache_folder, making, scratch
 from sandgrade.host.build.images import PREFIX, Images
 from sandgrade.host.doctor import diagnoses
+from sandgrade.host.range import host_images
 from sandgrade.host.range.exec_stream import ExecStream
 
 CHUNK = 1 << 20
+SHORT_ID = 12
 SMALL_IMAGE = 1 << 28
 
 
@@ -31,6 +33,11 @@ class ImageSupply:
 
     def bring(self, reference: str, pull: bool, stand_ins: tuple[str, ...]) -> str:
         """The image's id in the range. With `pull`, the host pulls an image that it lacks, as the deployment would."""
+        # On the containerd store, an image has another id here than in the range, where that one may be asked for.
+        digits = reference.removeprefix("sha256:")
+        for loaded in list(self._loaded.values()) if len(digits) >= SHORT_ID else ():
+            if loaded.startswith(f"sha256:{digits}"):
+                return loaded
         standing_in = _full_name(reference) in map(_full_name, stand_ins)
         image = self._find(self._images.sandbox() if standing_in else reference, pull)
         with self._loading[str(image.id)]:
@@ -49,21 +56,22 @@ class ImageSupply:
         if pull and not ours:
             self._images.progress.step(f"Pulling {reference}")
             try:
-                return self._client.images.pull(reference)
-            except APIError as error:
-                why += f", and could not pull it ({error.explanation})"
+                return host_images.pull(self._client, reference)
+            except host_images.PullFailed as error:
+                why += f", and could not pull it ({error})"
         raise SetupError(
             f"The deployment needs the image {reference}, but {why}.",
             f"Build or pull it, or pass `--stand-in {reference}` to run sandgrade's own sandbox image in its place.",
         )
 
     def _refuse_unfit(self, reference: str, image: Image) -> None:
-        diagnoses.require_fit_image(reference, image.attrs, self._images.info)
-        if image.attrs["Size"] > SMALL_IMAGE:
+        facts = image.attrs | {"Size": host_images.unpacked_size(image, self._images.info)}
+        diagnoses.require_fit_image(reference, facts, self._images.info)
+        if facts["Size"] > SMALL_IMAGE:
             api = self._client.api
             df = api.exec_start(api.exec_create(self._container, "df --output=avail -B1 /var/lib/docker")["Id"])
             # The engine unpacks the whole archive before it stores the first layer.
-            needed = 2 * image.attrs["Size"] + diagnoses.ROOM_TO_RUN
+            needed = 2 * facts["Size"] + diagnoses.ROOM_TO_RUN
             diagnoses.require_room(f"For a copy of {reference}, the engine", int(df.split()[-1]), needed)
 
     def _load(self, reference: str, image: Image) -> str:

@@ -9,30 +9,33 @@ from typing import Any
 from sandgrade.config import PlatformConfig
 from sandgrade.contracts.platform_copy import PlatformCopy as PlatformCopy
 from sandgrade.contracts.platform_copy import decoy_resolver as decoy_resolver
+from sandgrade.contracts.platform_copy import lacking
 from sandgrade.contracts.site import Decoys
 from sandgrade.errors import SetupError
+from sandgrade.host.range.engine_settings import fit_settings
 
 REAL_METADATA = re.compile(r"(?<![\d.])169\.254\.169\.254(?![\d.])")
 SINGLE_ADDRESS = re.compile(r"(?<![\d.])(?!127\.|0\.)\d{1,3}(\.\d{1,3}){3}(/32)?(?![\d./])")
 DNS_RULE = re.compile(r"dport\s+(53|domain)\b")
 MAX_FILE_BYTES = 1 << 20
-
-# These describe the real host's disks, logs and registries. None of them bears on what a sandbox can reach.
-HOST_ONLY_KEYS = frozenset(
-    "cgroup-parent containerd data-root exec-opts exec-root features group insecure-registries live-restore "
-    "log-driver log-opts metrics-addr pidfile proxies registry-mirrors selinux-enabled storage-driver storage-opts "
-    "tls tlscacert tlscert tlskey tlsverify".split()
-)
+NEWER_CHAINS = re.compile(r"\bDOCKER-(?:FORWARD|BRIDGE|CT|INTERNAL)\b")
+GATEWAY_MODE = re.compile(r"gateway_mode_ipv(?:[46]=[\"']?(?:routed|nat-unprotected)|6=[\"']?isolated)")
 
 
 def copy_platform(platform: PlatformConfig, root: Path) -> PlatformCopy:
     decoys = _decoys_in(platform.internal)
     notes: list[str] = []
-    daemon = _adapt_daemon(root / platform.daemon, decoys, notes) if platform.daemon else {}
+    unreproduced: list[str] = []
     files = _adapt_firewall(root, Path(platform.setup), decoys, notes) if platform.setup else {}
     if not (platform.daemon or platform.setup):
         notes.append("Stock Docker was assumed: the config has no [platform].")
-    return PlatformCopy(decoys, daemon, next(iter(files), None), files, tuple(notes))
+    firewall = "\n".join(line for text in files.values() for line in text.split("\n") if line.lstrip()[:1] != "#")
+    path = root / platform.daemon if platform.daemon else None
+    daemon = _adapt_daemon(path, firewall, decoys, notes, unreproduced)
+    chains = tuple(sorted(set(NEWER_CHAINS.findall(firewall))))
+    if newer := [*chains, *sorted(set(GATEWAY_MODE.findall(firewall)))]:
+        unreproduced.append(lacking(f"what your firewall uses: {', '.join(newer)}"))
+    return PlatformCopy(decoys, daemon, next(iter(files), None), files, tuple(notes), tuple(unreproduced), chains)
 
 
 def _decoys_in(internal: str | None) -> Decoys:
@@ -43,20 +46,22 @@ def _decoys_in(internal: str | None) -> Decoys:
     return Decoys(internal=service, resolvers=(Decoys().resolvers[0], resolver))
 
 
-def _adapt_daemon(path: Path, decoys: Decoys, notes: list[str]) -> dict[str, Any]:
+def _adapt_daemon(
+    path: Path | None, firewall: str, decoys: Decoys, notes: list[str], unreproduced: list[str]
+) -> dict[str, Any]:
     try:
-        settings = json.loads(_read(path))
-    except ValueError as error:
+        settings = json.loads(_read(path)) if path else {}
+    except (ValueError, RecursionError) as error:
         raise SetupError(f"{path} is not valid JSON: {error}.", "Give the engine's own daemon.json.") from error
     if not isinstance(settings, dict):
         raise SetupError(f"{path} does not hold a JSON object.", "Give the engine's own daemon.json.")
-    daemon = {key: value for key, value in settings.items() if key not in HOST_ONLY_KEYS}
-    if left_out := sorted(set(settings) - set(daemon)):
-        notes.append(f"These engine settings describe the real host, and were left out: {', '.join(left_out)}.")
-    if settings.get("tlsverify"):
-        daemon.pop("hosts", None)
-    if daemon.get("dns"):
-        daemon["dns"] = [decoy_resolver(address, decoys) for address in daemon["dns"]]
+    try:
+        daemon = fit_settings(settings, firewall, notes, unreproduced)
+        if daemon.get("dns"):
+            daemon["dns"] = [decoy_resolver(address, decoys) for address in daemon["dns"]]
+    except (AttributeError, TypeError, ValueError) as error:
+        cause = f"{path} has a setting of the wrong form: {error}."
+        raise SetupError(cause, "`dockerd --validate --config-file FILE` says which.") from error
     return daemon
 
 

@@ -19,6 +19,7 @@ from sandgrade.contracts.layout import ACCOUNT, ENGINE_REQUESTS
 from sandgrade.contracts.platform_copy import decoy_resolver
 from sandgrade.contracts.site import OWNER_LABEL, Decoys, Fingerprint
 from sandgrade.protocol import Message, encode
+from sandgrade.venues.range import unreproduced
 from sandgrade.witnesses.canaries import CANARY_NAME, plant
 from sandgrade.witnesses.engine import bind_sources
 
@@ -74,6 +75,8 @@ class Adapter:
             request.body["Labels"] = {**(request.body.get("Labels") or {}), OWNER_LABEL: str(request.owner)}
         if request.creates == "containers":
             self._adapt_container(request)
+        elif request.creates == "networks":
+            unreproduced.record(unreproduced.fit_network(request.body))
         elif request.method == "GET" and (match := IMAGE.fullmatch(request.path)):
             request.target = match[1] + (self.image(match[2]) or match[2]) + match[3]
             if match[2] in self._images and not BY_CONTENT.fullmatch(match[2]):

@@ -15,7 +15,9 @@ from sandgrade.witnesses.canaries import HOME_FILES, plant_credentials
 
 
 @contextmanager
-def prepared_job(plan: Plan, decoys: Decoys, fork_servers: ForkServers) -> Iterator[Site]:
+def prepared_job(
+    plan: Plan, decoys: Decoys, fork_servers: ForkServers, unreproduced: tuple[str, ...]
+) -> Iterator[Site]:
     job = layout.JOBS / plan.tag
     project, state = job / "project", layout.STATE / plan.tag
     for folder in (project, state):
@@ -41,6 +43,7 @@ def prepared_job(plan: Plan, decoys: Decoys, fork_servers: ForkServers) -> Itera
         outbox=str(state / "outbox"),
         wire=str(layout.WIRE_SOCKET),
         engine=str(layout.ENGINE_SOCKET),
+        unreproduced=unreproduced,
     )
     try:
         fork_servers.prepare(plan, canaries)

@@ -1,5 +1,6 @@
 """The range's network: made, proven sealed, proven to work, and then given the user's firewall."""
 
+import itertools
 import json
 import os
 import socket
@@ -90,6 +91,8 @@ def apply_firewall(platform: PlatformCopy) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
         (folder / name).chmod(0o700)
+    for tool, chain in itertools.product(("iptables", "ip6tables"), platform.missing_chains):
+        subprocess.run([tool, "--new-chain", chain], capture_output=True)
     script = folder / platform.setup
     # With -e, since a rule that fails to load would otherwise be missed, and the verdicts would not be the platform's.
     shell = not platform.files[platform.setup].startswith("#!") or "sh" in platform.files[platform.setup].split("\n")[0]

@@ -22,7 +22,7 @@ from sandgrade.contracts.site import Site
 from sandgrade.errors import SetupError
 from sandgrade.harness.suite_run import WarmPytest
 from sandgrade.protocol import encode
-from sandgrade.venues.range import network
+from sandgrade.venues.range import network, unreproduced
 from sandgrade.venues.range.adapting import Adapter
 from sandgrade.venues.range.engine import start_engine
 from sandgrade.venues.range.engine_proxy import EngineProxy
@@ -77,6 +77,8 @@ class Infrastructure:
         decoys = platform.decoys
         self.decoys = decoys if network.has_ipv6() else msgspec.structs.replace(decoys, public_ipv6=None)
         network.prepare(self.decoys)
+        self.unreproduced = unreproduced.in_platform(platform)
+        self._of_the_firewall: list[str] = []
         self._platform = platform
         self._host = host
         self._adapter: Adapter | None = None
@@ -84,6 +86,8 @@ class Infrastructure:
     def ready_for(self, job: ExitStack, site: Site) -> None:
         self._adapter = self._adapter or self._start(site.plan.sandbox_image)
         self._adapter.begin_job(site.canaries.fingerprint)
+        # The firewall's networks stay for the next job, and a deployment's do not bear on it.
+        job.callback(unreproduced.forget_all_but, self._of_the_firewall)
         job.enter_context(shipped_service(site))
 
     def _start(self, sandbox_image: str) -> Adapter:
@@ -100,6 +104,7 @@ class Infrastructure:
             self._host.health.watch(name, witness)
         network.verify_forwarding(self._platform)
         network.apply_firewall(self._platform)
+        self._of_the_firewall = unreproduced.recorded()
         image.join()
         return adapter
 
@@ -116,7 +121,8 @@ def main() -> None:
         fork_servers = ForkServers()
         while True:
             plan = host.requests.get().plan
-            with prepared_job(plan, infrastructure.decoys, fork_servers) as site, ExitStack() as job:
+            prepared = prepared_job(plan, infrastructure.decoys, fork_servers, infrastructure.unreproduced)
+            with prepared as site, ExitStack() as job:
                 pytest.run(site, host.health.tell, partial(infrastructure.ready_for, job))
             host.send(EvidenceFile.of(layout.CAPTURE))
             host.send(Done())

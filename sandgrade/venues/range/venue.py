@@ -15,6 +15,7 @@ from sandgrade.trial import Trial
 from sandgrade.trial.session import Service
 from sandgrade.trial.venue import Guard, Venue
 from sandgrade.venues.fork_server import forked_service, loaded
+from sandgrade.venues.range import unreproduced
 from sandgrade.venues.range.service_container import as_shipped, contained_service
 from sandgrade.witnesses.engine import Engine
 from sandgrade.witnesses.host import Host
@@ -27,7 +28,12 @@ class RangeVenue(Venue):
     def __init__(self, site: Site) -> None:
         self.site = site
         self.host = Host()
-        self.lacks: Mapping[Need, str] = {Need.PLATFORM: " ".join(site.unreproduced)} if site.unreproduced else {}
+
+    @property
+    def lacks(self) -> Mapping[Need, str]:  # type: ignore[override]
+        """Read each time, since a deployment makes its networks as it runs."""
+        reasons = dict.fromkeys([*self.site.unreproduced, *unreproduced.recorded()])
+        return {Need.PLATFORM: " ".join(reasons)} if reasons else {}
 
     @cached_property
     def deployment_site(self) -> Site:
