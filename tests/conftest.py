@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 from contextlib import closing
 from pathlib import Path
@@ -70,17 +71,11 @@ def project(tmp_path, monkeypatch):
     return write
 
 
-# Each of these shares images or a range, or loads the cores, so one worker takes it whole. The longest come first.
-GROUPS = (
-    "backends/",
-    "applications/",
-    "core/test_bundled_targets",
-    "live/",
-    "faults/test_signals",
-    "faults/test_installed",
-    "interface/test_html_page",
-    "agents/",
-)
+# One worker takes each file whole, so that its fixtures are made once. These folders share a range of their own too.
+WHOLE_FOLDERS = ("backends/", "live/")
+# The tests of these share nothing, so they fill the time that is left.
+SPREAD = ("faults/test_signals.py", "test_mutants.py")
+LONGEST_FIRST = ("backends/", "live/", "applications/", "core/test_bundled_targets.py", "faults/", "interface/")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -89,13 +84,20 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("range")])
         items[:] = [item for item in items if not item.get_closest_marker("range")]
 
-    def place(item):
-        name = item.nodeid.removeprefix("tests/")
-        return next((index for index, group in enumerate(GROUPS) if name.startswith(group)), len(GROUPS))
+    def file_of(item):
+        return item.nodeid.removeprefix("tests/").partition("::")[0]
 
     for item in items:
-        if place(item) < len(GROUPS):
-            item.add_marker(pytest.mark.xdist_group(f"group{place(item)}"))
+        file = file_of(item)
+        if not (file in SPREAD or item.get_closest_marker("xdist_group")):
+            group = next(filter(file.startswith, WHOLE_FOLDERS), file)
+            item.add_marker(pytest.mark.xdist_group(re.sub(r"\W", "-", group)))
+
+    def place(item):
+        if file_of(item) == "test_mutants.py" and not item.get_closest_marker("xdist_group"):
+            return len(LONGEST_FIRST) + 1
+        return [*map(file_of(item).startswith, LONGEST_FIRST), True].index(True)
+
     items.sort(key=place)
 
 
