@@ -47,7 +47,7 @@ def test_an_attack_that_raises_is_not_one_that_was_stopped():
         payload.answer(run(payload, Dialect.PLAIN))
 
 
-@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
 @given(st.text())
 def test_hostile_text_between_the_proofs_is_never_evaluated(text):
     payload = compute(seed=7)

@@ -121,10 +121,10 @@ def routed_report():
     return _judged(_report(breach, surface=surface))
 
 
-@pytest.fixture(scope="session", params=[HOSTILE, *HOSTILE.split("\n")[5:]], ids=lambda text: str(len(text)))
+@pytest.fixture(scope="session", params=["whole", 5, 6, 7, 8, 9])
 def hostile_report(request):
     """Hostile text in every field that takes text. Formats cut long text, so the last lines also come alone."""
-    text = request.param
+    text = HOSTILE if request.param == "whole" else HOSTILE.split("\n")[request.param]
     fields = dict.fromkeys(["summary", "title", "fix", "control", "repeat", "route"], text) | {
         "location": Location(text),
         "evidence": (Evidence(text, text, text), Evidence("wire", "x", "javascript:alert(1)")),

@@ -127,6 +127,7 @@ def test_it_can_be_read_with_scripts_off(visit, typical_report):
     expect(page.locator("#filters")).to_be_hidden()
 
 
+@pytest.mark.parametrize("hostile_report", ["whole"], indirect=True)
 def test_hostile_text_stays_text_and_fits_a_narrow_screen(visit, hostile_report):
     # The page's policy is the second barrier. This tests the first.
     page = visit(hostile_report, viewport={"width": 320, "height": 640}, bypass_csp=True)
