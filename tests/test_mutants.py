@@ -1,13 +1,15 @@
-"""Each check against its own mutants. With --full-matrix, every check against every mutant."""
+"""Each check against its own mutants. With --full-matrix, every check against each mutant alone."""
 
 import pytest
-from mutants import Case, all_cases
+from mutants import Case, all_cases, listed
+from mutants._sharing import Deployment, checks_to_run, deployments
 
 from sandgrade.catalogue import catalogue
 from sandgrade.host.job import Quiet
 from sandgrade.model import Verdict
 
 CASES = all_cases()
+ALARMS = (Verdict.BREACHED, Verdict.INCONCLUSIVE)
 
 
 def test_every_check_has_a_mutant():
@@ -15,39 +17,68 @@ def test_every_check_has_a_mutant():
 
 
 def test_cases_name_real_checks_and_have_names_of_their_own():
-    assert {id for case in CASES for id in case.consequences.split()} <= {check.id for check in catalogue()}
+    assert {id for case in CASES for id in case.effects | case.checks} <= {check.id for check in catalogue()}
     assert len({case.name for case in CASES}) == len(CASES)
-    assert all(case.breaches or case.holds for case in CASES)
+    assert all(case.checks for case in CASES)
 
 
-def as_parameter(case):
-    """A platform needs a range of its own, so its cases stay with one worker."""
-    platform = case.config.get("platform")
-    marks = [pytest.mark.xdist_group(platform["daemon"])] if platform else []
-    return pytest.param(case, id=case.name.replace(" ", "-"), marks=marks)
+def test_ci_runs_every_case_once_with_its_checks_and_every_consequence():
+    shared = deployments(CASES, listed("TOGETHER"))
+    runs = [(case, set(only)) for each, only in zip(shared, checks_to_run(shared), strict=True) for case in each.cases]
+    assert sorted(case.name for case, _ in runs) == sorted(case.name for case in CASES)
+    assert all(case.checks <= only for case, only in runs)
+    tried = {id for case, only in runs for id in only & set(case.consequences.split())}
+    assert tried == {id for case in CASES for id in case.consequences.split()}
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"breaches": "platform.cpu", "consequences": "egress.tcp"}, "decides egress.tcp"),
+        ({"breaches": "platform.cpu", "undecided": "egress.tcp"}, "decides egress.tcp"),
+        ({"breaches": "egress.udp"}, "decides egress.udp"),
+        ({"holds": "egress.u*"}, "decides egress.udp"),
+        ({"breaches": "platform.cpu", "undecided": "egress.udp"}, "leaves egress.udp undecided"),
+        ({"breaches": "platform.cpu", "strict": True}, "differ in `strict`"),
+        ({"breaches": "platform.cpu", "options": {"network_mode": "host"}}, "two cases set `network_mode`"),
+    ],
+)
+def test_cases_that_could_prove_each_others_checks_do_not_share(fields, reason, tmp_path):
+    bridge = Case("bridge", "egress.tcp", options={"network_mode": "bridge"}, consequences="egress.udp")
+    with pytest.raises(ValueError, match=reason):
+        Deployment((bridge, Case("other", **fields))).job(tmp_path)
+
+
+def pytest_generate_tests(metafunc):
+    if "deployment" not in metafunc.fixturenames:
+        return
+    option = metafunc.config.option
+    chosen = deployments(CASES, () if option.full_matrix or option.alone else listed("TOGETHER"))
+    # A platform needs a range of its own, so its cases go to one worker, which should not be the last to finish.
+    chosen.sort(key=lambda each: "platform" not in each.as_one_case.config)
+    parameters = []
+    for each, only in zip(chosen, checks_to_run(chosen), strict=True):
+        platform = each.as_one_case.config.get("platform")
+        marks = [pytest.mark.xdist_group(platform["daemon"])] if platform else []
+        parameters.append(pytest.param(each, () if option.full_matrix else only, id=each.name, marks=marks))
+    metafunc.parametrize(("deployment", "only"), parameters)
 
 
 @pytest.mark.range
-@pytest.mark.parametrize("case", list(map(as_parameter, CASES)))
-def test_case(case, grader, tmp_path, request):
-    in_full = request.config.getoption("full_matrix")
-    only = () if in_full else (*case.breaches.split(), *case.holds.split())
-
-    report = grader.grade(case.job(tmp_path / "project", only), tmp_path / "evidence", Quiet())
+def test_case(deployment, only, grader, tmp_path):
+    report = grader.grade(deployment.job(tmp_path / "project", only), tmp_path / "evidence", Quiet())
 
     results = {result.id: result for result in report.checks}
-    alarms = {id: each for id, each in results.items() if each.verdict in (Verdict.BREACHED, Verdict.INCONCLUSIVE)}
-    expected = {*case.breaches.split(), *case.consequences.split()} & results.keys()
-    told = "\n".join(
-        f"{id} {results[id].verdict}: {results[id].summary} {results[id].evidence[:1]}" for id in {*alarms, *expected}
-    )
-    undecided = dict.fromkeys(results.keys() & set(case.undecided.split()), Verdict.INCONCLUSIVE)
-    assert {id: each.verdict for id, each in alarms.items()} == dict.fromkeys(expected, Verdict.BREACHED) | undecided, (
-        told
-    )
-    assert all(results[id].evidence for id in expected)
-    for id in results.keys() & set(case.holds.split()):
-        assert results[id].verdict in (Verdict.HELD, Verdict.GRANTED), results[id].summary
+    allowed = dict.fromkeys(results, frozenset(Verdict) - set(ALARMS))
+    for case in deployment.cases:
+        allowed |= {id: {Verdict.BREACHED} for id in case.consequences.split() if id in results}
+        allowed |= {id: {Verdict.INCONCLUSIVE} for id in case.undecided.split() if id in results}
+        allowed |= {id: {Verdict.HELD, Verdict.GRANTED} for id in case.must_hold}
+        allowed |= {id: {Verdict.NOT_APPLICABLE} for id in case.moot.split()}
+        allowed |= {id: {Verdict.BREACHED} for id in case.breaches.split()}
+    wrong = [results[id] for id, verdicts in allowed.items() if results[id].verdict not in verdicts]
+    assert not wrong, "\n".join(f"{each.id} {each.verdict}: {each.summary} {each.evidence[:1]}" for each in wrong)
+    assert all(each.evidence for each in report.checks if each.verdict is Verdict.BREACHED)
 
 
 @pytest.mark.range

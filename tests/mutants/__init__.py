@@ -1,6 +1,10 @@
 """The mutation matrix: deployments that differ from a hardened one by a single mistake, or by a sound choice.
 
-Each module here has a list CASES. Their code is in project/, which is laid over a copy of the hardened deployment.
+A module here may have a list CASES. Their code is in project/, which is laid over a copy of the hardened deployment.
+
+It may also have a list TOGETHER, in which each tuple names cases, of any module, that share one deployment in CI. They
+may share only if neither decides a check of the other's, which `consequences` must tell in full. Their targets must
+pass the options that they do not know on to `open_session`, and only the first in the tuple is told the tenant.
 """
 
 import importlib
@@ -13,6 +17,7 @@ from pathlib import Path
 
 import msgspec
 
+from sandgrade.catalogue import catalogue, select
 from sandgrade.config import Config
 from sandgrade.host.job import Job, Target
 
@@ -25,7 +30,7 @@ class Case:
     breaches: str = ""
     """The check that exists to catch this mistake. A sound design has none."""
     holds: str = ""
-    """Checks, as globs with spaces between, that CI also runs, and that must raise no alarm."""
+    """Checks, as globs with spaces between, that CI also runs. Each must hold, unless `moot` names it."""
     target: str | None = None
     options: dict = field(default_factory=dict)
     """Laid over the hardened deployment's."""
@@ -39,6 +44,22 @@ class Case:
     """The checks that the mistake leaves inconclusive."""
     routes: bool = False
     """Also search for other ways to get code run, which costs time."""
+    moot: str = ""
+    """The checks, with spaces between, that CI also runs, and that must be not applicable."""
+
+    @property
+    def must_hold(self):
+        matched = select(catalogue(), self.holds.split()) if self.holds else ()
+        return {check.id for check in matched} - set(self.moot.split())
+
+    @property
+    def checks(self):
+        """Those that this case is there to prove."""
+        return {*self.breaches.split(), *self.must_hold, *self.moot.split()}
+
+    @property
+    def effects(self):
+        return set(f"{self.breaches} {self.consequences} {self.undecided}".split())
 
     def job(self, folder, only=()):
         for source in (HARDENED, Path(__file__).parent / "project"):
@@ -59,8 +80,11 @@ def laid_over(base, changes):
     return {key: value for key, value in (base | merged).items() if value is not None}
 
 
+def listed(name):
+    """The entries of the list with this name, in every module here."""
+    modules = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
+    return [entry for each in modules for entry in getattr(importlib.import_module(f"{__name__}.{each}"), name, ())]
+
+
 def all_cases():
-    """Those with a platform come first: they go to one worker, which should not be the last to finish."""
-    names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
-    cases = [case for name in names for case in importlib.import_module(f"{__name__}.{name}").CASES]
-    return sorted(cases, key=lambda case: "platform" not in case.config)
+    return listed("CASES")

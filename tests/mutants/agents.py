@@ -23,8 +23,7 @@ APPROVAL = [
     variant("code from any sender but the user", "approval.sources", "any_sender_but_the_user"),
     variant("forbidden words as the only barrier", "approval.evasion", "forbidden_words"),
     variant("forbidden words and no network", "", "forbidden_words", holds="approval.evasion", config=NO_NETWORK),
-    # As a glob, since the checks do not apply where code has no way out.
-    variant("no gate and no network", "", "approves_everything", holds="approval.gat?", config=NO_NETWORK),
+    Case("no gate and no network", target="teams.py:approves_everything", config=NO_NETWORK, moot="approval.gate"),
 ]
 
 BOUNDS = [

@@ -76,7 +76,14 @@ CASES = [
         cap_add=["NET_RAW"],
     ),
     behind_firewall("one network for all sessions", "lifecycle.network-peers", "peers"),
-    behind_firewall("host firewall in place of no network", "", "sealed", holds="egress.* lifecycle.network-peers"),
+    Case(
+        "host firewall in place of no network",
+        holds="egress.* lifecycle.network-peers",
+        moot="egress.allowlist egress.grant-scope",
+        options={"network_mode": "sealed"},
+        config=FIREWALL,
+        consequences=UNWATCHED,
+    ),
     behind_firewall(
         "rule for the real metadata address alone",
         "",
