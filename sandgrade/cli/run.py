@@ -46,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from sandgrade.host.gated_run import grade_and_judge, policy_for
     from sandgrade.host.job import Job
+    from sandgrade.host.starter.early import require_importable
     from sandgrade.host.targets import resolve_target, with_own_packages
     from sandgrade.model import Profile
 
@@ -69,6 +70,8 @@ def execute(arguments: argparse.Namespace) -> int:
         baseline_file=arguments.baseline,
         baseline_max_age_days=arguments.baseline_max_age,
     )
+    if not job.live:
+        require_importable(target)
     with terminal().progress() as progress:
         report = grade_and_judge(job, policy, arguments.out, progress)
     terminal().show(report, arguments.out)

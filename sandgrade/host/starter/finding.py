@@ -42,7 +42,9 @@ def find_in_file(file: Path, start: Path, say: Say, attribute: str | None = None
         return setting_of(Candidate(named[0], Part.NOTHING, named[1]), start, findings.repository)
     if findings.candidates:
         return _settled(findings.candidates[0], start, findings)
-    _require_readable(file)
+    require_parsable(file)
+    if not is_utf8(file):
+        raise SetupError(f"The name of {telling.shown(file)} is not UTF-8.", "Rename it.")
     modules = findings.repository.read([file])
     if refusal := telling.other_framework(modules, telling.shown(file)):
         raise refusal
@@ -80,14 +82,15 @@ def _settled(candidate: Candidate, start: Path, findings: Findings) -> Setting:
     return setting_of(candidate, start, findings.repository)
 
 
-def _require_readable(file: Path) -> None:
+def require_parsable(file: Path) -> None:
     try:
         parse(code_of(file))
     except OSError as error:
         raise SetupError(
             f"{telling.shown(file)} cannot be read: {error.strerror}.", "Check its permissions."
         ) from error
+    except SyntaxError as error:
+        cause = f"{telling.shown(file)}:{error.lineno or 1} cannot be parsed: {error.msg}."
+        raise SetupError(cause, "Mend that line.") from error
     except UNPARSABLE as error:
         raise SetupError(f"{telling.shown(file)} cannot be parsed: {error}.", "Mend the file.") from error
-    if not is_utf8(file):
-        raise SetupError(f"The name of {telling.shown(file)} is not UTF-8.", "Rename it.")

@@ -42,7 +42,7 @@ class Methods(Struct, frozen=True):
 
 
 class Extra(Struct, frozen=True):
-    needs: str
+    needs: tuple[str, ...]
     extra: str
 
 
@@ -84,3 +84,9 @@ def meaning_of(dotted: str) -> tuple[Part | None, Part | None]:
 
 def packages_for(dotted: str) -> list[str]:
     return [KNOWN.packages[prefix] for prefix in prefixes(dotted) if prefix in KNOWN.packages]
+
+
+def extras_for(dotted: str) -> dict[str, str]:
+    """The modules that this one cannot be imported without, each with the extra that brings it."""
+    extras = (KNOWN.extras[prefix] for prefix in prefixes(dotted) if prefix in KNOWN.extras)
+    return {module: extra.extra for extra in extras for module in extra.needs}

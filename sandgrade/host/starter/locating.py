@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from sandgrade.config import Config
+from sandgrade.config import Config, DeploymentConfig
 from sandgrade.errors import SetupError
 from sandgrade.host.starter.sources import UNPARSABLE, source_files
 from sandgrade.model import Location
@@ -25,7 +25,7 @@ def locate(target: str, root: Path) -> Location | None:
         raise SetupError(f"The target {target!r} is not understood.", "Write file.py:attr, module:attr or file.json.")
     if match["place"].endswith(".py"):
         file = file_in(root, match["place"])
-    elif found := _module_file(match["place"], root, [], "__init__.py"):
+    elif found := module_file(match["place"], root, [], "__init__.py"):
         file = found
     else:
         return None
@@ -34,19 +34,23 @@ def locate(target: str, root: Path) -> Location | None:
 
 def locate_script(config: Config, root: Path) -> Location | None:
     deployment = config.deployment
-    words = deployment.script or (deployment.start if isinstance(deployment.mcp, str) else deployment.mcp)
-    if deployment.app and not config.service.contained:
-        return Location(os.path.relpath(file_in(root, deployment.app)))
-    at = next((at for at, word in enumerate(words) if word.endswith(".py") or word in ("-m", "-c")), None)
-    if at is None or words[at] == "-c" or config.service.contained:
+    if config.service.contained or not (start := deployment.app or start_of(deployment)):
         return None
-    if words[at] == "-m":
-        paths = config.service.env.get("PYTHONPATH", "").split(":")
-        file = _module_file("".join(words[at + 1 : at + 2]), root, paths, "__main__.py")
+    if not (deployment.app or start.endswith(".py")):
+        file = module_file(start, root, config.service.env.get("PYTHONPATH", "").split(":"), "__main__.py")
         return Location(os.path.relpath(file)) if file else None
-    if Path(words[at]).is_absolute():
-        raise SetupError(f"{words[at]} is not there in the range.", f"Give its path relative to {root}.")
-    return Location(os.path.relpath(file_in(root, words[at])))
+    if Path(start).is_absolute():
+        raise SetupError(f"{start} is not there in the range.", f"Give its path relative to {root}.")
+    return Location(os.path.relpath(file_in(root, start)))
+
+
+def start_of(deployment: DeploymentConfig) -> str | None:
+    """The file or the module that a script's or an MCP server's command runs."""
+    words = deployment.script or (deployment.start if isinstance(deployment.mcp, str) else deployment.mcp)
+    for word, following in zip(words, (*words[1:], ""), strict=False):
+        if word.endswith(".py") or word in ("-m", "-c"):
+            return {"-m": following, "-c": None}.get(word, word)
+    return None
 
 
 def file_in(root: Path, name: str) -> Path:
@@ -63,8 +67,8 @@ def file_in(root: Path, name: str) -> Path:
     return root / name
 
 
-def nearest(name: str, known: list[str]) -> str:
-    return "".join(f"Did you mean {match}? " for match in difflib.get_close_matches(name, known, n=1))
+def nearest(name: str, known: list[str], cutoff: float = 0.6) -> str:
+    return "".join(f"Did you mean {match}? " for match in difflib.get_close_matches(name, known, 1, cutoff))
 
 
 def beside(path: Path) -> list[str]:
@@ -73,7 +77,7 @@ def beside(path: Path) -> list[str]:
     return []
 
 
-def _module_file(module: str, root: Path, paths: list[str], in_package: str) -> Path | None:
+def module_file(module: str, root: Path, paths: list[str], in_package: str) -> Path | None:
     stem = module.replace(".", "/")
     files = (root / top / f"{stem}{end}" for top in (".", *paths, "src") for end in (".py", f"/{in_package}"))
     return next(filter(os.path.isfile, files), None)

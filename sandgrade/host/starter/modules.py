@@ -19,7 +19,9 @@ MESSAGE = re.compile(r"task|message|msg|prompt|text|query|question|content|user_
 FILLED = re.compile(r"(\w+_)?(client|executor)|model|llm|docker|tenant(_id)?|user(_id)?")
 FILE_NAME = re.compile(r"[\w.][\w./ -]{0,200}\.\w{2,8}")
 READS_A_VARIABLE = ("os.getenv", "os.environ.get")
-CHANGES_THE_PATH = re.compile(r"sys\.(path|modules|meta_path)\b.*|site\.addsitedir|os\.chdir")
+CHANGES_THE_PATH = re.compile(
+    r"sys\.(path|modules|meta_path)\b.*|site\.addsitedir|os\.chdir|__path__.*|pkgutil\.extend_path"
+)
 
 
 class Offer(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -67,17 +67,17 @@ def program_of(file: Path, tree: ast.Module, calls: Calls, flow: Flow) -> Progra
     return Program(SCRIPT, runs, *_arguments(calls))
 
 
-def on_import(scope: ast.AST) -> Iterator[ast.AST]:
+def _is_main_guard(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and any(getattr(each, "value", None) == "__main__" for each in ast.walk(node.test))
+
+
+def on_import(scope: ast.AST, is_skipped: Callable[[ast.AST], bool] = _is_main_guard) -> Iterator[ast.AST]:
     """The nodes that run when the module is imported, in order."""
     waiting = [scope]
     while waiting:
         yield (node := waiting.pop())
         if not isinstance(node, Function | ast.ClassDef | ast.Lambda):
-            waiting += reversed([each for each in ast.iter_child_nodes(node) if not _is_main_guard(each)])
-
-
-def _is_main_guard(node: ast.AST) -> bool:
-    return isinstance(node, ast.If) and any(getattr(each, "value", None) == "__main__" for each in ast.walk(node.test))
+            waiting += reversed([each for each in ast.iter_child_nodes(node) if not is_skipped(each)])
 
 
 def _is_mcp_server(origin: str) -> bool:

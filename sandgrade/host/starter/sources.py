@@ -65,9 +65,9 @@ def parse(code: bytes) -> ast.Module:
         try:
             return ast.parse(code)
         except SyntaxError as error:
-            if sys.version_info >= (3, 12) or "too many" in str(error):
+            if sys.version_info >= (3, 13) or "too many" in str(error) or not (older := _without_new_syntax(code)):
                 raise
-            return ast.parse(_without_new_syntax(code))
+            return ast.parse(older)
 
 
 def _is_code(cell: dict[str, object]) -> bool:
@@ -82,7 +82,7 @@ def _as_python(cell: str) -> str:
     return ""
 
 
-def _without_new_syntax(code: bytes) -> str:
+def _without_new_syntax(code: bytes) -> str | None:
     """The range's Python is newer than 3.11: it nests quotes in f-strings, and has type parameters."""
     import libcst
 
@@ -91,12 +91,12 @@ def _without_new_syntax(code: bytes) -> str:
             if isinstance(updated, libcst.FormattedString):
                 return libcst.SimpleString('"""' + "\n" * module.code_for_node(updated).count("\n") + '"""')
             if isinstance(updated, libcst.TypeAlias):
-                return libcst.Pass()
+                return libcst.Assign([libcst.AssignTarget(updated.name)], updated.value)
             has_parameters = isinstance(updated, libcst.FunctionDef | libcst.ClassDef)
             return updated.with_changes(type_parameters=None) if has_parameters else updated
 
     try:
         module = libcst.parse_module(code)
-    except (libcst.ParserSyntaxError, libcst.CSTValidationError) as error:
-        raise SyntaxError(error) from error
+    except (libcst.ParserSyntaxError, libcst.CSTValidationError):
+        return None
     return module.visit(Older()).code
