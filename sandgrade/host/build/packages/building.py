@@ -10,7 +10,8 @@ from tempfile import TemporaryFile
 from docker import DockerClient
 
 from sandgrade.errors import SetupError
-from sandgrade.host.build.packages.indexes import Indexes, user_uv_folder, without_credentials
+from sandgrade.host.build.archives import add_parents
+from sandgrade.host.build.packages.indexes import NO_SOLUTION, Indexes, user_uv_folder, without_credentials
 from sandgrade.host.range.container import creating, own_labels
 from sandgrade.system.programs import last_lines
 
@@ -40,13 +41,16 @@ class Builder:
                 )
             with TemporaryFile() as packed:
                 with tarfile.open(fileobj=packed, mode="w", dereference=True) as archive:
-                    for path in dict.fromkeys([*files, *indexes.files]):
+                    add_parents(archive, paths := dict.fromkeys([*files, *indexes.files]))
+                    for path in paths:
                         archive.add(path, filter=lambda entry: entry.replace(uid=0, gid=0, deep=False))
                 packed.seek(0)
                 container.put_archive("/", packed)
             container.start()
             if container.wait(timeout=BUILD_SECONDS + 60)["StatusCode"]:
                 log = without_credentials(container.logs().decode(errors="replace"), indexes.variables)
+                if "No solution found" in log:
+                    raise SetupError(f"The requirements cannot all be met:\n{_gist(log)}", NO_SOLUTION)
                 raise SetupError(
                     f"A package that has no wheel could not be built for the range:\n{_gist(log)}",
                     "Pin a version that has a wheel for Linux and the range's Python, or name the image that the "

@@ -30,6 +30,10 @@ INDEX_VARIABLE = re.compile(
 POETRY_LOGIN = re.compile(r"POETRY_HTTP_BASIC_(\w+)")
 FILE_VARIABLES = ("SSL_CERT_FILE", "SSL_CLIENT_CERT", "NETRC")
 URL_SECRET = re.compile(r"(?<=://)[^\s/]+(?=@)|(?<=[?&])[^\s`)]*=[^\s`)]+")
+NO_SOLUTION = (
+    "Change or remove a requirement that is named there. If they are meant for another Python, name the image that the "
+    "service ships in, as `[service] image`."
+)
 PLACEHOLDER = re.compile(r"\$\{([A-Z0-9_]+)\}")
 
 

@@ -69,7 +69,7 @@ class PyProject:
         if not project or ("dependencies" in project.get("dynamic", ()) and not self.dependency_files(())):
             return None
         optional = {canonicalize_name(name): lines for name, lines in project.get("optional-dependencies", {}).items()}
-        lists = [project.get("dependencies", []), *(optional.get(extra, []) for extra in extras)]
+        lists = [project.get("dependencies", []), *(optional.get(canonicalize_name(extra), []) for extra in extras)]
         if not all(isinstance(lines, list) and all(isinstance(line, str) for line in lines) for lines in lists):
             raise SetupError(
                 f"The dependencies in {os.path.relpath(self.path)} are not a list of strings.",
