@@ -78,7 +78,7 @@ def _survey(typed: Path) -> tuple[Path, dict[Path, bytes], list[str]]:
         best = setting_of(choice.applications[0], start, findings.repository)
         # A program is started in its config's folder, and only that folder is copied into the range.
         folder = best.root if best.is_rooted or not best.root.is_relative_to(start) else start
-        _say(*telling.account_of(best, start, folder))
+        _say(*telling.account_of(best, start, folder), *telling.services_in(findings, start))
         needs = ", ".join(best.candidate.needs)
         to_do = [
             f"Set {'`script`' if best.candidate.is_program else '`options`'} in {scaffold.CONFIG}: "

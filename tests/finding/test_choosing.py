@@ -70,6 +70,7 @@ def test_two_equal_scripts_in_one_folder_are_two_applications(found):
     [
         {"try_box.py": script(body="make_box().start()")},
         {"examples/tour.py": script()},
+        {"bench/Results/1/scenario.py": script()},
         {"other.py": script(), "README.md": "Start it:\n\n    python main.py\n"},
         {"other.py": script(), "Dockerfile": 'CMD ["python", "main.py"]'},
         {"part.py": script(), "main.py": script("from part import make_box")},

@@ -163,3 +163,22 @@ def test_an_executor_is_followed_through_a_package_and_a_star(found):
         "go.py": "import parts\ndef main(): parts.make_box()" + MAIN,
     }
     assert found(files).config.deployment.script == ("go.py",)
+
+
+def test_a_page_whose_first_file_only_calls_another(found):
+    page = f"import streamlit as st\nfrom teams import *\ndef draw():\n    text = st.chat_input()\n    {USE}\n"
+    files = {"teams.py": FACTORY, "ui/page.py": page + f"def answer(text): {USE}"}
+    assert found(files | {"main.py": "from ui.page import draw\ndef main(): draw()" + MAIN}).config.deployment.app
+    assert found({"main.py": "from ui.page import answer\ndef main(): answer('a')" + MAIN}).config.deployment.script
+
+
+def test_a_page_is_preferred_to_a_draft_that_builds_a_team_of_its_own(found):
+    page = FACTORY + f"import streamlit as st\ntext = st.chat_input()\n{USE}"
+    draft = FACTORY + f"def main(): {USE}{MAIN}"
+    assert found({"page.py": page, "first try.py": draft}).config.deployment.app == "page.py"
+
+
+def test_a_notebook_that_installs_its_framework_ignores_the_list_beside_it(found):
+    cells = notebook("!pip install autogen-agentchat tabulate", FACTORY, f"await {USE}")
+    target = found({"a.ipynb": cells, "requirements.txt": "autogen-core"})
+    assert "tabulate" in (target.root / target.config.service.requirements).read_text()

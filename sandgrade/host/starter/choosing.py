@@ -13,7 +13,9 @@ from sandgrade.host.starter.repository import Repository
 from sandgrade.host.starter.requirements import nearest_list
 from sandgrade.host.starter.sources import FILE_LIMIT_BYTES
 
-ASIDE = re.compile(r"(?i)examples?|samples?|demos?|docs?|notebooks?|scripts|experiments?|research|archived?|old|evals?")
+ASIDE = re.compile(
+    r"(?i)(example|sample|demo|doc|notebook|experiment|eval|benchmark|result|output|template)s?|scripts|research|archived?|old"
+)
 USUAL_NAME = re.compile(r"(?i)(streamlit_?|chainlit_|gradio_|web_?)?(main|app)|run|cli|server|api|__main__")
 TELLS_HOW_TO_START = re.compile(r"(?i)readme.*|dockerfile|procfile|makefile|(docker-)?compose\.ya?ml")
 START_COMMAND = re.compile(rb"""(?:python[\d.]*|run|uvicorn)["', ]+(?:-m["', ]+)?([\w./\\-]{1,200})""")
@@ -36,8 +38,12 @@ class Entry(Struct, frozen=True):
     """It is a program, or a request handler of one."""
 
     @property
+    def is_served(self) -> bool:
+        return self.candidate.form in (*programs.APPS, programs.WEB)
+
+    @property
     def is_front(self) -> bool:
-        return self.is_documented or self.candidate.form in programs.APPS or bool(USUAL_NAME.fullmatch(self.file.stem))
+        return self.is_documented or self.is_served or bool(USUAL_NAME.fullmatch(self.file.stem))
 
     def gives_way_to(self, other: "Entry") -> bool:
         if self.is_aside and not other.is_aside:
@@ -50,7 +56,9 @@ class Entry(Struct, frozen=True):
             return True
         if other.is_whole and not self.is_whole:
             return bool(self.core & other.core) or self.file.is_relative_to(other.file.parent)
-        is_lesser = self.candidate.part < other.candidate.part or self.candidate.form == programs.NOTEBOOK
+        is_lesser = (
+            self.candidate.part < other.candidate.part or self.candidate.form == programs.NOTEBOOK or other.is_served
+        )
         is_draft = not self.is_documented if other.is_documented else other.is_front and not self.is_front and is_lesser
         return is_draft and self.file.is_relative_to(other.file.parent)
 
@@ -83,7 +91,7 @@ def choose(findings: Findings, start: Path) -> Choice:
             not each.is_whole,
             each.is_whole and each.file in imported,
             not each.is_documented,
-            each.candidate.form not in programs.APPS,
+            not each.is_served,
             not (each.is_whole and each.is_front),
             each.candidate.form == programs.NOTEBOOK,
         )

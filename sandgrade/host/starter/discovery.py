@@ -7,7 +7,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sandgrade.host.starter import programs
+from sandgrade.config import WebRequest
+from sandgrade.host.starter import programs, web
 from sandgrade.host.starter.flow import Node
 from sandgrade.host.starter.frameworks import AUTOGEN, Framework, framework_of, meaning_of
 from sandgrade.host.starter.frameworks import Part as Part
@@ -36,6 +37,8 @@ class Candidate(Struct, frozen=True):
     form: str
     needs: tuple[str, ...] = ()
     """The arguments that have no default, and that sandgrade cannot fill in."""
+    request: WebRequest | None = None
+    """For a web service, the one that carries a user's message."""
 
     @property
     def is_program(self) -> bool:
@@ -57,6 +60,8 @@ class Findings(Struct, frozen=True):
     """The best comes first."""
     unreadable: list[str]
     repository: Repository | None = None
+    services: tuple[str, ...] = ()
+    """Web services that run agents, and for which no request could be worked out."""
 
 
 def discover(root: Path, say: Say = silent, only: Path | None = None) -> Findings:
@@ -83,7 +88,14 @@ def discover(root: Path, say: Say = silent, only: Path | None = None) -> Finding
         if name not in GIVEN_AN_EXECUTOR
     ]
     unreadable = sorted(os.path.relpath(file, root) for file in repository.unreadable)
-    return Findings(sightings, candidates, unreadable, repository)
+    served = {root / each.file for each in candidates if each.request}
+    services = (
+        os.path.relpath(file, root)
+        for file in files
+        if (module := repository.modules.get(file)) and module.program and module.program.form == programs.WEB
+        if file not in served and parts.get((file, "@"), Part.NOTHING) >= Part.AGENT
+    )
+    return Findings(sightings, candidates, unreadable, repository, tuple(services))
 
 
 def frameworks_in(modules: list[Module]) -> list[Framework]:
@@ -98,11 +110,17 @@ def _rank(each: Candidate) -> tuple[object, ...]:
 
 def _offered(module: Module, name: str, parts: dict[Node, Part], repository: Repository) -> Iterator[Candidate]:
     program, touched = module.program, parts.get((module.file, "@"), Part.NOTHING)
-    if program and program.form != programs.WEB:
+    if program and program.form == programs.WEB:
+        if program.server and (
+            found := web.request_for((module.file, program.server), repository.read([module.file]), parts)
+        ):
+            yield Candidate(name, found[1], program.form, request=found[0])
+    elif program:
         if program.form == programs.MCP and touched:
             yield Candidate(name, max(touched, Part.TOOL), program.form)
         elif touched >= Part.EXECUTOR and not _is_foreign(module, touched, repository):
-            yield Candidate(name, touched, program.form, program.needs)
+            page = _page_of(module, repository) if program.form == programs.SCRIPT else None
+            yield Candidate(name, touched, page) if page else Candidate(name, touched, program.form, program.needs)
         if program.runs_on_import:
             return
     for attribute, offer in module.offers.items():
@@ -111,6 +129,12 @@ def _offered(module: Module, name: str, parts: dict[Node, Part], repository: Rep
             yield Candidate(f"{name}:{attribute}", inside, "class" if offer.form == "class" else "handler", offer.needs)
         elif part >= Part.EXECUTOR and not _is_foreign(module, part, repository):
             yield Candidate(f"{name}:{attribute}", part, offer.form, offer.needs)
+
+
+def _page_of(script: Module, repository: Repository) -> str | None:
+    """A page's first file may do no more than call the function that draws it."""
+    taken = ((repository.modules.get(file), name) for file, name in script.aliases.values())
+    return next((module.pages[name] for module, name in taken if module and name in module.pages), None)
 
 
 def _is_foreign(module: Module, part: Part, repository: Repository) -> bool:

@@ -129,9 +129,8 @@ def _start(target: Target, root: Path) -> str | None:
     if match := PYTHON_TARGET.fullmatch(deployment.target or ""):
         return match["place"]
     if deployment.web:
-        servers = (PYTHON_TARGET.fullmatch(word) for word in deployment.web.start)
-        places = (each["place"] for each in servers if each and module_file(each["place"], root, [], "__init__.py"))
-        return next(places, None)
+        file = Path(target.location.file) if target.location else Path()
+        return os.path.relpath(file, root) if file.suffix == ".py" else None
     return deployment.app or start_of(deployment)
 
 

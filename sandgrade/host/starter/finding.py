@@ -27,10 +27,10 @@ def find_in_folder(folder: Path, say: Say) -> tuple[Setting, list[str]]:
     if len(choice.applications) > 1:
         raise SetupError(
             f"There are {len(choice.applications)} applications here. Say which to grade:",
-            "\n".join(telling.commands(choice.applications, folder)),
+            "\n".join(telling.commands(choice.applications, folder) + telling.services_in(findings, folder)),
         )
-    others = ["Not graded, but also here:", *telling.commands(choice.others, folder)] if choice.others else []
-    return _settled(choice.applications[0], folder, findings), others
+    others = ["Not graded, but also here:", *telling.commands(choice.others, folder, 5)] if choice.others else []
+    return _settled(choice.applications[0], folder, findings), others + telling.services_in(findings, folder)
 
 
 def find_in_file(file: Path, start: Path, say: Say, attribute: str | None = None) -> Setting:

@@ -51,17 +51,25 @@ class Flow:
         """The line, name and part of each call that gives something which runs code."""
         self.assembles = False
         """It puts agents together."""
+        self.aliases: dict[str, Node] = {}
+        """What each name stands for that it imports from the project."""
         for local in origins:
             if node := self._node(local):
+                self.aliases[local] = node
                 self._join([(node, Part.NOTHING)], local)
                 self._join([(_touched(node), Part.NOTHING)], f"@{local}")
         for statement in tree.body:
             self._read(statement)
+        self._scope, self._locals = "", set()
 
     def origin(self, node: ast.AST) -> str:
         """The dotted name, whatever its head was imported as."""
         head, dot, rest = dotted_name(node).partition(".")
         return self._origins.get(head, head) + dot + rest
+
+    def global_node(self, name: ast.AST) -> Node | None:
+        """For a name as it is written at the top level."""
+        return self._node(dotted_name(name))
 
     def _read(self, statement: ast.stmt) -> None:
         nodes = list(ast.walk(statement))

@@ -33,11 +33,15 @@ def locate(target: str, root: Path) -> Location | None:
 
 
 def locate_script(config: Config, root: Path) -> Location | None:
-    deployment = config.deployment
+    deployment, paths = config.deployment, config.service.env.get("PYTHONPATH", "").split(":")
+    if deployment.web and not config.service.contained:
+        named = (PYTHON_TARGET.fullmatch(word) for word in deployment.web.start)
+        files = (module_file(each["place"], root, paths, "__init__.py") for each in named if each)
+        return next((Location(os.path.relpath(file)) for file in files if file), None)
     if config.service.contained or not (start := deployment.app or start_of(deployment)):
         return None
     if not (deployment.app or start.endswith(".py")):
-        file = module_file(start, root, config.service.env.get("PYTHONPATH", "").split(":"), "__main__.py")
+        file = module_file(start, root, paths, "__main__.py")
         return Location(os.path.relpath(file)) if file else None
     if Path(start).is_absolute():
         raise SetupError(f"{start} is not there in the range.", f"Give its path relative to {root}.")

@@ -13,6 +13,7 @@ from sandgrade.host.starter import programs
 from sandgrade.host.starter.flow import Flow, Function, Node, dotted_name, parameters
 from sandgrade.host.starter.frameworks import Part
 from sandgrade.host.starter.imports import Finder, Found, Import, imports_of
+from sandgrade.host.starter.routes import Routes, routes_of
 from sandgrade.host.starter.sources import code_of, is_notebook, parse
 
 MESSAGE = re.compile(r"task|message|msg|prompt|text|query|question|content|user_input|input")
@@ -51,6 +52,10 @@ class Module(Struct, frozen=True):
     """Its strings that look like relative paths."""
     variables: set[str]
     """Those that it reads from the environment with no default."""
+    aliases: dict[str, Node]
+    routes: Routes
+    pages: dict[str, str]
+    """Its functions and classes that draw a page, each with the kind of application."""
 
     @property
     def outside(self) -> list[Import]:
@@ -93,6 +98,9 @@ def read_module(file: Path, finder: Finder) -> Module:
         changes_path=changes_path or any(name in ("sys.path", "sys.modules") for name in origins.values()),
         file_names=set(filter(FILE_NAME.fullmatch, strings)),
         variables=set(_variables(nodes, calls, flow)),
+        aliases=flow.aliases,
+        routes=routes_of(tree, [call for _, call in calls], flow),
+        pages=programs.pages_of(tree, calls),
     )
 
 

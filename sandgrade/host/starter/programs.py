@@ -36,6 +36,7 @@ class Program(Struct, frozen=True):
     """The arguments that it requires, and that cannot be made up."""
     server: str | None = None
     """For a server with no start of its own, or one that listens: the name of its object."""
+    is_flask: bool = False
 
 
 def program_of(file: Path, tree: ast.Module, calls: Calls, flow: Flow) -> Program | None:
@@ -61,10 +62,22 @@ def program_of(file: Path, tree: ast.Module, calls: Calls, flow: Flow) -> Progra
         server = next((name for name, origin in made.items() if _is_mcp_server(origin)), None)
         return Program(MCP, runs, server=server if not is_started or _listens(calls) else None)
     if any(map(WEB_SERVER.fullmatch, used)):
-        return Program(WEB, False, server=next((name for name in made if WEB_SERVER.fullmatch(made[name])), None))
+        server = next((name for name in made if WEB_SERVER.fullmatch(made[name])), None)
+        return Program(WEB, False, server=server, is_flask="flask.Flask" in used)
     if not is_started or "uvicorn.run" in used:
         return None
     return Program(SCRIPT, runs, *_arguments(calls))
+
+
+def pages_of(tree: ast.Module, calls: Calls) -> dict[str, str]:
+    drawn = {call.lineno: form for name, call in calls for form, pattern in APPS.items() if pattern.fullmatch(name)}
+    definitions = [each for each in tree.body if isinstance(each, Function | ast.ClassDef)]
+    return {
+        each.name: form
+        for line, form in drawn.items()
+        for each in definitions
+        if each.lineno <= line <= (each.end_lineno or 0)
+    }
 
 
 def _is_main_guard(node: ast.AST) -> bool:

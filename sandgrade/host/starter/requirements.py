@@ -30,8 +30,7 @@ COMES_WITH_AUTOGEN = {
 def nearest_list(modules: list[Module], finder: Finder) -> Path | None:
     """The nearest that names the framework of the first module's application, or else the nearest of all."""
     lists = [path for folder in finder.folders(modules[0].file.parent) for path in _lists_in(folder)]
-    words = {module.partition("_")[0] for framework in frameworks_in(modules) for module in framework.modules}
-    naming = (path for path in lists if any(word in _text(path).lower() for word in words))
+    naming = (path for path in lists if _names_framework(_text(path), modules))
     usual = (path for path in lists if not NOT_FOR_RUNNING.search(path.name) and _is_filled(path))
     return next(naming, None) or next(usual, None) or next((path for path in lists if path.name == USUAL[0]), None)
 
@@ -45,17 +44,17 @@ def inline_requirements(file: Path) -> list[str]:
     return []
 
 
+def installs_its_framework(modules: list[Module]) -> bool:
+    """Such a notebook stands alone, whatever list is beside it."""
+    return _names_framework(" ".join(_installed_by(modules[0].file)), modules)
+
+
 def assumed_requirements(modules: list[Module]) -> list[str]:
     """For a project with no list: what a notebook installs, and the well-known packages that are imported. It is
     empty where the AutoGen that is installed beside sandgrade is enough."""
     from sandgrade.host.build.environment import autogen_requirements
 
-    installed = []
-    if is_notebook(file := modules[0].file):
-        commands = PIP_INSTALL.findall(code_of(file).decode())
-        # An option may take a value, such as a file or an index, which must not be taken for a package.
-        plain = (re.sub(r" -(r|e|i|f|t|-target|-[\w-]*(url|links))[ =]+\S+", "", f" {each}") for each in commands)
-        installed = _valid([word.strip("'\"") for command in plain for word in command.split()])
+    installed = _installed_by(modules[0].file)
     imported = {name for module in modules for each in module.outside for name in packages_for(each.dotted)}
     if not installed and imported <= COMES_WITH_AUTOGEN:
         return []
@@ -70,6 +69,17 @@ def needs_only_autogen(modules: list[Module]) -> bool:
     needed = (each for module in modules for each in module.outside if each.certain)
     outside = (each for each in needed if each.top not in (*sys.stdlib_module_names, "sandgrade"))
     return all(set(packages_for(each.dotted) or [each.top]) <= COMES_WITH_AUTOGEN for each in outside)
+
+
+def _installed_by(file: Path) -> list[str]:
+    commands = PIP_INSTALL.findall(code_of(file).decode()) if is_notebook(file) else []
+    # An option may take a value, such as a file or an index, which must not be taken for a package.
+    plain = (re.sub(r" -(r|e|i|f|t|-target|-[\w-]*(url|links))[ =]+\S+", "", f" {each}") for each in commands)
+    return _valid([word.strip("'\"") for command in plain for word in command.split()])
+
+
+def _names_framework(text: str, modules: list[Module]) -> bool:
+    return any(name.partition("_")[0] in text.lower() for each in frameworks_in(modules) for name in each.modules)
 
 
 def _lists_in(folder: Path) -> list[Path]:

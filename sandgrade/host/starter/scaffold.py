@@ -1,7 +1,8 @@
 """The files that `sandgrade init` writes. None of them ever replaces one of the user's."""
 
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from datetime import date, timedelta
 from importlib import resources
@@ -9,6 +10,8 @@ from itertools import islice
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from sandgrade.config import Limits, ServiceConfig
 from sandgrade.errors import SetupError
@@ -23,6 +26,7 @@ CONFIG = "sandgrade.toml"
 WORKFLOW = Path(".github/workflows/sandgrade.yml")
 ASSUMED = "sandgrade-requirements.txt"
 OTHERS_LISTED = 8
+BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 # Its gate is an `approval_func`, which AutoGen has had since this version.
 HARDENED_AUTOGEN = "0.7.2"
 HARDENED_REQUIREMENTS = Path("hardened_agent/requirements.txt")
@@ -90,12 +94,22 @@ def _remove(path: Path) -> None:
         path.rmdir() if path.is_dir() else path.unlink()
 
 
-def _quoted(value: str | Sequence[str]) -> str:
+def _quoted(value: object) -> str:
     """As TOML and YAML both read it. Neither takes a control character as it is, or half of a surrogate pair."""
-    if not isinstance(value, str):
+    if isinstance(value, dict):
+        pairs = (f"{key if BARE_KEY.fullmatch(key) else _quoted(key)} = {_quoted(each)}" for key, each in value.items())
+        return f"{{ {', '.join(pairs)} }}"
+    if isinstance(value, list | tuple):
         return f"[{', '.join(map(_quoted, value))}]"
+    if not isinstance(value, str):
+        return str(value).lower()
     text = os.fsencode(value).decode(errors="replace").replace("\\", "\\\\").replace('"', '\\"')
     return '"' + "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in text) + '"'
+
+
+def _as_table(table: Struct) -> dict[str, object]:
+    """Without the keys that are unset."""
+    return {key: _as_table(each) if isinstance(each, Struct) else each for key, each in asdict(table).items() if each}
 
 
 def _requirements(root: Path) -> str | None:
@@ -115,5 +129,5 @@ def _render(template: str, **context: object) -> str:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(quoted=_quoted, one_line=one_line)
+    environment.filters.update(quoted=_quoted, as_table=_as_table, one_line=one_line)
     return environment.get_template(template).render(context)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sandgrade.config import DeploymentConfig, ServiceConfig
+from sandgrade.config import DeploymentConfig, ServiceConfig, WebConfig
 from sandgrade.host.starter import programs
 from sandgrade.host.starter.discovery import Candidate
 from sandgrade.host.starter.modules import Module
@@ -14,15 +14,17 @@ from sandgrade.host.starter.repository import Repository
 from sandgrade.host.starter.requirements import (
     assumed_requirements,
     inline_requirements,
+    installs_its_framework,
     nearest_list,
     needs_only_autogen,
 )
 
+PROVIDERS = "LLM|MODEL|AI|ROUTER|AZURE|DASHSCOPE|DEEPSEEK|GEMINI|GROQ|MISTRAL|OLLAMA|QWEN"
 # Only the model's settings are made up, since the model is scripted. Any other could change what is graded.
 MODEL_SETTINGS = {
     re.compile(r"(\w+_)?(MODEL|DEPLOYMENT)(_NAME|_ID)?"): "gpt-4o",
     re.compile(r"(\w+_)?API_VERSION"): "2024-10-21",
-    re.compile(r"\w*(LLM|MODEL|AI|ROUTER|AZURE|DEEPSEEK|GROQ|GEMINI)\w*_(URL|ENDPOINT|BASE)|BASE_URL"): "{model_url}",
+    re.compile(rf"\w*({PROVIDERS})\w*_(URL|ENDPOINT|BASE)|(API_)?BASE_URL|API_BASE"): "{model_url}",
 }
 SET_BY_THE_SERVICE = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT")
 
@@ -49,6 +51,10 @@ class Setting(Struct, frozen=True, kw_only=True):
         file, form = _relative(self.file, folder), self.candidate.form
         if not self.candidate.is_program:
             return DeploymentConfig(target=file + self.candidate.target.removeprefix(self.candidate.file))
+        if (request := self.candidate.request) and self.program:
+            server = f"{self.module}:{self.program.server}"
+            serve = ("flask", "--app", server, "run") if self.program.is_flask else ("uvicorn", server)
+            return DeploymentConfig(web=WebConfig(start=("python", "-m", *serve, "--port", "{port}"), message=request))
         # A name that starts with a dash would be taken for an option.
         start = ("-m", self.module) if self.module else (re.sub("^-", "./-", file),)
         if form == programs.SCRIPT:
@@ -77,9 +83,15 @@ def setting_of(candidate: Candidate, start: Path, repository: Repository) -> Set
     if not modules:
         return Setting(candidate=candidate, file=file, root=start)
     inline = inline_requirements(file)
-    listed = None if inline else nearest_list(modules, repository.finder)
+    listed = None if inline or installs_its_framework(modules) else nearest_list(modules, repository.finder)
     bases = _bases(modules, repository)
     package = _package_base(modules[0], bases, repository.top) if candidate.is_program else None
+    if candidate.request and not package:
+        # A server imports it by name, from the nearest folder that it imports anything from.
+        above = (
+            folder for folder in file.parents if folder in bases and "." not in file.parent.relative_to(folder).name
+        )
+        package = next(above, file.parent)
     if package:
         bases.append(package)
     elif candidate.form == programs.SCRIPT:

@@ -1,5 +1,6 @@
 """What `init` and `run` say of what they found."""
 
+import json
 import os
 import shlex
 from pathlib import Path
@@ -32,10 +33,10 @@ def argument_for(candidate: Candidate, start: Path) -> str:
     return ("./" if path.startswith("-") else "") + path + candidate.target.removeprefix(candidate.file)
 
 
-def commands(candidates: list[Candidate], start: Path) -> list[str]:
-    rows = [(f"sandgrade run {shlex.quote(argument_for(each, start))}", each) for each in candidates[:LISTED]]
+def commands(candidates: list[Candidate], start: Path, most: int = LISTED) -> list[str]:
+    rows = [(f"sandgrade run {shlex.quote(argument_for(each, start))}", each) for each in candidates[:most]]
     width = max(len(command) for command, _ in rows)
-    more = len(candidates) - LISTED
+    more = len(candidates) - most
     lines = [f"  {one_line(command):<{width}}  # {each.description}" for command, each in rows]
     return lines + [f"  and {more} more. Name a folder to see those in it."] * (more > 0)
 
@@ -53,9 +54,20 @@ def account_of(setting: Setting, start: Path, root: Path) -> list[str]:
         lines.append(f"  started in: {shown(root)}")
     if setting.candidate.form == programs.SCRIPT and setting.program and setting.program.arguments:
         lines.append(f"  arguments: {one_line(shlex.join(setting.program.arguments))}")
+    if request := setting.candidate.request:
+        body = json.dumps(request.json or request.form) if request.json or request.form else ""
+        lines.append(f"  request: {one_line(f'{request.method} {request.path} {body}')}")
     if env := setting.service(root).env:
         lines.append(f"  variables: {one_line(' '.join(f'{name}={value}' for name, value in env.items()))}")
     return lines
+
+
+def services_in(findings: Findings, start: Path) -> list[str]:
+    return [
+        f"{shown(start / file)} is a web service whose requests could not be worked out. To grade it as it ships, "
+        "describe them under [deployment.web]."
+        for file in findings.services[:3]
+    ]
 
 
 def other_framework(modules: list[Module], what: str) -> SetupError | None:
