@@ -54,7 +54,9 @@ def _parse(text: str) -> dict[str, Any]:
         line = f"\n    {text.split(chr(10))[int(place[1]) - 1][:200]}" if place else ""
         raise SetupError(
             f"this is not valid TOML: {error}{line}",
-            'Mend that line. Text goes in straight quotes ("B"), and a date is year-month-day (2027-03-31).',
+            "It has a no-break space, as text from a web page often does. Type the line again."
+            if "\N{NO-BREAK SPACE}" in line
+            else 'Mend that line. Text goes in straight quotes ("B"), and a date is year-month-day (2027-03-31).',
         ) from error
 
 

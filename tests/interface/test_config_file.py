@@ -89,6 +89,7 @@ def grant(lines):
         (CLEAN.replace("2027-03-31", '"03/04/2027"'), "could mean 2027-03-04 or 2027-04-03"),
         (CLEAN.replace("2027-03-31", '"31/03/27"'), "full year"),
         (CLEAN.replace("2027-03-31", "31/03/2027"), "not valid TOML.*\n +expires = 31/03/2027"),
+        (CLEAN.replace("expires =", "expires\xa0="), "no-break space"),
         (CLEAN.replace("expires = 2027-03-31", ""), r"waivers\[0\].*needs the key `expires`"),
         (CLEAN.replace("font cache", " "), "has no reason"),
         (CLEAN + CLEAN[CLEAN.index("[[waivers]]") :], "waived more than once"),
