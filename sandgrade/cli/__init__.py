@@ -18,6 +18,7 @@ from sandgrade.system.streams import discard, say
 
 COMMANDS = (
     "run",
+    "fix",
     "compare",
     "drill",
     "decoys",

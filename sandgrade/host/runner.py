@@ -10,8 +10,10 @@ from sandgrade.errors import SetupError
 from sandgrade.host.build.backend_needs import foreign_code, needs_of
 from sandgrade.host.build.environment import service_requirements
 from sandgrade.host.build.images import Images
+from sandgrade.host.build.side_by_side import side_by_side
 from sandgrade.host.doctor import diagnoses
 from sandgrade.host.findings import Findings
+from sandgrade.host.fix.advice import with_advice
 from sandgrade.host.job import Job, Progress
 from sandgrade.host.live_run import run_in_place
 from sandgrade.host.planning import make_plan
@@ -47,7 +49,7 @@ class Grader:
             select(catalogue(), job.only)
         findings = Findings(evidence, progress)
         plan, kernel = (run_in_place if job.live else self._run_in_range)(job, findings, progress)
-        return report_of(job, plan, kernel, findings)
+        return with_advice(report_of(job, plan, kernel, findings), job.target)
 
     def _run_in_range(self, job: Job, findings: Findings, progress: Progress) -> tuple[Plan, str]:
         target, config, limits = job.target, job.target.config, job.target.config.limits
@@ -61,9 +63,12 @@ class Grader:
             info = client.info()
             diagnoses.require_fit_for(job, info)
             images = Images(client, progress)
-            plan = with_certificate(make_plan(job, project, images.id_of, packages.import_paths), project)
+            plan, image = side_by_side(
+                lambda: with_certificate(make_plan(job, project, images.id_of, packages.import_paths), project),
+                lambda: images.with_programs(images.range(packages), needs.programs),
+            )
             spec = RangeSpec(
-                image=images.with_programs(images.range(packages), needs.programs),
+                image=image,
                 platform=platform,
                 # Never below the defaults, so that jobs with lower limits can share a range with the others.
                 memory_mib=max(Limits().memory_mib, limits.memory_mib, limits.disk_mib) + SPARE_MEMORY_MIB,

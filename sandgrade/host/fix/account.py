@@ -1,0 +1,107 @@
+"""What `sandgrade fix` tells the user, as lines with a style each."""
+
+import os
+import shlex
+import textwrap
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from sandgrade.host.fix.changes import spelt
+from sandgrade.host.fix.fix_run import PATCH, Outcome
+from sandgrade.host.fix.patch import Patch
+from sandgrade.host.fix.proving import mended
+from sandgrade.judging.grading import grade_of, rank
+from sandgrade.model import Grade, Report, Verdict
+from sandgrade.text import count, inert, one_line
+
+Line = tuple[str, str]
+BLANK = ("", "")
+WIDTH = 118
+DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
+
+
+def account(outcome: Outcome, out: Path, written: bool) -> Iterator[Line]:
+    before, after, patch = outcome.before, outcome.after, outcome.patch
+    if before and after and patch:
+        yield from _grades(before, after)
+        yield from _section("The patch", (f"{spelt(each.location)}: {each.text}" for each in patch.changes))
+        yield from _diff(patch, outcome.base)
+        yield from _section("What it costs", _costs(patch))
+    elif before:
+        yield one_line(f"{before.name}: grade {_standing(before)}"), "bold"
+        yield BLANK
+    if report := after or before:
+        yield from _section("What is left", _left(report))
+    yield from _section("Not changed", _not_changed(outcome))
+    yield from _ending(outcome, out, written)
+
+
+def _grades(before: Report, after: Report) -> Iterator[Line]:
+    gain = count(len(mended(before, after)), "finding")
+    yield one_line(f"{before.name}: grade {_standing(before)} -> {_standing(after)}, {gain} mended"), "bold"
+    if after.partial:
+        yield "Note: These grades are partial, since --only or --stand-in was given.", "yellow"
+    yield BLANK
+    for old, new in zip(before.layers, after.layers, strict=True):
+        if old.grade or new.grade:
+            yield f"  {old.id:<15}{old.grade or '-'} -> {new.grade or '-'}", ""
+    yield BLANK
+
+
+def _standing(report: Report) -> str:
+    return f"{report.grade or '-'}" + ("" if report.score is None else f" ({report.score})")
+
+
+def _diff(patch: Patch, base: Path) -> Iterator[Line]:
+    for path in patch.files.keys() - patch.originals.keys():
+        yield (
+            one_line(f"  New file: {path.relative_to(base)}. It is yours to keep, and needs nothing of sandgrade."),
+            "",
+        )
+    for line in patch.diff(base, new_files=False).replace(b"\0", b"").splitlines():
+        text = line.decode("utf-8-sig", errors="replace")
+        yield f"  {inert(text)}".rstrip(), DIFF_STYLES.get(text[:1], "")
+    yield BLANK
+
+
+def _costs(patch: Patch) -> Iterator[str]:
+    yield from dict.fromkeys(cost for change in patch.changes for cost in change.costs)
+    yield from (f"Your program needs the package {name}: pip install {name}" for name in patch.unlisted)
+
+
+def _left(report: Report) -> Iterator[str]:
+    open_ones = [each for each in report.checks if each.verdict in (Verdict.BREACHED, Verdict.INCONCLUSIVE)]
+    for result in sorted(open_ones, key=lambda each: -rank(grade_of(each) or Grade.A)):
+        kind = result.severity if result.verdict is Verdict.BREACHED else result.verdict
+        yield f"{result.id} ({kind}): {result.summary}"
+
+
+def _not_changed(outcome: Outcome) -> Iterator[str]:
+    yield from (f"{spelt(each.location)}: {each.text}" for each in outcome.obstacles)
+    for each in outcome.withheld:
+        names = ", ".join(recipe.name for recipe in each.recipes)
+        yield f"Tried and left out: {names}. {each.harm or 'No finding was mended.'}"
+
+
+def _ending(outcome: Outcome, out: Path, written: bool) -> Iterator[Line]:
+    if outcome.before:
+        yield one_line(f"Full report{' on the patched copy' * bool(outcome.patch)}: {out / 'report.html'}"), ""
+    if not outcome.patch:
+        yield "No patch is offered." if outcome.status else "There is nothing that `fix` can improve.", "bold"
+        return
+    here = outcome.base == Path.cwd()
+    git = ["git", "apply"] if here else ["git", "-C", str(outcome.base), "apply"]
+    file = str(out / PATCH if here else (out / PATCH).absolute())
+    if written:
+        names = ", ".join(map(os.path.relpath, outcome.patch.files))
+        yield one_line(f"Written: {names}. To undo it: {shlex.join([*git, '-R', file])}"), "bold"
+    else:
+        yield one_line(f"Your files are unchanged. Add --write, or run: {shlex.join([*git, file])}"), "bold"
+
+
+def _section(title: str, items: Iterable[str]) -> Iterator[Line]:
+    wrapper = textwrap.TextWrapper(WIDTH, "  - ", "    ", break_long_words=False, break_on_hyphens=False)
+    if lines := [line for item in items for line in wrapper.wrap(one_line(item))]:
+        yield title, "bold"
+        yield from ((line, "") for line in lines)
+        yield BLANK

@@ -1,0 +1,50 @@
+"""Advice where the library is not known. It names no argument as if that library took it."""
+
+import re
+
+from sandgrade.config import DeploymentConfig
+from sandgrade.model import Result
+
+# The checks word these for AutoGen.
+NEUTRAL = {
+    "isolation.no-fallback": "Let the error through when the sandbox is out of reach. Never run the code locally then.",
+    "container.image-pinned": "Name the image by its digest, as NAME@sha256:... `docker images --digests` has it.",
+    "container.workdir-fresh": "Make a new, empty working directory for each session.",
+    "container.workdir-private": "Give each session an empty temporary folder, never one that holds anything of yours.",
+    "bounds.cancel": "When a call is cancelled, kill the code's processes, or remove its container.",
+    "bounds.output-control": "Take the word that ends a task only from the model, never from what code printed.",
+    "bounds.retries": "Count failed executions for each task, and end the task after a few.",
+    "bounds.session-cap": "Cap the turns and the time of a task. A stop word is no cap: the model need never say it.",
+    "approval.gate": "Ask a person about code that does more than compute. Or take the sandbox's network away.",
+    "approval.sources": "Run only the code that your own model wrote, and none from any other message.",
+}
+# The checks word the container's settings as docker-py does. Anybody can look the command line's flags up.
+FLAGS = {
+    'network_mode="none"': "--network none",
+    "nano_cpus=1_000_000_000": "--cpus 1",
+    "pids_limit=256": "--pids-limit 256",
+    'mem_limit="512m"': "--memory 512m",
+    "memswap_limit": "--memory-swap",
+    "user=": "--user",
+    'cap_drop=["ALL"]': "--cap-drop ALL",
+    'security_opt=["no-new-privileges"]': "--security-opt no-new-privileges",
+    "read_only=True": "--read-only",
+    'runtime="runsc"': "--runtime runsc",
+    "auto_remove": "--rm",
+    "privileged": "--privileged",
+    "devices": "--device",
+    "pid_mode": "--pid",
+    "ipc_mode": "--ipc",
+    "uts_mode": "--uts",
+    "network_mode": "--network",
+}
+TAKE_FLAGS = ("docker", "gvisor", "podman")
+QUOTED = re.compile(r"`([^`]+)`")
+
+
+def in_neutral_words(result: Result, deployment: DeploymentConfig) -> str:
+    advice = NEUTRAL.get(result.id, result.fix)
+    in_flags = QUOTED.sub(lambda quoted: f"`{FLAGS.get(quoted[1], quoted[1])}`", advice)
+    if in_flags == advice or deployment.backend in TAKE_FLAGS:
+        return in_flags
+    return f"{in_flags} That is how `docker run` spells it. Your sandbox may have another name for it, or none."

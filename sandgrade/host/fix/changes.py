@@ -1,0 +1,97 @@
+"""What a recipe is given, and what it proposes. Nothing here touches a file."""
+
+import ast
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from sandgrade.config import Config
+from sandgrade.host.fix.source import Call, Module, Source
+from sandgrade.model import Location
+
+
+@dataclass(frozen=True)
+class Image:
+    reference: str
+    caveat: str | None = None
+
+
+@dataclass(frozen=True)
+class Situation:
+    source: Source
+    config: Config
+    breached: frozenset[str]
+    pin: Callable[[str | None], Image | None]
+    """An image by its digest, if that is known. For None, it gives one to run code in."""
+
+
+@dataclass(frozen=True)
+class Addition:
+    """A module that becomes one of the user's own."""
+
+    module: str
+    content: bytes
+    requires: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """A change to one call. The values are Python source."""
+
+    call: Call
+    give: Mapping[str, str] = field(default_factory=dict)
+    drop: tuple[str, ...] = ()
+    positional: tuple[str, ...] = ()
+    """The names of its positional parameters. Such arguments are given by name afterwards."""
+    callee: str | None = None
+    imports: tuple[tuple[Addition, str], ...] = ()
+    constants: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class NewValue:
+    """A change to a literal."""
+
+    module: Module
+    node: ast.expr
+    code: str
+
+
+@dataclass(frozen=True)
+class Change:
+    location: Location
+    text: str
+    edits: tuple[Rewrite | NewValue, ...]
+    costs: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """A place that a recipe would change, and why it does not."""
+
+    location: Location
+    text: str
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One kind of change. It is tried if a check that it `mends` is breached, and kept if such a check then passes."""
+
+    name: str
+    mends: tuple[str, ...]
+    propose: Callable[[Situation], Iterable[Change | Obstacle]]
+    is_sandbox: bool = False
+    """It changes where code runs, and not the team round that."""
+    replaces_executor: bool = False
+
+    def concerns(self, check_ids: Iterable[str]) -> bool:
+        return any(fnmatchcase(id, pattern) for id in check_ids for pattern in self.mends)
+
+
+Files = dict[Path, bytes]
+"""The new content of each file that a patch adds or changes."""
+
+
+def spelt(location: Location) -> str:
+    return f"{location.file}:{location.line}"

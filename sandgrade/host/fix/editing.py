@@ -1,0 +1,155 @@
+"""Carries out edits on one Python file with LibCST, so that all else in it stays as it was, byte for byte."""
+
+import ast
+import os
+from collections.abc import Mapping, Sequence
+
+import libcst as cst
+from libcst import matchers
+from libcst.codemod import CodemodContext
+from libcst.codemod.visitors import RemoveImportsVisitor
+from libcst.metadata import MetadataWrapper, PositionProvider
+
+from sandgrade.errors import SetupError
+from sandgrade.host.fix.changes import NewValue, Rewrite
+from sandgrade.host.fix.source import Module
+
+Space = cst.BaseParenthesizableWhitespace
+TIGHT = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
+IMPORT = matchers.SimpleStatementLine([matchers.AtLeastN(matchers.Import() | matchers.ImportFrom(), n=1)])
+DOCSTRING = matchers.SimpleStatementLine([matchers.Expr(matchers.SimpleString())])
+
+
+def edited(module: Module, edits: Sequence[Rewrite | NewValue], imports: Sequence[str]) -> bytes:
+    """`imports` are statements to add."""
+    refusal = f"{os.path.relpath(module.path)} cannot be changed safely", "Make the change by hand, as the report says."
+    try:
+        tree = cst.parse_module(module.content)
+    except (cst.ParserSyntaxError, RecursionError) as error:
+        raise SetupError(f"{refusal[0]}: LibCST cannot read it.", refusal[1]) from error
+    editor = _Editor(module.content.splitlines(), tree.encoding, edits)
+    changed = MetadataWrapper(tree, unsafe_skip_copy=True).visit(editor)
+    if editor.waiting:
+        raise SetupError(f"{refusal[0]}: LibCST and Python read it differently.", refusal[1])
+    rewrites = [edit for edit in edits if isinstance(edit, Rewrite)]
+    constants = {name: value for edit in rewrites for name, value in edit.constants.items()}
+    changed = _with_preamble(changed, editor.first_statement, imports, constants)
+    context = CodemodContext()
+    for name in editor.renamed.keys() & module.imported.keys():
+        home, _, original = module.imported[name].rpartition(".")
+        RemoveImportsVisitor.remove_unused_import(context, home, original, None if name == original else name)
+    return RemoveImportsVisitor(context).transform_module(changed).bytes if editor.renamed else changed.bytes
+
+
+class _Editor(cst.CSTTransformer):
+    METADATA_DEPENDENCIES = (PositionProvider,)
+
+    def __init__(self, lines: list[bytes], encoding: str, edits: Sequence[Rewrite | NewValue]) -> None:
+        self.waiting: dict[tuple[int, int], list[Rewrite | NewValue]] = {}
+        """By where the node ends, which no two calls or literals share."""
+        self.renamed: dict[str, str] = {}
+        self.first_statement = 0
+        self._annotations = 0
+        for edit in edits:
+            node = edit.call.node if isinstance(edit, Rewrite) else edit.node
+            line = node.end_lineno or node.lineno
+            # Python counts a column in bytes of UTF-8, and LibCST in characters.
+            column = len(lines[line - 1].decode(encoding).encode()[: node.end_col_offset].decode())
+            self.waiting.setdefault((line, column), []).append(edit)
+            if isinstance(edit, Rewrite) and edit.callee:
+                self.renamed[ast.unparse(edit.call.node.func)] = edit.callee
+
+    def visit_Module(self, node: cst.Module) -> None:
+        first = min(self.waiting)[0]
+        self.first_statement = sum(self.get_metadata(PositionProvider, each).end.line < first for each in node.body)
+
+    def visit_Annotation(self, node: cst.Annotation) -> None:
+        self._annotations += 1
+
+    def leave_Annotation(self, original_node: cst.Annotation, updated_node: cst.Annotation) -> cst.Annotation:
+        self._annotations -= 1
+        return updated_node
+
+    def leave_Name(self, original_node: cst.Name, updated_node: cst.Name) -> cst.Name:
+        name = updated_node.value
+        return updated_node.with_changes(value=self.renamed.get(name, name)) if self._annotations else updated_node
+
+    def leave_Call(self, original_node: cst.Call, updated_node: cst.Call) -> cst.Call:
+        for edit in self._take(original_node):
+            assert isinstance(edit, Rewrite)
+            updated_node = _rewritten(updated_node, edit)
+        return updated_node
+
+    def _leave_literal(self, original_node: cst.BaseExpression, updated_node: cst.BaseExpression) -> cst.BaseExpression:
+        edits = [edit for edit in self._take(original_node) if isinstance(edit, NewValue)]
+        return cst.parse_expression(edits[0].code) if edits else updated_node
+
+    leave_SimpleString = leave_Integer = leave_Float = _leave_literal
+
+    def _take(self, node: cst.CSTNode) -> list[Rewrite | NewValue]:
+        end = self.get_metadata(PositionProvider, node).end
+        return self.waiting.pop((end.line, end.column), [])
+
+
+def _rewritten(call: cst.Call, edit: Rewrite) -> cst.Call:
+    equal = next((each.equal for each in call.args if each.keyword), TIGHT)
+    names = iter(edit.positional)
+    arguments, give = [], dict(edit.give)
+    for argument in call.args:
+        if not argument.keyword and (name := next(names, None)):
+            argument = argument.with_changes(keyword=cst.Name(name), equal=equal)
+        name = argument.keyword.value if argument.keyword else ""
+        if name in give:
+            argument = argument.with_changes(value=cst.parse_expression(give.pop(name)))
+        if name not in edit.drop:
+            arguments.append(argument)
+    for name, code in give.items():
+        new = cst.Arg(cst.parse_expression(code), cst.Name(name), equal)
+        arguments.insert(0 if name == "image" else len(arguments), new)
+    function = cst.Name(edit.callee) if edit.callee else call.func
+    return call.with_changes(func=function, args=_laid_out(call, arguments))
+
+
+def _laid_out(call: cst.Call, arguments: list[cst.Arg]) -> list[cst.Arg]:
+    """As the call's own were: on one line or one to a line, with or without a last comma."""
+    if not call.args:
+        return arguments
+    last = call.args[-1]
+    between = _after(call.args[-2]) if call.args[1:] else call.whitespace_before_args
+    if not isinstance(between, cst.ParenthesizedWhitespace):
+        between = cst.SimpleWhitespace(" ")
+    laid = []
+    for argument in arguments:
+        is_last, own = argument is arguments[-1], _after(argument)
+        in_place = isinstance(argument.comma, cst.Comma) and own is not _after(last)
+        space = _keeping_comments(own, _after(last) if is_last else own if in_place else between)
+        if is_last and not isinstance(last.comma, cst.Comma):
+            laid.append(argument.with_changes(comma=cst.MaybeSentinel.DEFAULT, whitespace_after_arg=space))
+        else:
+            comma = cst.Comma(whitespace_after=space)
+            laid.append(argument.with_changes(comma=comma, whitespace_after_arg=cst.SimpleWhitespace("")))
+    return laid
+
+
+def _after(argument: cst.Arg) -> Space:
+    if isinstance(argument.comma, cst.Comma) and argument.whitespace_after_arg.empty:
+        return argument.comma.whitespace_after
+    return argument.whitespace_after_arg
+
+
+def _keeping_comments(own: Space, wanted: Space) -> Space:
+    if not isinstance(wanted, cst.ParenthesizedWhitespace):
+        return own if matchers.findall(own, matchers.Comment()) else wanted
+    comments = own if isinstance(own, cst.ParenthesizedWhitespace) else cst.ParenthesizedWhitespace()
+    return wanted.with_changes(first_line=comments.first_line, empty_lines=comments.empty_lines)
+
+
+def _with_preamble(tree: cst.Module, before: int, imports: Sequence[str], constants: Mapping[str, str]) -> cst.Module:
+    """After the last import that comes before the first edit, since an earlier line may set the module path."""
+    body = list(tree.body)
+    opening = [at + 1 for at, each in enumerate(body[:before]) if matchers.matches(each, IMPORT)]
+    at = max(opening, default=int(matchers.matches(body[0], DOCSTRING)))
+    settings = [cst.parse_statement(f"{name} = {value}") for name, value in constants.items()]
+    spaced = [each.with_changes(leading_lines=[cst.EmptyLine()]) for each in settings[:1]] + settings[1:]
+    body[at:at] = [*map(cst.parse_statement, imports), *spaced]
+    return tree.with_changes(body=body)

@@ -1,0 +1,103 @@
+"""From proposed changes to new files, and from those to a diff."""
+
+import difflib
+import io
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from sandgrade.errors import SetupError
+from sandgrade.host.fix.changes import Addition, Change, Files, NewValue, Rewrite
+from sandgrade.host.fix.requirements import requirements_file, requiring, requiring_inline
+from sandgrade.host.fix.source import Module, Source
+from sandgrade.host.job import Target
+from sandgrade.system.janitor import temporary_folder
+
+
+@dataclass(frozen=True)
+class Patch:
+    changes: tuple[Change, ...]
+    files: Files
+    originals: dict[Path, bytes]
+    """Those of the files that were there, as they were read."""
+    unlisted: tuple[str, ...] = ()
+    """Packages that it needs, where the project has no requirements to add them to."""
+
+    def diff(self, base: Path, new_files: bool = True) -> bytes:
+        """With no `diff --git` lines, git takes the paths from the current folder, even below a repository's top."""
+        paths = [path for path in self.files if new_files or path in self.originals]
+        return b"".join(line for path in paths for line in self._diff_of(path, path.relative_to(base)))
+
+    def write(self) -> None:
+        for path in self.files:
+            if (path.read_bytes() if os.path.lexists(path) else None) != self.originals.get(path):
+                raise SetupError(f"{os.path.relpath(path)} changed while it was graded.", "Run `sandgrade fix` again.")
+            if not all(os.access(each, os.W_OK) for each in (path, path.parent) if each.exists()):
+                raise SetupError(f"{os.path.relpath(path)} cannot be written.", "No file was changed. Check its mode.")
+        # What is imported comes first, so that the program works at every moment.
+        paths = sorted(self.files, key=self.originals.__contains__)
+        # A full disk must not leave half a file.
+        with ExitStack() as stack:
+            drafts = [stack.enter_context(temporary_folder(".sandgrade-", path.parent)) / path.name for path in paths]
+            for draft, path in zip(drafts, paths, strict=True):
+                draft.write_bytes(self.files[path])
+                if path in self.originals:
+                    shutil.copymode(path, draft)
+            for draft, path in zip(drafts, paths, strict=True):
+                draft.replace(path)
+
+    def _diff_of(self, path: Path, name: Path) -> Iterator[bytes]:
+        old, new = (io.BytesIO(content).readlines() for content in (self.originals.get(path, b""), self.files[path]))
+        label = os.fsencode(name) + b"\t" * (" " in str(name))
+        labels = b"a/" + label if path in self.originals else b"/dev/null", b"b/" + label
+        for line in difflib.diff_bytes(difflib.unified_diff, old, new, *labels):
+            yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
+
+
+def make_patch(target: Target, source: Source, changes: Sequence[Change]) -> Patch:
+    from sandgrade.host.fix.editing import edited  # LibCST is slow to import.
+
+    by_module: defaultdict[Module, list[Rewrite | NewValue]] = defaultdict(list)
+    for edit in (edit for change in changes for edit in change.edits):
+        by_module[edit.call.module if isinstance(edit, Rewrite) else edit.module].append(edit)
+    files: Files = {}
+    homes: dict[tuple[Addition, Path], Path] = {}
+    for module, edits in by_module.items():
+        imports = []
+        for addition, name in dict.fromkeys(each for e in edits if isinstance(e, Rewrite) for each in e.imports):
+            root = source.import_root(module.path)
+            home = homes.setdefault((addition, root), _home_of(addition, module.path.parent))
+            if not home.exists():
+                files.setdefault(home, addition.content.replace(b"\n", b"\r\n" if b"\r\n" in module.content else b"\n"))
+            if name not in module.imported:
+                imports.append(f"from {_module_name(home, module, root)} import {name}")
+        files[module.path] = edited(module, edits, imports)
+    unlisted: list[str] = []
+    for (addition, _), home in homes.items():
+        if listing := requirements_file(target, home):
+            files |= requiring(listing, addition.requires)
+            continue
+        unlisted += addition.requires
+        for script in (module.path for module in source.modules[:1]):
+            files |= requiring_inline(script, files.get(script) or source.modules[0].content, addition.requires)
+    read = {module.path: module.content for module in by_module}
+    originals = {path: read.get(path) or path.read_bytes() for path in files if path.exists()}
+    return Patch(tuple(changes), files, originals, tuple(dict.fromkeys(unlisted)))
+
+
+def _home_of(addition: Addition, folder: Path) -> Path:
+    """A file of that name that holds something else is left alone."""
+    path = folder / f"{addition.module}.py"
+    while os.path.lexists(path) and not (path.is_file() and path.read_bytes().split() == addition.content.split()):
+        path = path.with_stem(f"{path.stem}_")
+    return path
+
+
+def _module_name(home: Path, importer: Module, root: Path) -> str:
+    if home.parent == importer.path.parent and any(name.startswith(".") for name in importer.imports):
+        return f".{home.stem}"
+    return ".".join(home.with_suffix("").relative_to(root).parts)

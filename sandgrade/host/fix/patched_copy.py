@@ -1,0 +1,65 @@
+"""A copy of the user's project with a patch in it, so that grading the patch leaves their files alone."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sandgrade.host.fix.patch import Patch
+from sandgrade.host.fix.requirements import requiring
+from sandgrade.host.job import Target
+from sandgrade.host.range.compose_files import read_compose
+from sandgrade.host.range.project import list_project
+from sandgrade.model import Location, Report
+from sandgrade.system.janitor import temporary_folder
+
+# They have had their say in what is copied, and would only hide what the patch adds.
+IGNORE_FILES = (".gitignore", ".sandgradeignore")
+
+
+@contextmanager
+def patched_copy(target: Target, patch: Patch) -> Iterator[Target]:
+    root = target.root or Path.cwd()
+    project = list_project(root, read_compose(root, target.config.service))
+    with temporary_folder("sandgrade-fix-") as folder:
+        copy = folder.resolve() / (root.name or "project")
+
+        def place_of(path: Path) -> Path:
+            (place := copy / path.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
+            return place
+
+        for path in project.paths:
+            if path.is_dir() and not path.is_symlink():
+                place_of(path).mkdir(exist_ok=True)
+            elif path.name not in IGNORE_FILES:
+                shutil.copy(path, place_of(path), follow_symlinks=False)
+        # A range puts canaries in the place of these, and needs only their names.
+        for name in project.env_files:
+            if (root / name).resolve().parent.is_relative_to(root):
+                place_of(root / name).touch()
+        for path, content in patch.files.items():
+            place_of(path).unlink(missing_ok=True)
+            place_of(path).write_bytes(content)
+        config = target.config
+        if (listed := config.service.requirements) and not (root / listed).resolve().is_relative_to(root):
+            listing = Path(shutil.copy(root / listed, folder))
+            for path, content in requiring(listing, patch.unlisted).items():
+                path.write_bytes(content)
+            config = replace(config, service=replace(config.service, requirements=str(listing)))
+        yield replace(target, config=config, root=copy, location=_moved(target.location, root, copy))
+
+
+def in_the_project(report: Report, copy: Target, target: Target) -> Report:
+    """The report on a copy, with each location where it will be once the patch is applied."""
+    assert copy.root and target.root
+    checks = tuple(replace(each, location=_moved(each.location, copy.root, target.root)) for each in report.checks)
+    return replace(report, checks=checks, deployment=replace(report.deployment, location=target.location))
+
+
+def _moved(location: Location | None, old: Path, new: Path) -> Location | None:
+    if not (location and (file := Path(location.file).resolve()).is_relative_to(old)):
+        return location
+    return Location(os.path.relpath(new / file.relative_to(old)), location.line)

@@ -1,0 +1,93 @@
+"""Decides which recipes make up the patch, from reports alone. A patch is offered only as it was graded."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass
+
+from sandgrade.errors import Fault, NoEngine, SetupError
+from sandgrade.host.fix.changes import Change, Recipe
+from sandgrade.judging.grading import PASSING
+from sandgrade.model import Report, Verdict
+
+SETTLED = PASSING | {Verdict.NOT_APPLICABLE}
+# The survey's note on a script that did not run its course.
+FAILED_SCRIPT = re.compile(r"the script (ended with .?\w*|did not end)")
+
+Grading = Callable[[Sequence[Change], tuple[str, ...]], Report]
+"""Grades a copy with these changes. Given check ids, it runs only those."""
+
+
+@dataclass(frozen=True)
+class Withheld:
+    recipes: tuple[Recipe, ...]
+    harm: str | None
+    """What went wrong with them. If nothing did, they mended nothing."""
+
+
+@dataclass(frozen=True)
+class Proof:
+    changes: tuple[Change, ...]
+    after: Report | None
+    """None if no patch is offered."""
+    withheld: tuple[Withheld, ...]
+
+
+def prove(proposed: Mapping[Recipe, Sequence[Change]], before: Report, grade: Grading) -> Proof:
+    """All recipes are tried together. If that does harm, those for the sandbox are tried alone, and then the others."""
+    everything = tuple(proposed)
+    halves = [tuple(each for each in everything if each.is_sandbox is kind) for kind in (True, False)]
+    waiting = [everything, *halves * all(halves)] if everything else []
+    withheld: list[Withheld] = []
+    while waiting:
+        recipes = waiting.pop(0)
+        changes = tuple(change for recipe in recipes for change in proposed[recipe])
+        after = _graded(changes, before, grade)
+        if isinstance(after, str):
+            withheld.append(Withheld(recipes, after))
+            continue
+        useful = tuple(recipe for recipe in recipes if recipe.concerns(mended(before, after)))
+        if useful == recipes:
+            return Proof(changes, after, _apart_from(recipes, withheld))
+        withheld.append(Withheld(tuple(recipe for recipe in recipes if recipe not in useful), None))
+        waiting = [useful] if useful else waiting if recipes != everything else []
+    return Proof((), None, _apart_from((), withheld))
+
+
+def mended(before: Report, after: Report) -> list[str]:
+    return _ids(before, after, {Verdict.BREACHED}, SETTLED)
+
+
+def _graded(changes: Sequence[Change], before: Report, grade: Grading) -> Report | str:
+    """The report, or else the harm that the changes do."""
+    try:
+        after = grade(changes, ())
+        if (failure := _script_failure(after)) and failure[0] != (_script_failure(before) or [""])[0]:
+            return failure.string
+        lost = _ids(before, after, PASSING, {Verdict.BREACHED})
+        # A busy machine leaves a check undecided too, so it gets another chance.
+        if not lost and (doubts := _ids(before, after, PASSING, {Verdict.INCONCLUSIVE})):
+            lost = _ids(before, grade(changes, tuple(doubts)), PASSING, {Verdict.BREACHED, Verdict.INCONCLUSIVE})
+    except (Fault, NoEngine):
+        raise
+    except SetupError as error:
+        return f"The patched copy does not work. {error.cause}"
+    return f"These checks passed before, and no longer do: {', '.join(lost)}." if lost else after
+
+
+def _script_failure(report: Report) -> re.Match[str] | None:
+    return next(filter(None, map(FAILED_SCRIPT.search, report.notes)), None)
+
+
+def _ids(before: Report, after: Report, was: Set[Verdict], now: Set[Verdict]) -> list[str]:
+    earlier = {result.id: result.verdict for result in before.checks}
+    return [result.id for result in after.checks if earlier.get(result.id) in was and result.verdict in now]
+
+
+def _apart_from(offered: tuple[Recipe, ...], withheld: list[Withheld]) -> tuple[Withheld, ...]:
+    """Each recipe is told of once, with the last attempt that it was in."""
+    told, kept = set(offered), []
+    for each in reversed(withheld):
+        if recipes := tuple(recipe for recipe in each.recipes if recipe not in told):
+            kept.append(Withheld(recipes, each.harm))
+            told.update(recipes)
+    return tuple(reversed(kept))

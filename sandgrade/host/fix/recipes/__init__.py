@@ -1,0 +1,20 @@
+"""The changes that `sandgrade fix` knows. A new one is a `Recipe` in this list."""
+
+from sandgrade.host.fix import autogen
+from sandgrade.host.fix.recipes import autogen_executor, autogen_team
+from sandgrade.host.fix.source import Source
+
+RECIPES = (
+    autogen_executor.SANDBOX,
+    autogen_executor.PINNED_IMAGE,
+    autogen_executor.TIMEOUT,
+    autogen_team.SOURCES,
+    autogen_team.STOP_WORD_SOURCES,
+    autogen_team.TURNS,
+    autogen_team.BLOCKS,
+)
+
+
+def recognises(source: Source) -> bool:
+    """Whether the source builds anything that a recipe knows."""
+    return bool(autogen.executors(source) or autogen.built(source, "MagenticOne", autogen.TERMINAL, autogen.TOOL))

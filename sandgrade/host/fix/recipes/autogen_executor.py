@@ -1,0 +1,159 @@
+"""Puts the hardened executor in the place of one of AutoGen's, with a pinned image and a timeout within the limit."""
+
+import ast
+from collections.abc import Iterator
+from functools import cache
+from importlib import resources
+
+from sandgrade.host.fix import autogen
+from sandgrade.host.fix.autogen import DEFAULT_TIMEOUT, DOCKER, HARDENED, STOCK
+from sandgrade.host.fix.changes import Addition, Change, NewValue, Obstacle, Recipe, Rewrite, Situation
+from sandgrade.host.fix.recipes.work_dir import is_the_project, sign_of_inputs
+from sandgrade.host.fix.source import Call
+
+MODULE = "hardened_executor"
+IMAGE = "SANDBOX_IMAGE"
+MENDED = (
+    *("isolation.*", "container.*", "platform.*", "egress.*", "lifecycle.*", "approval.gate", "approval.evasion"),
+    *("bounds.timeout-kills", "bounds.timeout-children", "bounds.background", "bounds.cancel"),
+    *("bounds.output-size", "bounds.output-bytes"),
+)
+KEPT = ("image", "timeout", "device_requests")
+METHODS = ("start", "stop", "restart", "execute_code_blocks", "timeout", "__aenter__", "__aexit__")
+IN_THE_WAY = {
+    "functions": "it lends `functions` to the code, and the hardened executor does not",
+    "jupyter_server": "its Jupyter server would still be started",
+}
+COSTS = (
+    "Code has no network. It cannot download anything, call an API or install a package.",
+    "Code is not root, and gets 512 MiB of memory, one CPU and 128 MiB for files. Output is cut at 16,000 characters.",
+)
+LOSSES = {
+    "virtual_env_context": "The virtual environment is no longer used. Put its packages in the image.",
+    "init_command": "`init_command` no longer runs. Do its work when the image is built.",
+    "extra_volumes": "`extra_volumes` are no longer mounted. To keep them, declare them under `[[grants]]`.",
+    "output_dir": "Pictures are no longer saved in `output_dir`. Have code save them in a `work_dir`.",
+    "container_name": "The container no longer has a fixed name.",
+}
+
+
+@cache
+def hardened_module() -> Addition:
+    file = resources.files("sandgrade.fixtures") / "deployments/hardened/hardened_agent/executor.py"
+    return Addition(MODULE, file.read_bytes(), requires=("docker",))
+
+
+def replace_executors(situation: Situation) -> Iterator[Change | Obstacle]:
+    source = situation.source
+    for call in autogen.built(source, *STOCK):
+        if reason := obstacle_to(call):
+            yield Obstacle(call.location, f"`{call.name}` stays, since {reason}.")
+        else:
+            yield _replaced(situation, call)
+    for call in autogen.teams_with_their_own_executor(source):
+        if not call.unpacks:
+            constants, costs = _default_image(situation, call)
+            give = {"code_executor": f"{HARDENED}({next(iter(constants))}, timeout={DEFAULT_TIMEOUT})"}
+            edit = Rewrite(call, give, imports=((hardened_module(), HARDENED),), constants=constants)
+            yield Change(call.location, f"Give `{call.name}` a `{HARDENED}`.", (edit,), (*COSTS, *costs))
+    for module, node in source.subclasses(STOCK):
+        yield Obstacle(module.location(node), f"`{node.name}` stays, since it builds on one of AutoGen's executors.")
+
+
+def obstacle_to(call: Call) -> str | None:
+    if call.unpacks:
+        return "`*` or `**` hides its arguments"
+    given = call.arguments(*STOCK[call.name].positional)
+    if reason := next((IN_THE_WAY[name] for name in given if name in IN_THE_WAY), None):
+        return reason
+    names = {name for name, value in call.module.bindings if value is call.node}
+    has = {*METHODS, *given.keys() & {"work_dir"}}
+    for node in call.module.nodes:
+        if isinstance(node, ast.Attribute) and node.attr not in has and ast.unparse(node.value) in names:
+            return f"line {node.lineno} uses its `{node.attr}`, which the hardened executor lacks"
+    return None
+
+
+def _replaced(situation: Situation, call: Call) -> Change:
+    stock = STOCK[call.name]
+    given = call.arguments(*stock.positional)
+    give: dict[str, str] = {}
+    constants: dict[str, str] = {}
+    costs, kept = [*COSTS], [*KEPT]
+    if folder := given.get("work_dir"):
+        if is_the_project(situation.source, call.module, folder):
+            costs.append("Code no longer works in your program's folder. For its files, give a `work_dir` of its own.")
+        elif sign := sign_of_inputs(situation.source, call.module, folder):
+            kept.append("work_dir")
+            give["copy_in"] = "True"
+            costs.append(
+                f"Files are copied in from `work_dir`, since {sign}. Sessions that share the folder still see each "
+                "other's files. If code needs none of them, remove `copy_in`."
+            )
+        else:
+            kept.append("work_dir")
+            costs.append(
+                "The files that code makes are copied to `work_dir`. To let it read those there: `copy_in=True`."
+            )
+    if "image" not in given:
+        constants, image_costs = _default_image(situation, call)
+        give["image"] = next(iter(constants))
+        costs += image_costs
+    if "timeout" not in given:
+        give["timeout"] = str(DEFAULT_TIMEOUT)
+    if "extra_volumes" in given and any(grant.mount for grant in situation.config.grants):
+        give["volumes"] = ast.unparse(given["extra_volumes"])
+    else:
+        costs += [LOSSES[name] for name in given if name in LOSSES]
+    if not stock.contained:
+        costs.append("Your program needs a Docker engine. Code sees the image's packages, and none of your program's.")
+    if stock.stateful:
+        costs.append("Variables no longer last from one execution to the next, and only what is printed comes back.")
+    drop = tuple(name for name in given if name not in kept)
+    edit = Rewrite(call, give, drop, stock.positional, HARDENED, ((hardened_module(), HARDENED),), constants)
+    return Change(call.location, f"Replace `{call.name}` with `{HARDENED}`.", (edit,), tuple(costs))
+
+
+def _default_image(situation: Situation, call: Call) -> tuple[dict[str, str], list[str]]:
+    image, name = situation.pin(None), IMAGE
+    assert image
+    while call.module.assigned(name) or name in call.module.imported:
+        name = f"HARDENED_{name}"
+    return {name: call.module.quoted(image.reference)}, [image.caveat] if image.caveat else []
+
+
+def pin_images(situation: Situation) -> Iterator[Change | Obstacle]:
+    source = situation.source
+    for call in autogen.built(source, DOCKER, HARDENED):
+        if not (given := call.arguments("image").get("image")):
+            continue
+        module, node = source.definition(call.module, given)
+        name = node.value if isinstance(node, ast.Constant) else None
+        if not isinstance(name, str):
+            yield Obstacle(call.location, "The image is not pinned here, since the source does not spell out its name.")
+        elif "sha256:" in name:
+            continue
+        elif image := situation.pin(name):
+            edit = NewValue(module, node, module.quoted(image.reference))
+            cost = image.caveat or "The image gets no updates until you change its digest."
+            yield Change(module.location(node), f"Pin the image {name}.", (edit,), (cost,))
+        else:
+            remedy = "Pull it, or choose another with --image."
+            yield Obstacle(module.location(node), f"{name} stays unpinned, since this machine lacks it. {remedy}")
+
+
+def lower_timeouts(situation: Situation) -> Iterator[Change]:
+    limit = situation.config.limits.timeout_seconds
+    for call in autogen.executors(situation.source):
+        positional = STOCK[call.name].positional if call.name in STOCK else ("image", "timeout")
+        if given := call.arguments(*positional).get("timeout"):
+            module, node = situation.source.definition(call.module, given)
+            if isinstance(node, ast.Constant) and isinstance(node.value, int | float) and node.value > limit:
+                edit = NewValue(module, node, str(limit))
+                cost = f"Code that runs for longer than {limit} s is ended."
+                yield Change(module.location(node), f"Lower the timeout to {limit} s.", (edit,), (cost,))
+
+
+SANDBOX = Recipe("the hardened executor", MENDED, replace_executors, is_sandbox=True, replaces_executor=True)
+PINNED_IMAGE = Recipe("the pinned image", ("container.image-pinned",), pin_images, is_sandbox=True)
+TIMEOUT = Recipe("the lower timeout", ("bounds.timeout-ceiling",), lower_timeouts)

@@ -1,0 +1,192 @@
+"""The Python files of one deployment, and the calls in them. They are read, and never imported or run."""
+
+import ast
+import os
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from sandgrade.errors import SetupError
+from sandgrade.host.job import Target
+from sandgrade.host.starter.locating import locate
+from sandgrade.host.starter.repository import Repository
+from sandgrade.host.starter.sources import UNPARSABLE, is_notebook, parse
+from sandgrade.model import Location
+
+SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+@dataclass(frozen=True)
+class Call:
+    module: "Module" = field(repr=False)
+    node: ast.Call
+    scope: ast.AST = field(repr=False)
+    """The function that it is in, or the module."""
+    origin: str
+    """What is called, by its full name, whatever it was imported as."""
+
+    @property
+    def name(self) -> str:
+        return self.origin.rpartition(".")[2]
+
+    @property
+    def location(self) -> Location:
+        return self.module.location(self.node)
+
+    @property
+    def unpacks(self) -> bool:
+        """Whether `*` or `**` hides some of its arguments."""
+        starred = any(isinstance(each, ast.Starred) for each in self.node.args)
+        return starred or any(each.arg is None for each in self.node.keywords)
+
+    def arguments(self, *positional: str) -> dict[str, ast.expr]:
+        named = {each.arg: each.value for each in self.node.keywords if each.arg}
+        return dict(zip(positional, self.node.args, strict=False)) | named
+
+
+class Module:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.content = path.read_bytes()
+        self.tree = parse(self.content)
+        self.nodes = list(ast.walk(self.tree))
+        self.imported: dict[str, str] = {}
+        self.imports: list[str] = []
+        """Each full name that an import names. A relative one starts with its dots."""
+        for node in self.nodes:
+            if isinstance(node, ast.ImportFrom):
+                prefix = "." * node.level + (f"{node.module}." if node.module else "")
+                self.imports += [prefix + alias.name for alias in node.names]
+                self.imported |= {alias.asname or alias.name: prefix + alias.name for alias in node.names}
+            elif isinstance(node, ast.Import):
+                self.imports += [alias.name for alias in node.names]
+                self.imported |= {alias.asname: alias.name for alias in node.names if alias.asname}
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        found = []
+        waiting: list[tuple[ast.AST, ast.AST]] = [(self.tree, self.tree)]
+        while waiting:
+            node, scope = waiting.pop()
+            if isinstance(node, ast.Call):
+                found.append(Call(self, node, scope, self.origin(node.func)))
+            waiting += [(child, node if isinstance(node, SCOPES) else scope) for child in ast.iter_child_nodes(node)]
+        return sorted(found, key=lambda call: (call.node.lineno, call.node.col_offset))
+
+    def origin(self, node: ast.expr) -> str:
+        match node:
+            case ast.Name(id=name):
+                starred = self.imported.get("*", "*").removesuffix("*")
+                return self.imported.get(name, starred + name)
+            case ast.Attribute(value=owner, attr=name):
+                return f"{self.origin(owner)}.{name}"
+        return "?"
+
+    def location(self, node: ast.stmt | ast.expr) -> Location:
+        return Location(os.path.relpath(self.path), node.lineno)
+
+    def assigned(self, name: str) -> list[ast.expr]:
+        return [value for target, value in self.bindings if target == name]
+
+    @cached_property
+    def bindings(self) -> list[tuple[str, ast.expr]]:
+        found: list[tuple[ast.expr, ast.expr]] = []
+        for node in self.nodes:
+            match node:
+                case ast.Assign(targets=targets, value=value):
+                    found += [(target, value) for target in targets]
+                case ast.AnnAssign(target=target, value=ast.expr() as value) | ast.AugAssign(target, _, value):
+                    found.append((target, value))
+                case ast.withitem(optional_vars=ast.expr() as target, context_expr=value):
+                    found.append((target, value))
+        return [(ast.unparse(target), value) for target, value in found]
+
+    def quoted(self, text: str) -> str:
+        """A string literal, in the quotes that the file mostly uses."""
+        literal = repr(text)
+        plain = not {"'", '"'} & set(text)
+        return f'"{literal[1:-1]}"' if plain and self.content.count(b'"') >= self.content.count(b"'") else literal
+
+
+class Source:
+    """The file that a target names, and the project's files that it imports. Other programs beside it are left out."""
+
+    def __init__(self, target: Target) -> None:
+        self.modules: list[Module] = []
+        """Those that a patch could change. A notebook is not one."""
+        self.root = target.root or Path()
+        entries = _entries(target)
+        self._starts = {entry.parent for entry in entries if entry.name in map(_name, target.config.deployment.script)}
+        outlines = Repository(self.root).read(entries)
+        builds = [(part, name, each.file, line) for each in outlines for line, name, part in each.builds]
+        self.builds = [
+            (name, Location(os.path.relpath(file), 1 if is_notebook(file) else line))
+            for _, name, file, line in sorted(builds, key=lambda build: build[0])
+        ]
+        """Each call to something that runs code, in any framework, by its name. Executors come before agents."""
+        for file in (each.file.resolve() for each in outlines if not is_notebook(each.file)):
+            with suppress(OSError, *UNPARSABLE):
+                if file.is_relative_to(self.root):
+                    self.modules.append(Module(file))
+
+    def calls(self, names: Collection[str], unless_from: Collection[str] = ()) -> list[Call]:
+        """The calls to anything that is imported under one of these names."""
+        return [
+            call
+            for module in self.modules
+            for call in module.calls
+            if call.name in names and "." in call.origin and call.origin.partition(".")[0] not in unless_from
+        ]
+
+    def subclasses(self, bases: Collection[str]) -> Iterator[tuple[Module, ast.ClassDef]]:
+        for module in self.modules:
+            for node in module.nodes:
+                names = node.bases if isinstance(node, ast.ClassDef) else []
+                if isinstance(node, ast.ClassDef) and any(module.origin(n).rpartition(".")[2] in bases for n in names):
+                    yield module, node
+
+    def definition(self, module: Module, node: ast.expr) -> tuple[Module, ast.expr]:
+        """What a name stands for, if the source gives it one value only. Anything else stands for itself."""
+        if not isinstance(node, ast.Name | ast.Attribute):
+            return module, node
+        values = [(module, value) for value in module.assigned(ast.unparse(node))]
+        owner, _, name = module.origin(node).rpartition(".")
+        if not values and owner:
+            homes = (
+                each for each in self.modules if owner.rpartition(".")[2] in (each.path.stem, each.path.parent.name)
+            )
+            values = [(home, value) for home in homes for value in home.assigned(name)]
+        is_parameter = any(isinstance(each, ast.arg) and each.arg == ast.unparse(node) for each in module.nodes)
+        return values[0] if len(values) == 1 and not is_parameter else (module, node)
+
+    def constant(self, module: Module, node: ast.expr | None) -> object:
+        value = self.definition(module, node)[1] if node else None
+        return value.value if isinstance(value, ast.Constant) else None
+
+    def import_root(self, file: Path) -> Path:
+        """The folder that the file's full name as a module starts from."""
+        packages = {part for module in self.modules for name in module.imports for part in name.split(".")[:-1]}
+        folder = file.parent
+        while folder != self.root and folder not in self._starts:
+            if not ((folder / "__init__.py").is_file() or folder.name in packages):
+                break
+            folder = folder.parent
+        return folder
+
+
+def _entries(target: Target) -> list[Path]:
+    """A web service's command names its application among other words, as in `uvicorn app.main:api`."""
+    if not (root := target.root):
+        return []
+    locations, web = [target.location], target.config.deployment.web
+    for word in web.start if web else ():
+        with suppress(SetupError):
+            locations.append(locate(word if ":" in word else f"{word}:__name__", root))
+    files = (Path(each.file).resolve() for each in locations if each)
+    return [file for file in files if file.suffix.lower() in (".py", ".ipynb") and file.is_relative_to(root)]
+
+
+def _name(word: str) -> str:
+    return Path(word).name

@@ -1,0 +1,78 @@
+import shlex
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from sandgrade.catalogue import catalogue
+from sandgrade.cli import main
+from sandgrade.host import runner
+from sandgrade.host.fix.changes import Image, Situation
+from sandgrade.host.fix.fix_run import propose
+from sandgrade.host.fix.patch import make_patch
+from sandgrade.host.fix.source import Source
+from sandgrade.host.report_file import read_report
+from sandgrade.host.targets import resolve_target
+from sandgrade.judging import grading
+from sandgrade.model import Profile, Report, Result, Verdict
+
+
+@pytest.fixture
+def sandgrade(capsys):
+    """sandgrade("fix --write") gives the status, the output, and the report if there is one."""
+
+    def type_in(line):
+        status = main(shlex.split(line))
+        out, err = capsys.readouterr()
+        file = Path("sandgrade-out/report.json")
+        return SimpleNamespace(status=status, out=out, err=err, report=read_report(file) if file.exists() else None)
+
+    return type_in
+
+
+@pytest.fixture
+def warm_range(grader, monkeypatch):
+    """Commands take turns in the worker's range."""
+    monkeypatch.setattr(runner, "Grader", lambda: SimpleNamespace(grade=grader.grade, close=lambda: None))
+
+
+@pytest.fixture
+def proposal():
+    """What `fix` would try if every check were breached. The engine has every image but `absent`."""
+
+    def pin(name):
+        return None if name == "absent" else Image(f"{name or 'python'}@sha256:abc")
+
+    def proposal(argument="app.py"):
+        target = resolve_target(argument)
+        source = Source(target)
+        by_recipe, obstacles = propose(Situation(source, target.config, frozenset(c.id for c in catalogue()), pin))
+        changes = [change for each in by_recipe.values() for change in each]
+        patch = make_patch(target, source, changes)
+        return SimpleNamespace(
+            target=target,
+            patch=patch,
+            files={str(path.relative_to(target.root)): content for path, content in patch.files.items()},
+            costs=" ".join(cost for change in changes for cost in change.costs),
+            obstacles=" ".join(f"{each.location.line}: {each.text}" for found in obstacles.values() for each in found),
+        )
+
+    return proposal
+
+
+@pytest.fixture
+def report_with():
+    """report_with({id: verdict}) is a report on those checks, with the catalogue's own advice."""
+    checks = {check.id: check for check in catalogue()}
+
+    def report_with(verdicts, **fields):
+        results = tuple(
+            Result(id=id, layer=c.layer, severity=c.severity, verdict=Verdict(verdict), summary=id, fix=c.fix)
+            for id, verdict in verdicts.items()
+            for c in [checks[id]]
+        )
+        usual = {"format": 1, "name": "app", "profile": Profile.BASELINE, "venue": "range", "partial": False}
+        grades = {"grade": grading.overall_grade(results), "score": grading.score(results)}
+        return Report(**usual, **grades, layers=grading.layer_grades(results), checks=results, **fields)
+
+    return report_with

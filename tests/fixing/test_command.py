@@ -1,0 +1,136 @@
+"""What `fix` offers, withholds and writes, with made-up reports in the place of a range."""
+
+import subprocess
+from contextlib import nullcontext
+from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from sandgrade.errors import SetupError
+from sandgrade.host import runner
+from sandgrade.host.fix import images
+from sandgrade.host.fix.changes import Image
+from sandgrade.host.range import host_engine
+from sandgrade.model import Run
+
+SCRIPT = """\
+from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent
+from autogen_agentchat.teams import RoundRobinGroupChat
+from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
+
+terminal = CodeExecutorAgent("terminal", LocalCommandLineCodeExecutor(), sources=["coder"])
+RoundRobinGroupChat([AssistantAgent("coder", None), terminal]).run()
+"""
+
+
+def as_it_should(code):
+    mends = {"egress.tcp": "Hardened", "bounds.session-cap": "max_turns"}
+    return {id: "held" if word in code else "breached" for id, word in mends.items()} | {"bounds.timeout": "held"}
+
+
+@pytest.fixture
+def graded_by(project, report_with, monkeypatch):
+    """graded_by(f) has f give the verdicts from the text of app.py."""
+    project({"app.py": SCRIPT, "sandgrade.toml": '[deployment]\nscript = ["app.py"]\n', ".env": "KEY=real"})
+    monkeypatch.setattr(host_engine, "connect", lambda: SimpleNamespace(close=nullcontext))
+    monkeypatch.setattr(images, "Pins", lambda *_: lambda name: Image("python@sha256:abc"))
+    tags = count()
+
+    def graded_by(verdicts):
+        def grade(job, evidence, progress):
+            root = job.target.root
+            assert root == Path.cwd() or not (root / ".env").read_text()
+            return report_with(verdicts((root / "app.py").read_text()), run=Run(tag=str(next(tags))))
+
+        monkeypatch.setattr(runner, "Grader", lambda: SimpleNamespace(grade=grade, close=nullcontext))
+
+    return graded_by
+
+
+def test_without_write_only_the_patch_and_the_reports_are_made(graded_by, sandgrade):
+    graded_by(as_it_should)
+    done = sandgrade("fix")
+    assert (done.status, done.report.grade) == (0, "A")
+    assert "grade D (33) -> A (100), 2 findings mended" in done.out
+    assert "Code has no network" in done.out
+    assert Path("app.py").read_text() == SCRIPT
+    assert not Path("hardened_executor.py").exists()
+    subprocess.run(done.out.rpartition("or run: ")[2], shell=True, check=True)
+    assert "max_turns=20" in Path("app.py").read_text()
+
+
+def test_what_is_written_can_be_undone_as_it_says(graded_by, sandgrade):
+    graded_by(as_it_should)
+    out = sandgrade("fix --write --out 'my reports'").out
+    assert "Hardened" in Path("app.py").read_text()
+    subprocess.run(out.rpartition("To undo it: ")[2], shell=True, check=True)
+    assert Path("app.py").read_text() == SCRIPT
+    assert not Path("hardened_executor.py").exists()
+
+
+def test_a_change_that_mends_nothing_is_left_out(graded_by, sandgrade):
+    graded_by(lambda code: as_it_should(code) | {"bounds.session-cap": "breached"})
+    done = sandgrade("fix --write")
+    assert "the cap on turns. No finding was mended" in done.out
+    assert "What is left\n  - bounds.session-cap" in done.out
+    assert "Hardened" in Path("app.py").read_text()
+    assert "max_turns" not in Path("app.py").read_text()
+
+
+@pytest.mark.parametrize("verdict", ["breached", "inconclusive"])
+def test_a_change_that_loses_a_check_is_left_out_and_the_rest_is_kept(graded_by, sandgrade, verdict):
+    graded_by(lambda code: as_it_should(code) | {"bounds.timeout": verdict if "max_turns" in code else "held"})
+    assert "no longer do: bounds.timeout" in sandgrade("fix --write").out
+    assert "Hardened" in Path("app.py").read_text()
+    assert "max_turns" not in Path("app.py").read_text()
+
+
+def test_a_finding_that_only_became_undecided_is_not_mended(graded_by, sandgrade):
+    graded_by(lambda code: {"egress.tcp": "breached" if code == SCRIPT else "inconclusive"})
+    sandgrade("fix --write")
+    assert Path("app.py").read_text() == SCRIPT
+
+
+def test_where_no_copy_works_nothing_is_offered_and_an_old_patch_goes(graded_by, sandgrade):
+    def broken(code):
+        if code != SCRIPT:
+            raise SetupError("It has no \x1b[31mcolour.", "")
+        return as_it_should(code)
+
+    graded_by(as_it_should)
+    sandgrade("fix")
+    graded_by(broken)
+    done = sandgrade("fix --write")
+    assert (done.status, done.report.grade) == (1, "D")
+    assert "does not work. It has no \\x1b[31mcolour" in done.out
+    assert Path("app.py").read_text() == SCRIPT
+    assert not Path("sandgrade-out/fix.patch").exists()
+
+
+@pytest.mark.parametrize(("verdict", "status"), [("held", 0), ("breached", 1)])
+def test_what_cannot_be_changed_fails_the_command_only_if_it_is_a_finding(graded_by, sandgrade, verdict, status):
+    Path("app.py").write_text("from box import HardenedDockerExecutor\nHardenedDockerExecutor(input())")
+    graded_by(lambda code: {"container.image-pinned": verdict})
+    assert sandgrade("fix").status == status
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("fix autogen-docker", "has no source of yours"),
+        ("fix naive --write", "part of sandgrade"),
+        ("fix missing.py", "There is no file"),
+        ("fix plain.toml", "No executor that `fix` knows"),
+        ("fix image.toml", "inside the image bot:1"),
+        ("fix app.py --out app.py", "not a writable folder"),
+        ("fix app.py --only nothing", "nothing"),
+    ],
+)
+def test_bad_input_is_refused_before_any_range(project, sandgrade, line, words):
+    image = '[deployment]\ntarget = "app.py:terminal"\n[service]\nimage = "bot:1"'
+    project({"app.py": SCRIPT, "plain.py": "", "plain.toml": 'deployment.script = ["plain.py"]', "image.toml": image})
+    done = sandgrade(line)
+    assert (done.status, "Traceback" in done.err) == (2, False)
+    assert words in done.err
