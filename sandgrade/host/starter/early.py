@@ -24,12 +24,13 @@ from sandgrade.host.starter.repository import Repository
 from sandgrade.host.starter.sources import UNPARSABLE, is_notebook, source_files
 from sandgrade.host.starter.telling import AS_A_FUNCTION, shown
 from sandgrade.host.starter.unmet import Need
+from sandgrade.host.targets import BUNDLED
 
 
 def require_importable(target: Target) -> None:
     """For a run in a range. Nothing is known of an image's packages, or of its files."""
     root, config = target.root, target.config
-    if not root or config.service.contained or not (place := _start(target, root)):
+    if not root or target.argument in BUNDLED or config.service.contained or not (place := _start(target, root)):
         return
     requirements = service_requirements(target, ())
     paths = [*requirements.import_paths, *config.service.env.get("PYTHONPATH", "").split(":")]
