@@ -21,6 +21,7 @@ from sandgrade.host.fix.recipes import RECIPES, recognises
 from sandgrade.host.fix.source import Source
 from sandgrade.host.gated_run import judge_now, policy_for
 from sandgrade.host.job import Job, Progress, Target
+from sandgrade.host.starter.early import require_importable
 from sandgrade.model import Report, Verdict
 from sandgrade.system.janitor import temporary_folder
 
@@ -64,6 +65,7 @@ def fix(job: Job, out: Path, progress: Progress, *, write: bool = False, image: 
         make_patch(target, source, [change for changes in possible.values() for change in changes])
     # A stock executor that must stay is a finding for sure. Whether any other obstacle matters, only a run can tell.
     if possible or (obstacles and not any(recipe.replaces_executor for recipe in obstacles)):
+        require_importable(target)
         outcome = _tried(job, source, base, out, progress, image)
     else:
         outcome = Outcome(base, _all_of(obstacles))
