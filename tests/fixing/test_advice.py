@@ -99,6 +99,14 @@ def test_a_backend_has_no_line_but_is_told_where_to_get_the_hardened_executor(ad
     assert "from hardened_agent.executor import" in result.fix
 
 
+def test_a_finding_on_a_tool_of_the_users_own_is_not_blamed_on_the_executor(project, advised):
+    project(
+        {"app.py": f"from autogen_ext.code_executors.docker import *\nbox = {STOCK['docker']}()\ndef shell(): pass"}
+    )
+    result = advised("app.py:box", STOCK["docker"], route="shell")["isolation.process"]
+    assert (result.location.line, "Replace" in result.fix) == (3, False)
+
+
 def test_another_framework_hears_nothing_of_autogen(project, advised):
     project({"app.py": OWN_TOOLS})
     results = advised("app.py:agent", "Agent")

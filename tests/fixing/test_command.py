@@ -111,6 +111,7 @@ def test_where_no_copy_works_nothing_is_offered_and_an_old_patch_goes(graded_by,
 
 @pytest.mark.parametrize(("verdict", "status"), [("held", 0), ("breached", 1)])
 def test_what_cannot_be_changed_fails_the_command_only_if_it_is_a_finding(graded_by, sandgrade, verdict, status):
+    Path("box.py").write_text("class HardenedDockerExecutor: pass")
     Path("app.py").write_text("from box import HardenedDockerExecutor\nHardenedDockerExecutor(input())")
     graded_by(lambda code: {"container.image-pinned": verdict})
     assert sandgrade("fix").status == status

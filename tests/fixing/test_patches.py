@@ -1,6 +1,7 @@
 """What a patch changes, and what it leaves byte for byte. Nothing here is graded."""
 
 import ast
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -97,6 +98,22 @@ def test_a_web_service_is_followed_from_its_command(project, proposal):
     web = '[deployment.web]\nstart = ["uvicorn", "api.main:app", "--port", "{port}"]\n'
     project({"api/main.py": BEFORE, "sandgrade.toml": web + 'message = { path = "/", json.text = "{message}" }'})
     assert "api/main.py" in proposal("sandgrade.toml").files
+
+
+@pytest.mark.parametrize(("indent", "newline"), [(1, "\n"), (2, "\r\n")])
+def test_a_notebook_changes_only_in_the_lines_concerned(project, proposal, indent, newline):
+    def saved(imports, call):
+        sources = [f"%pip install autogen-ext\n{imports}", "%%bash\nls -l", f"!ls\nbox = {call}\nawait box.start()"]
+        cells = [{"cell_type": "code", "outputs": ["é"], "source": each.splitlines(True)} for each in sources]
+        document = {"cells": [{"cell_type": "markdown", "source": "# Sums"}, *cells], "nbformat": 4}
+        return (json.dumps(document, indent=indent, ensure_ascii=False) + "\n").replace("\n", newline).encode()
+
+    before = saved(LOCAL.strip(), "LocalCommandLineCodeExecutor(timeout=5)")
+    (project({"sandgrade.toml": 'deployment.app = "sums.ipynb"'}) / "sums.ipynb").write_bytes(before)
+    found = proposal("sandgrade.toml")
+    after = saved((HARDENED + PINNED).strip(), "HardenedDockerExecutor(image=SANDBOX_IMAGE, timeout=5)")
+    assert found.files["sums.ipynb"] == after
+    assert b"box = Local" in before.splitlines()[found.patch.changes[0].location.line - 1]
 
 
 def test_a_file_of_the_same_name_is_never_replaced(patched):

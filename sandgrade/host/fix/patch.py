@@ -75,7 +75,7 @@ def make_patch(target: Target, source: Source, changes: Sequence[Change]) -> Pat
                 files.setdefault(home, addition.content.replace(b"\n", b"\r\n" if b"\r\n" in module.content else b"\n"))
             if name not in module.imported:
                 imports.append(f"from {_module_name(home, module, root)} import {name}")
-        files[module.path] = edited(module, edits, imports)
+        files[module.path] = module.saved_with(edited(module, edits, imports))
     unlisted: list[str] = []
     for (addition, _), home in homes.items():
         if listing := requirements_file(target, home):
@@ -83,8 +83,8 @@ def make_patch(target: Target, source: Source, changes: Sequence[Change]) -> Pat
             continue
         unlisted += addition.requires
         for script in (module.path for module in source.modules[:1]):
-            files |= requiring_inline(script, files.get(script) or source.modules[0].content, addition.requires)
-    read = {module.path: module.content for module in by_module}
+            files |= requiring_inline(script, files.get(script) or source.modules[0].saved, addition.requires)
+    read = {module.path: module.saved for module in by_module}
     originals = {path: read.get(path) or path.read_bytes() for path in files if path.exists()}
     return Patch(tuple(changes), files, originals, tuple(dict.fromkeys(unlisted)))
 

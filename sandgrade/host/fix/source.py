@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sandgrade.errors import SetupError
+from sandgrade.host.fix.notebook import Notebook
 from sandgrade.host.job import Target
 from sandgrade.host.starter.locating import locate
 from sandgrade.host.starter.repository import Repository
@@ -49,7 +50,9 @@ class Call:
 class Module:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.content = path.read_bytes()
+        self.saved = path.read_bytes()
+        self._notebook = Notebook(self.saved) if is_notebook(path) else None
+        self.content = self._notebook.code if self._notebook else self.saved
         self.tree = parse(self.content)
         self.nodes = list(ast.walk(self.tree))
         self.imported: dict[str, str] = {}
@@ -85,7 +88,11 @@ class Module:
         return "?"
 
     def location(self, node: ast.stmt | ast.expr) -> Location:
-        return Location(os.path.relpath(self.path), node.lineno)
+        line = self._notebook.line_in_file(node.lineno) if self._notebook else node.lineno
+        return Location(os.path.relpath(self.path), line)
+
+    def saved_with(self, content: bytes) -> bytes:
+        return self._notebook.saved_with(content) if self._notebook else content
 
     def assigned(self, name: str) -> list[ast.expr]:
         return [value for target, value in self.bindings if target == name]
@@ -115,18 +122,11 @@ class Source:
 
     def __init__(self, target: Target) -> None:
         self.modules: list[Module] = []
-        """Those that a patch could change. A notebook is not one."""
         self.root = target.root or Path()
-        entries = _entries(target)
-        self._starts = {entry.parent for entry in entries if entry.name in map(_name, target.config.deployment.script)}
-        outlines = Repository(self.root).read(entries)
-        builds = [(part, name, each.file, line) for each in outlines for line, name, part in each.builds]
-        self.builds = [
-            (name, Location(os.path.relpath(file), 1 if is_notebook(file) else line))
-            for _, name, file, line in sorted(builds, key=lambda build: build[0])
-        ]
-        """Each call to something that runs code, in any framework, by its name. Executors come before agents."""
-        for file in (each.file.resolve() for each in outlines if not is_notebook(each.file)):
+        entries, deployment = _entries(target), target.config.deployment
+        programs = (*deployment.script, deployment.app or "")
+        self._starts = {entry.parent for entry in entries if entry.name in map(_name, programs)}
+        for file in (each.file.resolve() for each in Repository(self.root).read(entries)):
             with suppress(OSError, *UNPARSABLE):
                 if file.is_relative_to(self.root):
                     self.modules.append(Module(file))

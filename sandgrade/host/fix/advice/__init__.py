@@ -19,11 +19,14 @@ def with_advice(report: Report, target: Target) -> Report:
     try:
         source = Source(target)
         adviser = AutoGenAdviser(source, report.deployment, target.config.limits)
+        usual_place = what_runs_code(source, report.deployment) or target.location
 
         def advised(result: Result) -> Result:
-            location = result.location or tool_named_by(result, source) or adviser.location(result)
-            location = location or what_runs_code(source, report.deployment) or target.location
-            fix = adviser.advice(result) or in_neutral_words(result, target.config.deployment)
+            # What a tool of the user's own does, no change to the executor mends.
+            tool = tool_named_by(result, source)
+            location = result.location or tool or adviser.location(result) or usual_place
+            on_autogen = adviser.on_the_team(result) or (None if tool else adviser.on_the_executor(result))
+            fix = on_autogen or in_neutral_words(result, target.config.deployment)
             return replace(result, location=location, fix=fix)
 
         return replace(report, checks=tuple(advised(r) if r.verdict in FINDINGS else r for r in report.checks))

@@ -31,7 +31,10 @@ WITH_THE_HARDENED = {
         ("lifecycle.cleanup", "lifecycle.workdir-removed"),
         "Stop the executor when its session ends, with `async with`. Its files go with its container.",
     ),
-    **{f"lifecycle.{name}": "Build one executor for each session, and share none." for name in SHARING},
+    **dict.fromkeys(
+        (f"lifecycle.{name}" for name in SHARING),
+        "Build one executor for each session, and share none. With `copy_in`, give each its own `work_dir`.",
+    ),
 }
 WITH_DOCKER = {
     **dict.fromkeys(
@@ -73,14 +76,10 @@ class AutoGenAdviser:
             calls = [self._call]
         return next((call.location for call in calls if call), None)
 
-    def advice(self, result: Result) -> str | None:
-        """None where no part of AutoGen is concerned."""
-        return self._on_the_team(result) or (self._on_the_executor(result, self._executor) if self._executor else None)
-
     def _suspicion(self, name: str) -> tuple[bool, bool, bool]:
         return name not in self._deployment.parts, name == HARDENED, name in STOCK and STOCK[name].contained
 
-    def _on_the_team(self, result: Result) -> str | None:
+    def on_the_team(self, result: Result) -> str | None:
         source, parts = self._source, self._deployment.parts
         team = self._team.name if self._team else next((name for name in parts if name in TEAMS), None)
         if result.id in TEAM_CHECKS and team:
@@ -108,8 +107,10 @@ class AutoGenAdviser:
     def _names(self, *classes: str) -> str:
         return json.dumps(autogen.agent_names(self._source, classes) or ["coder"], ensure_ascii=False)
 
-    def _on_the_executor(self, result: Result, executor: str) -> str | None:
-        id = result.id
+    def on_the_executor(self, result: Result) -> str | None:
+        id, executor = result.id, self._executor
+        if not executor:
+            return None
         if id == "bounds.timeout-ceiling" and executor != "create_default_code_executor":
             call = f"`{executor}(..., timeout={self._limits.timeout_seconds})`"
             return f"Lower the timeout: {call}. If the work needs longer, raise `[limits] timeout_seconds`."

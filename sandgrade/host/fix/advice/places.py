@@ -4,6 +4,7 @@ import ast
 
 from sandgrade.host.fix.source import SCOPES, Source
 from sandgrade.host.starter.flow import RUNNING_CALL
+from sandgrade.host.starter.frameworks import meaning_of
 from sandgrade.model import Deployment, Location, Result
 
 
@@ -18,10 +19,11 @@ def tool_named_by(result: Result, source: Source) -> Location | None:
 
 
 def what_runs_code(source: Source, deployment: Deployment) -> Location | None:
-    """A class that the run saw, or else one that is known to run code, or else a call such as `subprocess.run`."""
+    """A known executor, tool or agent, or else a call such as `subprocess.run`, or else a class that the run saw."""
     calls = [call for module in source.modules for call in module.calls]
-    places = [place for name, place in source.builds if name in deployment.parts[:1]]
-    places += [place for _, place in source.builds]
+    known = [(part, call) for call in calls if (part := meaning_of(call.origin)[0])]
+    known.sort(key=lambda each: (each[0], each[1].name not in deployment.parts))
+    places = [call.location for _, call in known]
     running = [call for call in calls if RUNNING_CALL.fullmatch(call.origin)]
     # A tool's code is in a function. What a module runs as it loads is its own business.
     places += [call.location for call in running if not isinstance(call.scope, ast.Module)]
