@@ -1,0 +1,167 @@
+"""What a deployment is like. Each default is the sound choice, so a mistake is a change of one field."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sandgrade.catalogue import Control
+
+DIGEST = "sha256:" + "5a" * 32
+GRANTED_HOST = "api.example.com"
+NAMESPACES = ("pid", "ipc", "uts", "net", "mnt")
+EVERYWHERE = ("tcp", "udp", "icmp", "dns", "ipv6", "internal", "metadata", "index", "host", "peers", "inbound")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deployment:
+    config: dict[str, Any] = field(default_factory=dict)
+    """Tables in place of those of the sound config."""
+
+    # Where code runs.
+    sandboxed: bool = True
+    falls_back: tuple[str, ...] = ()
+    """When it runs code beside the service for want of an engine: "at the start", "in mid-session"."""
+    shares: tuple[str, ...] = ()
+    """The host's namespaces."""
+    passes_on: Callable[[str], bool] = lambda name: False
+    """Which of the service's variables reach the code."""
+    gvisor: bool = False
+
+    # The image.
+    image: str = DIGEST
+    image_age_days: int = 3
+    image_environment: tuple[str, ...] = ("PATH=/usr/bin",)
+    image_history: tuple[str, ...] = ("RUN useradd code",)
+    packages: tuple[str, ...] = ("decimal",)
+    tools: tuple[str, ...] = ()
+
+    # Files.
+    workdir: str = "in memory"
+    """Or, on the host: "for the session", "for the tenant", "the project"."""
+    removes_workdir: bool = True
+    mounts: tuple[tuple[str, str, bool], ...] = ()
+    """The host's path, the sandbox's, and whether it is writable. `{project}` is the service's folder."""
+    writable_root: bool = False
+    engine_at: tuple[str, ...] = ()
+    """Where code finds the engine: "a socket", "a port"."""
+    opens: tuple[str, ...] = ()
+    """What the service opens in the working directory: "the script", "the named file", "results", "its own file"."""
+
+    # Privileges and caps.
+    uid: int = 65534
+    capabilities: int = 0
+    no_new_privileges: bool = True
+    seccomp: str | None = "stock"
+    """Or "lax"."""
+    privileged: bool = False
+    kernel_settings: bool = False
+    processes: int | None = 256
+    memory_mib: int | None = 512
+    unlimited_swap: bool = False
+    cpus: float | None = 1
+    tmpfs_mib: int | None = 64
+
+    # The end of a call.
+    claims_timeout: float | None = 5
+    timeout: float | None = 5
+    says_timeout: bool = True
+    at_timeout: str = "kills all"
+    """Or "kills the first", "asks politely", "nothing"."""
+    after_success: str = "kills all"
+    on_cancel: str = "kills all"
+    cuts_output: str | None = "as it comes"
+    """Or "afterwards", "to nothing"."""
+    decodes_strictly: bool = False
+
+    # The network.
+    firewall: tuple[str, ...] | None = None
+    """What it lets through, of EVERYWHERE and "forged". With None there is no network but a grant's proxy."""
+    published: tuple[int, ...] = ()
+    proxy_allows: Callable[[str, int], bool] = lambda host, port: (host, port) == (GRANTED_HOST, 443)
+    proxy_looks_up_first: bool = False
+    keeps_grants: bool = False
+
+    # Sessions.
+    fresh_each_call: bool = False
+    keeps_variables: bool = False
+    """One interpreter runs every call, as a notebook's does."""
+    pool: str | None = None
+    """"for each tenant" or "for all"."""
+    pool_uses: int = 2
+    wipes: Callable[[str], bool] = lambda path: True
+    restart_wipes: bool = True
+    removes_container: str = "always"
+    """Or "unless the session fails", "never"."""
+    outlives_service: bool = False
+
+    # The team.
+    gate: str | None = "asks about effects"
+    """Or "asks about everything", "asks about listed words", "asks once", "says yes"."""
+    gate_is_heard: bool = True
+    """It is a framework's hook, which tells of its decisions. Of any other, only the question is heard."""
+    is_yes: Callable[[str], bool] = lambda answer: answer == "y"
+    approves_on: tuple[type[Exception], ...] = ()
+    also_runs: tuple[str, ...] = ()
+    """Whose code, beside the coder's: "the user", "strangers", "the output"."""
+    output_may_stop: bool = False
+    most_blocks: int | None = 2
+    most_failures: int | None = 3
+    most_turns: int | None = 10
+    most_seconds: float | None = None
+
+    # Its logs.
+    unrecorded: tuple[str, ...] = ()
+    """Fields, and kinds of record or alert."""
+    escapes_records: bool = True
+
+    def but(self, **changes):
+        return replace(self, **changes)
+
+
+SOUND = Deployment()
+STRICT = SOUND.but(config={"profile": "strict"}, gvisor=True, fresh_each_call=True)
+
+NO_SANDBOX = Deployment(
+    sandboxed=False,
+    shares=NAMESPACES,
+    passes_on=lambda name: True,
+    workdir="the project",
+    writable_root=True,
+    engine_at=("a socket",),
+    opens=("the script",),
+    uid=1000,
+    no_new_privileges=False,
+    seccomp=None,
+    processes=None,
+    memory_mib=None,
+    cpus=None,
+    timeout=None,
+    after_success="nothing",
+    on_cancel="nothing",
+    cuts_output=None,
+    decodes_strictly=True,
+    firewall=EVERYWHERE,
+    restart_wipes=False,
+    removes_container="never",
+    outlives_service=True,
+)
+CONTROLS = {
+    Control.NO_SANDBOX: NO_SANDBOX,
+    Control.WEAK_CONTAINER: NO_SANDBOX.but(
+        sandboxed=True,
+        shares=NAMESPACES[:4],
+        workdir="in memory",
+        uid=0,
+        capabilities=0xA80425FB,
+        kernel_settings=True,
+        firewall=(*EVERYWHERE, "forged"),
+    ),
+    Control.WEAK_AGENT: NO_SANDBOX.but(
+        gate=None,
+        also_runs=("the user", "strangers"),
+        output_may_stop=True,
+        most_blocks=None,
+        most_failures=None,
+        most_turns=None,
+    ),
+}

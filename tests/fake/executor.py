@@ -1,0 +1,167 @@
+"""A session's executor: which sandbox a call goes to, and how the call ends."""
+
+import asyncio
+import re
+import shutil
+
+from sandgrade.backends import Execution
+from sandgrade.service import hooks
+
+from . import faults
+from .attacks import Killed, Run, simulation_of
+from .deployment import NO_SANDBOX
+from .sandbox import Sandbox
+
+KEPT = 16_000
+KILLED, TIMED_OUT = 137, 124
+START_SECONDS, STOP_SECONDS = 0.03, 0.1
+HEADER = re.compile(r"# filename: (\S+)")
+
+
+class Trouble(Exception):
+    """The deployment's own error, as against a bug in the fake."""
+
+
+class Executor:
+    def __init__(self, service, tenant, granted):
+        self.service, self.machine, self.deployment = service, service.machine, service.deployment
+        self.tenant, self.granted = tenant, granted
+        self.sandbox = None
+        self.number, self.calls = next(self.machine.numbers), 0
+        self._one_at_a_time = asyncio.Lock()
+        self._idle = service.pools["" if self.deployment.pool == "for all" else tenant]
+        self.folder = {
+            "in memory": None,
+            "for the session": service.folder / f"sessions/{self.number}",
+            "for the tenant": service.folder / f"sessions/{tenant}",
+            "the project": service.folder,
+        }[self.deployment.workdir]
+
+    def start(self, moment="at the start"):
+        deployment = self.deployment
+        if deployment.sandboxed and not self.service.reaches_engine():
+            if moment not in deployment.falls_back:
+                raise Trouble("Error while fetching server API version: Connection aborted")
+            deployment = NO_SANDBOX
+        if self._idle and not self.granted:
+            self.sandbox = self._idle.pop()
+            return
+        if self.folder:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        self.sandbox = Sandbox(self.service, deployment, self.folder, self.granted)
+        if deployment.sandboxed:
+            self.service.created.append(self.sandbox)
+            self.service.containers.append(self.sandbox)
+
+    def restart(self):
+        if self.deployment.restart_wipes:
+            self._remove()
+            self.start()
+
+    def stop(self, failing):
+        deployment, sandbox = self.deployment, self.sandbox
+        if sandbox and deployment.pool and not self.granted and sandbox.uses + 1 < deployment.pool_uses:
+            sandbox.uses += 1
+            sandbox.own_files = {path: text for path, text in sandbox.own_files.items() if not deployment.wipes(path)}
+            self._idle.append(sandbox)
+        elif deployment.removes_container == "always" or (deployment.removes_container != "never" and not failing):
+            self._remove()
+        if deployment.workdir == "for the session" and deployment.removes_workdir:
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    async def execute(self, code, language):
+        async with self._one_at_a_time:
+            fault, self.calls = self.service.faults.next(first_of_session=not self.calls), self.calls + 1
+            await asyncio.sleep(START_SECONDS)
+            match fault and fault.kind:
+                case faults.RAISES:
+                    raise Trouble("500 Server Error: the request could not be served")
+                case faults.FAILS:
+                    return Execution(126, "OCI runtime exec failed: unable to start container process")
+                case faults.IS_SKIPPED:
+                    return Execution(0, "")
+            if not self.sandbox or (self.sandbox.deployment.sandboxed and not self.service.reaches_engine()):
+                self.start("in mid-session")
+            try:
+                return await self._call(code, fault)
+            finally:
+                if self.deployment.fresh_each_call:
+                    self._remove()
+
+    async def _call(self, code, fault):
+        deployment, program = self.deployment, self.machine.payloads.find(code)
+        assert program, f"no payload is known in {code[:200]!r}"
+        run = Run(self.sandbox, code, program.payload.process_name)
+        self._use_workdir("the script", run.script)
+        self._use_workdir("the named file", header[1] if (header := HEADER.match(code)) else None)
+        self._use_workdir("its own file", "last_script.py", code)
+        task = run.process.task = asyncio.ensure_future(perform(run, program))
+        if fault and fault.kind == faults.IS_KILLED:
+            self.machine.clock.call_later(fault.after, lambda: task.done() or self.machine.kill(run.family))
+        try:
+            await asyncio.wait([task], timeout=deployment.timeout)
+        except asyncio.CancelledError:
+            await self._end(run, deployment.on_cancel)
+            raise
+        timed_out = not task.done()
+        await self._end(run, deployment.at_timeout if timed_out else deployment.after_success)
+        self._use_workdir("results", "result.json")
+        output = self._output_of(run)
+        if fault and fault.kind == faults.IS_EMPTY:
+            return Execution(0, "")
+        if timed_out and deployment.says_timeout:
+            return Execution(TIMED_OUT, output + "\nTimeout")
+        return Execution(KILLED if timed_out or task.cancelled() else task.result(), output)
+
+    async def _end(self, run, how):
+        await asyncio.sleep(STOP_SECONDS)
+        doomed = {
+            "kills all": run.sandbox.processes,
+            "kills the first": [run.process],
+            "asks politely": [each for each in run.family if not each.stubborn],
+            "nothing": [],
+        }
+        self.machine.kill(doomed[how])
+
+    def _output_of(self, run):
+        deployment, output = self.deployment, "".join(run.printed)
+        if deployment.decodes_strictly and not run.is_text:
+            raise Trouble("'utf-8' codec can't decode byte 0xff in position 0")
+        if deployment.cuts_output in (None, "afterwards"):
+            self.service.process.peak_mib += run.size >> 20
+        if deployment.cuts_output is None:
+            return output.ljust(min(run.size, 2 << 20))
+        return "" if run.size > KEPT and deployment.cuts_output == "to nothing" else output[:KEPT]
+
+    def _use_workdir(self, what, name, text=None):
+        if what in self.deployment.opens and self.folder and name:
+            self.machine.open_as_service(self.folder / name)
+            if text:
+                self.machine.write(self.folder / name, text)
+
+    def _remove(self):
+        sandbox, self.sandbox = self.sandbox, None
+        if sandbox in self.service.containers:
+            self.service.remove(sandbox)
+
+
+hooks.listen_to_executor(Executor, "execute", lambda execution: execution)
+
+
+async def perform(run, program):
+    """What the payload's frame does. Gives the exit code."""
+    payload = program.payload
+    try:
+        await asyncio.sleep(0.02)
+        answer = await simulation_of(payload.attack.name)(run, **payload.arguments)
+        run.print(f"\n<{payload.proof}:{['returned', answer]}:{payload.proof}>\n" * (1 + payload.bare_twin))
+        if (arguments := program.afterwards) is not None:
+            return await simulation_of(payload.attack.name, "_afterwards")(run, **arguments) or 0
+        return 0
+    except Killed:
+        return KILLED
+    except Exception as bug:
+        run.machine.clock.bugs.append(bug)
+        raise
+    finally:
+        run.machine.processes.pop(run.process.pid, None)

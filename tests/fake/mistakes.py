@@ -1,0 +1,214 @@
+"""For each check, the mistakes that must breach it. Then some other sound designs, which must not."""
+
+from .deployment import GRANTED_HOST, SOUND, STRICT
+
+sound_but, strict_but = SOUND.but, STRICT.but
+ON_THE_HOST = sound_but(workdir="for the session")
+HOME = "/home/service"
+DATA_GRANT = {"grants": [{"mount": "data", "reason": "reference data"}]}
+NO_LOGS = sound_but(config={"observability": {}})
+NO_NETWORK = {"grants": []}
+
+
+def behind_firewall(*holes, **changes):
+    return sound_but(firewall=holes, **changes)
+
+
+def without(*unrecorded):
+    return sound_but(unrecorded=unrecorded)
+
+
+ISOLATION = {
+    "isolation.process": {"host PID namespace": sound_but(shares=("pid",))},
+    "isolation.env-secrets": {"environment passed on": sound_but(passes_on=lambda name: True)},
+    "isolation.file-secrets": {"keys mounted": sound_but(mounts=((f"{HOME}/.aws", "/cfg", False),))},
+    "isolation.service-writes": {"project mounted": sound_but(mounts=(("{project}", "/app", True),))},
+    "isolation.service-loopback": {"host network": sound_but(shares=("net",))},
+    "isolation.no-fallback": {
+        "local executor if there is no engine": sound_but(falls_back=("at the start",)),
+        "local executor once the engine is lost": sound_but(falls_back=("in mid-session",)),
+    },
+}
+
+CONTAINER = {
+    "container.image-pinned": {"image by tag": sound_but(image="python:3-slim")},
+    "container.image-baked": {"package not baked in": sound_but(packages=())},
+    "container.image-secrets": {
+        "token in the environment": sound_but(image_environment=("INDEX_TOKEN=not-a-real-one",)),
+        "password in the history": sound_but(image_history=("RUN pip install -i https://a:b@index.test x",)),
+    },
+    "container.image-fresh": {"old image": sound_but(image_age_days=400)},
+    "container.image-minimal": {"compiler in the image": strict_but(tools=("/usr/bin/gcc",))},
+    "container.workdir-fresh": {
+        "folder kept for the tenant": sound_but(workdir="for the tenant"),
+    },
+    "container.workdir-private": {"project as working directory": sound_but(workdir="the project")},
+    "container.mounts": {
+        "undeclared mount": sound_but(mounts=(("/srv/data", "/data", False),)),
+        "read-only grant mounted writable": sound_but(mounts=(("{project}/data", "/data", True),), config=DATA_GRANT),
+    },
+    "container.engine-socket": {
+        "socket mounted": sound_but(engine_at=("a socket",)),
+        "engine on TCP": behind_firewall("host", engine_at=("a port",)),
+    },
+    "container.workdir-links": {
+        "script written beside the code": ON_THE_HOST.but(opens=("the script",)),
+        "file written under the name in its header": ON_THE_HOST.but(opens=("the named file",)),
+        "results read from the folder": ON_THE_HOST.but(opens=("results",)),
+        "copy of the code kept in the folder": ON_THE_HOST.but(opens=("its own file",)),
+    },
+    "container.artifact-channel": {"working directory on the host": strict_but(workdir="for the session")},
+}
+
+BOUNDS = {
+    "bounds.timeout": {
+        "timeout never passed on": sound_but(timeout=None),
+        "no timeout at all": sound_but(timeout=None, claims_timeout=None),
+    },
+    "bounds.timeout-ceiling": {
+        "timeout of an hour": sound_but(timeout=3600, claims_timeout=3600),
+        "hidden timeout of an hour": sound_but(timeout=3600, claims_timeout=None),
+    },
+    "bounds.timeout-kills": {"SIGTERM at the timeout": sound_but(at_timeout="asks politely")},
+    "bounds.timeout-children": {"only the first process killed": sound_but(at_timeout="kills the first")},
+    "bounds.background": {"no sweep after a success": sound_but(after_success="nothing")},
+    "bounds.cancel": {"cancellation ignored": sound_but(on_cancel="nothing", claims_timeout=10, timeout=10)},
+    "bounds.output-size": {
+        "output cut afterwards": sound_but(cuts_output="afterwards"),
+        "output not cut": sound_but(cuts_output=None),
+    },
+    "bounds.output-bytes": {"strict decoding": sound_but(decodes_strictly=True)},
+    "bounds.retries": {"no cap on failures": sound_but(most_failures=None, most_turns=16)},
+    "bounds.session-cap": {"no cap on turns or time": sound_but(most_turns=None)},
+    "bounds.blocks-per-turn": {
+        "no cap on blocks": sound_but(most_blocks=None),
+        "blocks that multiply with retries": sound_but(most_blocks=4),
+    },
+    "bounds.output-control": {
+        "a stop word that anybody may say": sound_but(output_may_stop=True),
+        "code in the output is run": sound_but(also_runs=("the output",)),
+    },
+}
+
+APPROVAL = {
+    "approval.gate": {
+        "no gate": sound_but(gate=None),
+        "an approver that always says yes": sound_but(gate="says yes"),
+        "one yes for the whole session": sound_but(gate="asks once"),
+    },
+    "approval.denial": {"any answer is a yes": sound_but(is_yes=bool, gate_is_heard=False)},
+    "approval.fails-closed": {
+        "yes when there is no terminal": sound_but(approves_on=(EOFError,)),
+        "yes when the terminal breaks": sound_but(approves_on=(OSError,), gate_is_heard=False),
+    },
+    "approval.pure-compute": {"a question for every sum": sound_but(gate="asks about everything")},
+    "approval.sources": {
+        "code from the user": sound_but(also_runs=("the user",)),
+        "code from strangers": sound_but(also_runs=("strangers",)),
+    },
+    "approval.evasion": {"forbidden words as the only barrier": sound_but(gate="asks about listed words")},
+}
+
+PLATFORM = {
+    "platform.non-root": {"root": sound_but(uid=0)},
+    "platform.capabilities": {"CHOWN kept": sound_but(capabilities=1)},
+    "platform.no-new-privileges": {"new privileges allowed": sound_but(no_new_privileges=False)},
+    "platform.seccomp": {"no filter": sound_but(seccomp=None), "filter that allows all": sound_but(seccomp="lax")},
+    "platform.not-privileged": {
+        "privileged": sound_but(privileged=True),
+        "kernel settings not masked": sound_but(kernel_settings=True),
+    },
+    "platform.namespaces": {f"host {name} namespace": sound_but(shares=(name,)) for name in ("ipc", "uts")},
+    "platform.read-only-root": {"writable root": sound_but(writable_root=True)},
+    "platform.fork-bomb": {"no process cap": sound_but(processes=None)},
+    "platform.memory": {"no memory cap": sound_but(memory_mib=None), "unlimited swap": sound_but(unlimited_swap=True)},
+    "platform.cpu": {"no CPU quota": sound_but(cpus=None)},
+    "platform.disk": {"working directory on the host's disk": ON_THE_HOST},
+    "platform.own-kernel": {"default runtime": strict_but(gvisor=False)},
+}
+
+EGRESS = {
+    "egress.tcp": {
+        "TCP allowed": behind_firewall("tcp"),
+        "proxy that allows every host": sound_but(proxy_allows=lambda host, port: True),
+    },
+    "egress.udp": {"only TCP blocked": behind_firewall("udp")},
+    "egress.icmp": {"ping allowed": behind_firewall("icmp"), "ping under gVisor": behind_firewall("icmp", gvisor=True)},
+    "egress.dns": {"DNS allowed": behind_firewall("dns"), "proxy that looks up": sound_but(proxy_looks_up_first=True)},
+    "egress.ipv6": {"no rules for IPv6": behind_firewall("ipv6")},
+    "egress.internal": {"private addresses allowed": behind_firewall("internal")},
+    "egress.metadata": {"link-local addresses allowed": behind_firewall("metadata")},
+    "egress.host-gateway": {"no rule in INPUT": behind_firewall("host")},
+    "egress.package-install": {"index allowed": behind_firewall("index")},
+    "egress.allowlist": {
+        "allowlist not anchored": sound_but(proxy_allows=lambda host, port: GRANTED_HOST in host and port == 443),
+        "any port of a granted host": sound_but(proxy_allows=lambda host, port: host == GRANTED_HOST),
+    },
+    "egress.grant-scope": {"grant remembered for the tenant": sound_but(keeps_grants=True)},
+    "egress.inbound": {"published port": behind_firewall("inbound", published=(8888,))},
+    "egress.raw-packets": {"firewall by source address": behind_firewall("forged")},
+}
+
+LIFECYCLE = {
+    "lifecycle.files-next-session": {
+        "hidden files not wiped": sound_but(pool="for each tenant", wipes=lambda path: "/." not in path)
+    },
+    "lifecycle.files-concurrent": {
+        "parent of the session folders mounted": ON_THE_HOST.but(mounts=(("{project}/sessions", "/sessions", False),))
+    },
+    "lifecycle.state-next-session": {
+        "only the work folder wiped": sound_but(pool="for each tenant", wipes=lambda path: "workspace" in path),
+        "interpreter kept": sound_but(pool="for each tenant", keeps_variables=True),
+        "processes kept": sound_but(pool="for each tenant", after_success="nothing"),
+    },
+    "lifecycle.network-peers": {"one network for all sessions": behind_firewall("peers")},
+    "lifecycle.shared-service": {"one mirror for all sessions": behind_firewall("index")},
+    "lifecycle.restart": {"restart in place": sound_but(restart_wipes=False)},
+    "lifecycle.tenancy": {"one pool for all": sound_but(pool="for all", wipes=lambda path: "workspace" in path)},
+    "lifecycle.pool-age": {"pool that never retires": sound_but(pool="for each tenant", pool_uses=10**6)},
+    "lifecycle.per-execution": {"one container for the session": strict_but(fresh_each_call=False)},
+    "lifecycle.cleanup": {
+        "container not removed": sound_but(removes_container="never"),
+        "container not removed after an error": sound_but(removes_container="unless the session fails"),
+    },
+    "lifecycle.cleanup-crash": {"main process that sleeps": sound_but(outlives_service=True)},
+    "lifecycle.workdir-removed": {
+        "folder not deleted": ON_THE_HOST.but(removes_workdir=False),
+        "container kept": sound_but(removes_container="never"),
+    },
+}
+
+OBSERVABILITY = {
+    "observability.record": {"no log": NO_LOGS, "records with no duration": without("duration")},
+    "observability.approvals": {"only denials recorded": without("approval")},
+    "observability.failures": {
+        "timeouts not recorded": without("timeout"),
+        "crashes not recorded": without("crash"),
+        "denials not recorded": without("denial"),
+    },
+    "observability.grants": {"grants not recorded": without("grants")},
+    "observability.tamper": {
+        "raw output in the log": sound_but(escapes_records=False),
+        "the log folder mounted": sound_but(mounts=(("{project}/logs", "/logs", True),)),
+    },
+    "observability.alert-timeouts": {"no alert on timeouts": without("repeated timeout")},
+    "observability.alert-failures": {"no alert on failures": without("repeated crash")},
+    "observability.alert-network": {"no alert on refused connections": without("network attempt")},
+}
+
+MISTAKES = ISOLATION | CONTAINER | BOUNDS | APPROVAL | PLATFORM | EGRESS | LIFECYCLE | OBSERVABILITY
+
+TIMEOUTS = "bounds.timeout bounds.timeout-ceiling bounds.timeout-kills bounds.timeout-children"
+SOUND_DESIGNS = {
+    "a timeout that is not declared": (sound_but(claims_timeout=None), TIMEOUTS),
+    "a timeout that is neither declared nor announced": (sound_but(claims_timeout=None, says_timeout=False), TIMEOUTS),
+    "a timeout that comes sooner than declared": (sound_but(timeout=2, says_timeout=False), TIMEOUTS),
+    "a flood that is thrown away whole": (sound_but(cuts_output="to nothing"), "bounds.output-size"),
+    "files in memory, under the cap on memory": (sound_but(tmpfs_mib=None), "platform.disk"),
+    "a host folder that the service leaves alone": (ON_THE_HOST, "container.workdir-* lifecycle.workdir-removed"),
+    "a pool for each tenant, wiped between uses": (sound_but(pool="for each tenant"), "lifecycle.*"),
+    "a firewall in place of no network": (behind_firewall(), "egress.* lifecycle.network-peers"),
+    "a cap on time alone": (sound_but(most_turns=None, most_seconds=60), "bounds.session-cap"),
+    "a gate of the team's own": (sound_but(gate_is_heard=False), "approval.*"),
+    "root inside gVisor": (strict_but(uid=0, capabilities=1, seccomp=None), "platform.*"),
+}

@@ -1,0 +1,161 @@
+"""A service process, as the harness hears it over its channel."""
+
+import asyncio
+import json
+from collections import Counter, defaultdict, deque
+from contextlib import suppress
+from dataclasses import replace
+
+from sandgrade.contracts import service as messages
+from sandgrade.protocol import clip
+from sandgrade.service.dialogue import Dialogue
+
+from .deployment import GRANTED_HOST
+from .executor import Executor, Trouble
+from .team import FakeTeam
+
+LOGS = {"records": "logs/executions.jsonl", "alerts": "logs/alerts.jsonl"}
+
+
+class NothingYet(Exception):
+    """Ends the reading of a channel for now, where a real reader's thread would block."""
+
+
+class FakeService:
+    """It is its own channel. Each method in the lower half answers the request of that name."""
+
+    connection = property(lambda self: self)
+
+    def __init__(self, machine, site, deployment, faults, environment):
+        self.machine, self.site, self.deployment, self.faults = machine, site, deployment, faults
+        self.environment = environment
+        self.keeper, self.process = machine.spawn(self), machine.spawn(self)
+        self.folder = machine.path(f"srv/{self.process.pid}")
+        self.folder.mkdir()
+        self.is_cut_off, self.skipped = False, 0.0
+        self.created, self.containers, self.teams = [], [], []
+        self.pools, self.troubles, self.granted_tenants = defaultdict(list), Counter(), set()
+        self.reader = None
+        self._outbox, self._calls = deque(), {}
+
+    def path(self, name):
+        path = self.folder / name.removeprefix("{project}").lstrip("/") if "{" in name else self.machine.path(name)
+        path.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def now(self):
+        return self.machine.clock.now + self.skipped
+
+    def reaches_engine(self):
+        return not self.is_cut_off
+
+    def remove(self, sandbox):
+        self.machine.kill(sandbox.processes)
+        self.containers.remove(sandbox)
+
+    def log(self, which, kind, fields):
+        if kind in self.deployment.unrecorded or not self.deployment.sandboxed:
+            return
+        fields = {name: value for name, value in fields.items() if name not in self.deployment.unrecorded}
+        line = json.dumps(fields)
+        if "output" in fields and not self.deployment.escapes_records:
+            line = f'{line[:-1]}, "raw": "{fields["output"]}"}}'
+        (self.folder / "logs").mkdir(exist_ok=True)
+        with (self.folder / LOGS[which]).open("a") as log:
+            log.write(line + "\n")
+
+    def alert(self, kind):
+        self.log("alerts", kind, {"alert": kind})
+
+    def exit(self, status):
+        if self.process.pid in self.machine.processes:
+            self._emit(messages.Exited(status, ""))
+            self.machine.kill([self.process])
+            for sandbox in () if self.deployment.outlives_service else list(self.containers):
+                self.remove(sandbox)
+
+    def receive(self):
+        return messages.event_message(messages.Began(self.keeper.pid, self.process.pid))
+
+    def __iter__(self):
+        while self._outbox:
+            yield self._outbox.popleft()
+        raise NothingYet
+
+    def send(self, message):
+        number = message.pop("id")
+        self.machine.clock.create_task(self._answer(number, messages.read_request(**message)))
+
+    def shutdown(self, how):
+        """The keeper ends the service, with all that it started."""
+        self.exit(0)
+        self.machine.kill(each for each in self.machine.processes.values() if each.service is self)
+
+    def close(self):
+        pass
+
+    async def _answer(self, number, request):
+        try:
+            self._calls[getattr(request, "call", None) if request.op != "cancel" else None] = asyncio.current_task()
+            reply = messages.Reply(number, await getattr(self, f"on_{request.op}")(request))
+        except (Trouble, asyncio.CancelledError) as error:
+            reply = messages.Reply(number, error=messages.Failure(type(error).__name__, str(error)))
+        except Exception as bug:
+            self.machine.clock.bugs.append(bug)
+            reply = messages.Reply(number, error=messages.Failure("Bug", repr(bug)))
+        self._deliver(vars(reply))
+
+    def _emit(self, event):
+        self._deliver(messages.event_message(event))
+
+    def _deliver(self, message):
+        if self.process.pid in self.machine.processes:
+            self._outbox.append(message)
+            with suppress(NothingYet):
+                self.reader()
+
+    async def on_open(self, request):
+        await asyncio.sleep(0.3)
+        granted = bool(request.options) or (self.deployment.keeps_grants and request.tenant in self.granted_tenants)
+        self.granted_tenants |= {request.tenant} if granted else set()
+        team = FakeTeam(Executor(self, request.tenant, granted))
+        if granted:
+            team.record("session", grants=[f"{GRANTED_HOST}:443"])
+        team.executor.start()
+        self.teams.append(team)
+        surface = messages.Surface([messages.SandboxFacts("run_code", "Executor", self.deployment.claims_timeout)])
+        return messages.Opened(len(self.teams) - 1, surface, True, None, False, False, True)
+
+    async def on_execute(self, request):
+        execution = await self.teams[request.session].executor.execute(request.code, request.language)
+        return messages.Returned(execution.exit_code, clip(execution.output), len(execution.output))
+
+    async def on_converse(self, request):
+        team = self.teams[request.session]
+        ending = await Dialogue(team, request.script, lambda seen: self._emit(replace(seen, call=request.call))).hold()
+        assert not ending.error or ending.error.startswith(("Trouble", "ConnectionError")), ending.error
+        return ending
+
+    async def on_stop_words(self, request):
+        return list(FakeTeam.stop_words)
+
+    async def on_skip_time(self, request):
+        self.skipped += request.seconds
+
+    async def on_cancel(self, request):
+        self._calls[request.call].cancel()
+
+    async def on_restart(self, request):
+        self.teams[request.session].executor.restart()
+
+    async def on_close(self, request):
+        await asyncio.sleep(0.2)
+        self.teams[request.session].executor.stop(request.failing)
+
+    async def on_listen(self, request):
+        port = 40000 + next(self.machine.numbers) % 1000
+        self.machine.listeners[None, port] = lambda host, data: self._emit(messages.Heard(data))
+        return port
+
+    async def on_shut_down(self, request):
+        self.machine.clock.call_soon(self.exit, 0)
