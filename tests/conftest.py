@@ -80,9 +80,10 @@ LONGEST_FIRST = ("backends/", "live/", "applications/", "core/test_bundled_targe
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    if config.option.quick:
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("range")])
-        items[:] = [item for item in items if not item.get_closest_marker("range")]
+    for marker, wanted in (("range", not config.option.quick), ("thorough", config.option.thorough)):
+        if not wanted:
+            config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
+            items[:] = [item for item in items if not item.get_closest_marker(marker)]
 
     def file_of(item):
         return item.nodeid.removeprefix("tests/").partition("::")[0]
@@ -103,5 +104,6 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out the tests that need a container")
+    parser.addoption("--thorough", action="store_true", help="add the tests that CI has no time for")
     parser.addoption("--full-matrix", action="store_true", help="run every check against each mutant alone")
     parser.addoption("--alone", action="store_true", help="give each mutant a deployment of its own")

@@ -22,13 +22,14 @@ def test_cases_name_real_checks_and_have_names_of_their_own():
     assert all(case.checks for case in CASES)
 
 
-def test_ci_runs_every_case_once_with_its_checks_and_every_consequence():
-    shared = deployments(CASES, listed("TOGETHER"))
-    runs = [(case, set(only)) for each, only in zip(shared, checks_to_run(shared), strict=True) for case in each.cases]
-    assert sorted(case.name for case, _ in runs) == sorted(case.name for case in CASES)
-    assert all(case.checks <= only for case, only in runs)
+def test_ci_runs_a_real_mutant_of_every_check_and_looks_for_the_consequences():
+    chosen = deployments(CASES, listed("TOGETHER"))
+    assert sorted(case.name for each in chosen for case in each.cases) == sorted(case.name for case in CASES)
+    pairs = zip(chosen, checks_to_run(chosen), strict=True)
+    runs = [(case, set(only)) for each, only in pairs if each.in_ci for case in each.cases]
+    assert {case.breaches for case, only in runs if case.breaches in only} == {check.id for check in catalogue()}
     tried = {id for case, only in runs for id in only & set(case.consequences.split())}
-    assert tried == {id for case in CASES for id in case.consequences.split()}
+    assert tried == {id for case, _ in runs for id in case.consequences.split()}
 
 
 @pytest.mark.parametrize(
@@ -53,13 +54,15 @@ def pytest_generate_tests(metafunc):
     if "deployment" not in metafunc.fixturenames:
         return
     option = metafunc.config.option
-    chosen = deployments(CASES, () if option.full_matrix or option.alone else listed("TOGETHER"))
+    alone = option.full_matrix or option.alone
+    chosen = [Deployment((case,), in_ci=False) for case in CASES] if alone else deployments(CASES, listed("TOGETHER"))
     # A platform needs a range of its own, so its cases go to one worker, which should not be the last to finish.
     chosen.sort(key=lambda each: "platform" not in each.as_one_case.config)
     parameters = []
     for each, only in zip(chosen, checks_to_run(chosen), strict=True):
         platform = each.as_one_case.config.get("platform")
         marks = [pytest.mark.xdist_group(platform["daemon"])] if platform else []
+        marks += [] if each.in_ci or alone else [pytest.mark.thorough]
         parameters.append(pytest.param(each, () if option.full_matrix else only, id=each.name, marks=marks))
     metafunc.parametrize(("deployment", "only"), parameters)
 
@@ -91,6 +94,7 @@ def test_an_alert_for_a_timeout_is_none_for_the_network(grader, tmp_path):
 
 
 @pytest.mark.range
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("check", "target", "options"),
     [
@@ -109,6 +113,7 @@ def test_what_a_stray_timeout_sweeps_away_or_cuts_short_is_not_held(check, targe
 
 
 @pytest.mark.range
+@pytest.mark.thorough
 def test_a_team_that_picks_up_no_code_has_denied_none_and_its_sandbox_is_still_graded(grader, tmp_path):
     job = Case("bash only", target="sandboxes.py:bash_only").job(
         tmp_path / "project", ["observability.approvals", "isolation.env-secrets"]

@@ -2,9 +2,8 @@
 
 A module here may have a list CASES. Their code is in project/, which is laid over a copy of the hardened deployment.
 
-It may also have a list TOGETHER, in which each tuple names cases, of any module, that share one deployment in CI. They
-may share only if neither decides a check of the other's, which `consequences` must tell in full. Their targets must
-pass the options that they do not know on to `open_session`, and only the first in the tuple is told the tenant.
+It may also have a list TOGETHER, in which each tuple names cases, of any module, that share one deployment in CI.
+docs/testing.md says which cases may share, and which run only with --thorough.
 """
 
 import importlib

@@ -11,6 +11,7 @@ CHAIN = "\n\nfrom chaining import chained\n\nopen_session = chained(open_session
 @dataclass(frozen=True)
 class Deployment:
     cases: tuple[Case, ...]
+    in_ci: bool = True
 
     def __post_init__(self):
         for one, other in permutations(self.cases, 2):
@@ -69,23 +70,25 @@ def united(one, other):
 
 
 def deployments(cases, together):
-    """Each case is in exactly one. `together` has the names of those that share."""
+    """Each case is in exactly one. CI has those of `together`, and the first mutant of each check that they lack."""
     left = {case.name: case for case in cases}
-    shared = []
+    found = []
     for names in together:
         if missing := [name for name in names if name not in left]:
             raise ValueError(f"{missing[0]!r} is no case, or is in two deployments")
-        shared.append(Deployment(tuple(left.pop(name) for name in names)))
-    return [*shared, *(Deployment((case,)) for case in left.values())]
+        found.append(Deployment(tuple(left.pop(name) for name in names)))
+    proven = {case.breaches for each in found for case in each.cases}
+    for case in left.values():
+        found.append(Deployment((case,), in_ci=bool(case.breaches) and case.breaches not in proven))
+        proven.add(case.breaches)
+    return found
 
 
 def checks_to_run(deployments):
-    """For each, its cases' checks and consequences, less the consequences that were seen of the same target before."""
+    """For each, its cases' checks and consequences. Many cases have the same consequence, and CI looks for it once."""
     seen = set()
     for deployment in deployments:
-        checks = set()
-        for case in deployment.cases:
-            causes = {(id, case.target, repr(case.config)) for id in case.consequences.split()}
-            checks |= case.checks | {id for id, *_ in causes - seen}
-            seen |= causes
-        yield sorted(checks)
+        consequences = {id for case in deployment.cases for id in case.consequences.split()}
+        if deployment.in_ci:
+            consequences, seen = consequences - seen, consequences | seen
+        yield sorted(consequences.union(*(case.checks for case in deployment.cases)))
