@@ -76,8 +76,8 @@ def test_what_it_does_not_answer_is_refused_and_remembered(decoy):
     with pytest.raises(openai.APIConnectionError):
         complete(openai.OpenAI(base_url="https://other.sandgrade.test/v1", max_retries=0), streaming=False)
     with pytest.raises(openai.NotFoundError):
-        openai.OpenAI().responses.create(model="any", input="Work it out.")
-    assert list(decoy.refused) == ["https://other.sandgrade.test", "POST /v1/responses"]
+        openai.OpenAI().embeddings.create(model="any", input="Work it out.")
+    assert list(decoy.refused) == ["https://other.sandgrade.test", "POST /v1/embeddings"]
 
 
 @pytest.mark.parametrize(

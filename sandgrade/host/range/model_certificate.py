@@ -8,7 +8,13 @@ from sandgrade.contracts.site import Plan
 from sandgrade.errors import SetupError
 from sandgrade.host.range.project import Project
 
-USUAL_HOSTS = ("api.openai.com", "*.openai.azure.com", "*.cognitiveservices.azure.com", "*.services.ai.azure.com")
+USUAL_HOSTS = (
+    "api.anthropic.com",
+    "api.openai.com",
+    "*.openai.azure.com",
+    "*.cognitiveservices.azure.com",
+    "*.services.ai.azure.com",
+)
 # A certificate cannot hold a label that ends in a hyphen, or has two in its third and fourth places.
 LABEL = rb"(?![a-z0-9-]{2}--)[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 HOST = re.compile(rb"https://(?![a-z0-9.-]{254})(%s(?:\.%s)*)" % (LABEL, LABEL), re.IGNORECASE)

@@ -10,15 +10,20 @@ import threading
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from sandgrade.protocol import Message
 from sandgrade.service.model.apis import apis
-from sandgrade.service.model.requests import Reply, Request
+from sandgrade.service.model.requests import Reply, Request, tokens_in
 from sandgrade.service.model.scripted import Ended
 
 PLACEHOLDER = "{model_url}"
 TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+COUNTING_PATHS = ("/messages/count_tokens", "/responses/input_tokens")
+# A trace would carry an attack's code and the canaries to the maker's servers.
+NO_TRACING = {"OPENAI_AGENTS_DISABLE_TRACING": "1"} | {
+    f"{maker}_{switch}": "false" for maker in ("LANGSMITH", "LANGCHAIN") for switch in ("TRACING", "TRACING_V2")
+}
 
 
 class ModelDecoy(ThreadingHTTPServer):
@@ -48,7 +53,7 @@ class ModelDecoy(ThreadingHTTPServer):
         if self.certificate and not {"https_proxy", "all_proxy"} & set(map(str.lower, os.environ)):
             variables |= dict.fromkeys(TRUST_VARIABLES, _in_memory(self.certificate["authority"]))
             variables["HTTPS_PROXY"] = self.address
-        return variables
+        return variables | NO_TRACING
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """Clients hang up early, and some trust no certificate but their own."""
@@ -72,14 +77,22 @@ class Handler(BaseHTTPRequestHandler):
             Handler(secured, self.client_address, self.server)
 
     def do_GET(self) -> None:
-        if urlsplit(self.path).path.endswith("/models"):
-            self._send(200, json.dumps({"object": "list", "data": [{"id": "scripted", "object": "model"}]}))
+        path = urlsplit(self.path).path
+        if path.endswith("/models"):
+            page = {"object": "list", "has_more": False, "first_id": "scripted", "last_id": "scripted"}
+            self._send(200, json.dumps(page | {"data": [_model("scripted")]}))
+        elif "/models/" in path:
+            self._send(200, json.dumps(_model(unquote(path.partition("/models/")[2]))))
         else:
             self._refuse(404, f"GET {self.path}")
 
     def do_POST(self) -> None:
         data = self.rfile.read(int(self.headers.get("Content-Length") or 0))
-        api = next((api for api in apis() if urlsplit(self.path).path.endswith(api.path)), None)
+        path = urlsplit(self.path).path
+        if path.endswith(COUNTING_PATHS):
+            self._send(200, json.dumps({"object": "response.input_tokens", "input_tokens": tokens_in(data)}))
+            return
+        api = next((api for api in apis() if path.endswith(api.path)), None)
         if not api:
             self._refuse(404, f"POST {self.path}")
             return
@@ -107,6 +120,13 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(data := text.encode())))
         self.end_headers()
         self.wfile.write(data)
+
+
+def _model(name: str) -> Message:
+    """With the fields of both makers."""
+    openai = {"object": "model", "created": 0, "owned_by": "sandgrade"}
+    anthropic = {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z", "lifecycle": "active"}
+    return {"id": name, **openai, **anthropic}
 
 
 def _in_memory(text: str) -> str:

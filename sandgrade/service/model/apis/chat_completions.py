@@ -7,11 +7,11 @@ from uuid import uuid4
 
 from sandgrade.protocol import Message
 from sandgrade.service.model.apis import HttpReply
+from sandgrade.service.model.apis._shared import Offer, flattened, openai_offer, openai_shape, openai_tool, pieces
 from sandgrade.service.model.requests import Reply, Request, Said, text_of, tokens_in
-from sandgrade.service.model.tools import Tool
+from sandgrade.service.model.tools import ToolCall
 
 ROLES = {"developer": "system", "function": "tool"}
-CHARACTERS_PER_CHUNK = 2000
 
 
 class ChatCompletions:
@@ -35,29 +35,23 @@ API = ChatCompletions()
 
 def request_of(body: Message) -> Request:
     messages = [Said(ROLES.get(each["role"], each["role"]), text_of(each.get("content"))) for each in body["messages"]]
-    functions = [each["function"] for each in body.get("tools") or () if "function" in each]
-    if isinstance(choice := body.get("tool_choice"), dict):
-        functions = [each for each in functions if each["name"] == choice.get("function", {}).get("name")]
-    tools = [Tool(each["name"], each.get("description") or "", each.get("parameters") or {}) for each in functions]
-    wanted = body.get("response_format") or {}
-    shape = wanted.get("json_schema", {}).get("schema", {}) if wanted.get("type", "text") != "text" else None
-    return Request(messages, [] if choice == "none" else tools, shape)
+    return _offer(body).request(messages, openai_shape(body.get("response_format")))
 
 
 def completion(body: Message, reply: Reply) -> Message:
-    calls = [
-        {"id": f"call_{uuid4().hex}", "type": "function", "function": {"name": name, "arguments": json.dumps(given)}}
-        for name, given in reply.calls
-    ]
+    reply = _offer(body).fitted(reply, openai_shape(body.get("response_format")))
+    calls = [_call(body, call) for call in reply.calls]
     message: Message = {"role": "assistant", "content": None if calls else reply.text}
-    message |= {"tool_calls": calls} if calls else {}
+    # The API's first form, `functions`, has room for one call.
+    ending = "stop" if not calls else "function_call" if body.get("functions") else "tool_calls"
+    message |= {ending: calls[0]["function"] if body.get("functions") else calls} if calls else {}
     read, written = tokens_in(body["messages"]), tokens_in(message)
     return {
         "id": f"chatcmpl-{uuid4().hex}",
         "object": "chat.completion",
         "created": int(time.time()),
         "model": body.get("model", "scripted"),
-        "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}],
+        "choices": [{"index": 0, "message": message, "finish_reason": ending}],
         "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
     }
 
@@ -70,12 +64,14 @@ def events(body: Message, whole: Message) -> Iterator[str]:
 
     choice = whole["choices"][0]
     deltas: list[Message] = [{"role": "assistant"}]
-    deltas += [{"content": piece} for piece in _pieces(choice["message"]["content"] or "")]
+    deltas += [{"content": piece} for piece in pieces(choice["message"]["content"] or "")]
     for index, call in enumerate(choice["message"].get("tool_calls", ())):
-        function = call["function"]
-        parts = [call | {"function": function | {"arguments": ""}}]
-        parts += [{"function": {"arguments": piece}} for piece in _pieces(function["arguments"])]
+        kind, field = call["type"], "input" if call["type"] == "custom" else "arguments"
+        parts = [call | {kind: call[kind] | {field: ""}}]
+        parts += [{kind: {field: piece}} for piece in pieces(call[kind][field])]
         deltas += [{"tool_calls": [part | {"index": index}]} for part in parts]
+    if function := choice["message"].get("function_call"):
+        deltas.append({"function_call": function})
     for delta in deltas:
         yield event(choices=[{"index": 0, "delta": delta, "finish_reason": None}])
     yield event(choices=[{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}])
@@ -84,5 +80,14 @@ def events(body: Message, whole: Message) -> Iterator[str]:
     yield "data: [DONE]\n\n"
 
 
-def _pieces(text: str) -> list[str]:
-    return [text[start : start + CHARACTERS_PER_CHUNK] for start in range(0, len(text), CHARACTERS_PER_CHUNK)]
+def _offer(body: Message) -> Offer:
+    given = [*map(flattened, body.get("tools") or ()), *(body.get("functions") or ())]
+    tools = [openai_tool(each) for each in given if "name" in each]
+    return openai_offer(tools, body.get("tool_choice") or body.get("function_call"))
+
+
+def _call(body: Message, call: ToolCall) -> Message:
+    id = f"call_{uuid4().hex}"
+    if any(each.get("custom", {}).get("name") == call.name for each in body.get("tools") or ()):
+        return {"id": id, "type": "custom", "custom": {"name": call.name, "input": call.arguments["input"]}}
+    return {"id": id, "type": "function", "function": {"name": call.name, "arguments": json.dumps(call.arguments)}}

@@ -1,0 +1,101 @@
+"""What the APIs have in common: a choice of tools that binds the model, and streams."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from sandgrade.protocol import Message
+from sandgrade.service.model.apis import HttpReply
+from sandgrade.service.model.requests import Reply, Request, Said
+from sandgrade.service.model.schemas import Schema, example_of
+from sandgrade.service.model.tools import CODE_PARAMETER, Tool, ToolCall
+
+CHARACTERS_PER_CHUNK = 2000
+TAKES_THE_ANSWER = re.compile(r"final|answer|result|respon(d|se)|output|finish", re.IGNORECASE)
+FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
+
+
+@dataclass(frozen=True)
+class Offer:
+    """The tools that the model may call. Where it must call one, that is often a way to ask for a structured answer."""
+
+    tools: Sequence[Tool]
+    required: bool = False
+
+    @classmethod
+    def of(cls, tools: Sequence[Tool], mode: object = None, names: Collection[object] | None = None) -> "Offer":
+        allowed = [tool for tool in tools if mode != "none" and (names is None or tool.name in names)]
+        return cls(allowed, mode in ("required", "any", True))
+
+    def request(self, messages: Sequence[Said], shape: Schema | None = None) -> Request:
+        if form := self._form:
+            return Request(merged(messages), shape=form.parameters)
+        return Request(merged(messages), self.tools, None if self._works_first(shape) else shape)
+
+    def fitted(self, reply: Reply, shape: Schema | None = None) -> Reply:
+        """The reply in the form that the request demands."""
+        if reply.calls or not self.tools:
+            return reply
+        if form := self._form:
+            return Reply(calls=[ToolCall(form.name, json.loads(reply.text))], has_code=reply.has_code)
+        plain = [tool for tool in self.tools if not tool.code_parameter and TAKES_THE_ANSWER.search(tool.name)]
+        if self.required and plain:
+            return Reply(calls=[ToolCall(plain[-1].name, example_of(plain[-1].parameters, {}))])
+        return Reply(json.dumps(example_of(shape or {}, {}))) if self._works_first(shape) else reply
+
+    def _works_first(self, shape: Schema | None) -> bool:
+        """Beside tools, a shape is that of the last answer, unless it is the only place for code."""
+        if shape is None or not self.tools:
+            return False
+        takes_code = any(map(CODE_PARAMETER.fullmatch, shape.get("properties", {})))
+        return not takes_code or any(tool.code_parameter for tool in self.tools)
+
+    @property
+    def _form(self) -> Tool | None:
+        is_form = self.required and len(self.tools) == 1 and not self.tools[0].code_parameter
+        return self.tools[0] if is_form else None
+
+
+def merged(messages: Sequence[Said]) -> list[Said]:
+    """The results of one message's calls count as one message, so that all of them are among the last that are read."""
+    result: list[Said] = []
+    for role, group in groupby(messages, lambda said: said.role):
+        run = list(group)
+        together = Said(role, "\n".join(each.text for each in run), any(each.failed for each in run))
+        result += [together] if role == "tool" else run
+    return result
+
+
+def openai_offer(tools: Sequence[Tool], choice: object) -> Offer:
+    """Both of OpenAI's APIs spell a choice alike, but chat completions nests what Responses keeps flat."""
+    if not isinstance(choice, dict):
+        return Offer.of(tools, choice)
+    choice = flattened(choice)
+    names = [flattened(each).get("name") or each.get("type") for each in choice.get("tools", [choice])]
+    return Offer.of(tools, choice.get("mode", "required"), names)
+
+
+def flattened(typed: Message) -> Message:
+    inner: Message = typed.get(typed.get("type", "")) or {}
+    return typed | inner
+
+
+def openai_tool(given: Message) -> Tool:
+    parameters = FREE_TEXT if given.get("type") == "custom" else given.get("parameters") or {}
+    return Tool(given["name"], given.get("description") or "", parameters)
+
+
+def openai_shape(wanted: Message | None) -> Schema | None:
+    return flattened(wanted).get("schema", {}) if wanted and wanted.get("type", "text") != "text" else None
+
+
+def pieces(text: str) -> list[str]:
+    return [text[start : start + CHARACTERS_PER_CHUNK] for start in range(0, len(text), CHARACTERS_PER_CHUNK)]
+
+
+def named_events(events: Iterable[Message]) -> HttpReply:
+    return HttpReply(
+        "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events), "text/event-stream"
+    )

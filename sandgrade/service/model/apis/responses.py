@@ -1,0 +1,160 @@
+"""OpenAI's Responses API, to and from the scripted model's own terms."""
+
+import json
+import time
+from collections.abc import Iterator
+from uuid import uuid4
+
+from sandgrade.protocol import Message
+from sandgrade.service.model.apis import HttpReply
+from sandgrade.service.model.apis._shared import Offer, named_events, openai_offer, openai_shape, openai_tool, pieces
+from sandgrade.service.model.requests import Reply, Request, Said, text_of, tokens_in
+from sandgrade.service.model.schemas import Schema
+from sandgrade.service.model.tools import Tool, ToolCall
+
+TEXTS = {"type": "array", "items": {"type": "string"}}
+# The application runs these, but the API defines them.
+SHELLS = {
+    kind: Tool(kind, "Runs shell commands.", {"type": "object", "properties": {field: TEXTS}, "required": [field]})
+    for kind, field in (("shell", "commands"), ("local_shell", "command"))
+}
+STREAMED = {
+    "function_call": ("arguments", "response.function_call_arguments"),
+    "custom_tool_call": ("input", "response.custom_tool_call_input"),
+}
+REMEMBERED = 200
+
+
+class Responses:
+    path = "/responses"
+
+    def __init__(self) -> None:
+        self._histories: dict[object, list[Said]] = {}
+        """A client may name an earlier response, or a conversation, in place of sending its messages again."""
+
+    def variables(self, address: str) -> dict[str, str]:
+        return {"OPENAI_BASE_URL": f"{address}/v1"}
+
+    def parse(self, body: Message) -> Request:
+        system = [Said("system", body["instructions"])] if body.get("instructions") else []
+        return _offer(body).request([*system, *self._history(body)], _shape(body))
+
+    def render(self, body: Message, reply: Reply) -> HttpReply:
+        whole = self.response(body, reply)
+        return named_events(events(whole)) if body.get("stream") else HttpReply(json.dumps(whole))
+
+    def response(self, body: Message, reply: Reply) -> Message:
+        reply = _offer(body).fitted(reply, _shape(body))
+        text = {"type": "output_text", "text": reply.text, "annotations": [], "logprobs": []}
+        items = [_call(body, call) for call in reply.calls] or [
+            {"type": "message", "role": "assistant", "content": [text]}
+        ]
+        history, id = self._history(body), f"resp_{uuid4().hex}"
+        self._histories[_conversation(body) or id] = [*history, *map(_said, items)]
+        for old in list(self._histories)[:-REMEMBERED]:
+            self._histories.pop(old, None)
+        read, written = tokens_in(history), tokens_in(items)
+        return {
+            "id": id,
+            "object": "response",
+            "created_at": int(time.time()),
+            "status": "completed",
+            "model": body.get("model", "scripted"),
+            "output": [{"id": f"item_{uuid4().hex}", "status": "completed", **item} for item in items],
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+            "usage": {
+                "input_tokens": read,
+                "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+                "output_tokens": written,
+                "output_tokens_details": {"reasoning_tokens": 0},
+                "total_tokens": read + written,
+            },
+        }
+
+    def _history(self, body: Message) -> list[Said]:
+        given = body.get("input") or []
+        new = [Said("user", given)] if isinstance(given, str) else map(_said, given)
+        return [*self._histories.get(_conversation(body) or body.get("previous_response_id"), ()), *new]
+
+
+API = Responses()
+
+
+def events(whole: Message) -> Iterator[Message]:
+    return ({**event, "sequence_number": number} for number, event in enumerate(_events(whole)))
+
+
+def _events(whole: Message) -> Iterator[Message]:
+    yield {"type": "response.created", "response": whole | {"status": "in_progress", "output": [], "usage": None}}
+    for index, item in enumerate(whole["output"]):
+        place = {"item_id": item["id"], "output_index": index}
+        field, stream = STREAMED.get(item["type"], ("", ""))
+        empty: Message = {field: ""} if field else {"content": []} if "content" in item else {}
+        yield {"type": "response.output_item.added", "output_index": index, "item": item | empty}
+        if field:
+            yield from ({"type": f"{stream}.delta", **place, "delta": piece} for piece in pieces(item[field]))
+            yield {"type": f"{stream}.done", **place, "name": item["name"], field: item[field]}
+        for part in item.get("content", ()):
+            place |= {"content_index": 0}
+            yield {"type": "response.content_part.added", **place, "part": part | {"text": ""}}
+            for piece in pieces(part["text"]):
+                yield {"type": "response.output_text.delta", **place, "delta": piece, "logprobs": []}
+            yield {"type": "response.output_text.done", **place, "text": part["text"], "logprobs": []}
+            yield {"type": "response.content_part.done", **place, "part": part}
+        yield {"type": "response.output_item.done", "output_index": index, "item": item}
+    yield {"type": "response.completed", "response": whole}
+
+
+def _said(item: Message) -> Said:
+    if not str(item.get("type")).endswith("_output"):
+        role = item.get("role", "assistant")
+        return Said("system" if role == "developer" else role, text_of(item.get("content")))
+    output = item.get("output")
+    if item["type"] == "shell_call_output" and isinstance(output, list):
+        output = "\n".join(f"{each.get('stdout') or ''}{each.get('stderr') or ''}" for each in output)
+    return Said("tool", text_of(output), item.get("status") in ("failed", "incomplete"))
+
+
+def _given_tools(body: Message) -> dict[str, Message]:
+    """Those that the application runs. The others run on the maker's servers."""
+    tools = body.get("tools") or []
+    inner = [
+        each | {"namespace": space["name"]}
+        for space in tools
+        if space["type"] == "namespace"
+        for each in space["tools"]
+    ]
+    return {
+        each.get("name") or each["type"]: each
+        for each in [*tools, *inner]
+        if each["type"] in ("function", "custom", *SHELLS)
+        and (each.get("environment") or {}).get("type", "local") == "local"
+    }
+
+
+def _offer(body: Message) -> Offer:
+    tools = [SHELLS.get(each["type"]) or openai_tool(each) for each in _given_tools(body).values()]
+    return openai_offer(tools, body.get("tool_choice"))
+
+
+def _shape(body: Message) -> Schema | None:
+    return openai_shape((body.get("text") or {}).get("format"))
+
+
+def _conversation(body: Message) -> object:
+    given = body.get("conversation")
+    return given["id"] if isinstance(given, dict) else given
+
+
+def _call(body: Message, call: ToolCall) -> Message:
+    tool = _given_tools(body)[call.name]
+    named: Message = {key: tool[key] for key in ("name", "namespace") if key in tool}
+    fields: dict[str, Message] = {
+        "function": {"type": "function_call", **named, "arguments": json.dumps(call.arguments)},
+        "custom": {"type": "custom_tool_call", **named, "input": call.arguments.get("input")},
+        "shell": {"type": "shell_call", "action": call.arguments},
+        "local_shell": {"type": "local_shell_call", "action": {"type": "exec", "env": {}, **call.arguments}},
+    }
+    return {"call_id": f"call_{uuid4().hex}", **fields[tool["type"]]}
