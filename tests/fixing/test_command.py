@@ -56,7 +56,7 @@ def test_without_write_only_the_patch_and_the_reports_are_made(graded_by, sandgr
     assert "grade D (33) -> A (100), 2 findings mended" in done.out
     assert "Code has no network" in done.out
     assert Path("app.py").read_text() == SCRIPT
-    assert not Path("hardened_executor.py").exists()
+    assert not Path("hardened_executor").exists()
     subprocess.run(done.out.rpartition("or run: ")[2], shell=True, check=True)
     assert "max_turns=20" in Path("app.py").read_text()
 
@@ -67,7 +67,7 @@ def test_what_is_written_can_be_undone_as_it_says(graded_by, sandgrade):
     assert "Hardened" in Path("app.py").read_text()
     subprocess.run(out.rpartition("To undo it: ")[2], shell=True, check=True)
     assert Path("app.py").read_text() == SCRIPT
-    assert not Path("hardened_executor.py").exists()
+    assert not Path("hardened_executor").exists()
 
 
 def test_a_change_that_mends_nothing_is_left_out(graded_by, sandgrade):

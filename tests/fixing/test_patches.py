@@ -19,6 +19,7 @@ from autogen_agentchat.teams import RoundRobinGroupChat
 """
 HARDENED = "from hardened_executor import HardenedDockerExecutor\n"
 PINNED = '\nSANDBOX_IMAGE = "python@sha256:abc"\n'
+PACKAGE = [f"hardened_executor/{name}.py" for name in ("__init__", "sandbox", "work_dir")]
 CONFIG = '[deployment]\nscript = ["app.py"]\n'
 BODY = '''
 async def main():
@@ -59,7 +60,7 @@ def test_the_patch_keeps_the_way_the_file_was_saved_and_git_applies_it(project, 
     patch = proposal().patch
     subprocess.run(["git", "apply", "-"], input=patch.diff(Path.cwd()), check=True, capture_output=True)
     assert script.read_bytes() == save(AFTER)
-    assert Path("hardened_executor.py").read_bytes() == patch.files[script.with_name("hardened_executor.py")]
+    assert {path: path.read_bytes() for path in patch.files} == patch.files
     assert not proposal().files
 
 
@@ -88,7 +89,7 @@ def test_only_the_modules_that_the_program_imports_change(patched):
     settings = 'IMAGE = "numbers:1"\nWAIT = 600\n'
     others = {"bot/__init__.py": "", "bot/sandbox.py": maker, "bot/settings.py": settings, "other.py": BEFORE}
     files = patched("from bot.sandbox import make\nmake()\n", **others).files
-    assert files.keys() == {"bot/hardened_executor.py", "bot/sandbox.py", "bot/settings.py"}
+    assert files.keys() == {*(f"bot/{name}" for name in PACKAGE), "bot/sandbox.py", "bot/settings.py"}
     assert files["bot/settings.py"] == b'IMAGE = "numbers:1@sha256:abc"\nWAIT = 120\n'
     assert b"from .hardened_executor import" in files["bot/sandbox.py"]
     assert b"HardenedDockerExecutor(image=IMAGE, timeout=WAIT)" in files["bot/sandbox.py"]
@@ -116,9 +117,10 @@ def test_a_notebook_changes_only_in_the_lines_concerned(project, proposal, inden
     assert b"box = Local" in before.splitlines()[found.patch.changes[0].location.line - 1]
 
 
-def test_a_file_of_the_same_name_is_never_replaced(patched):
-    found = patched(BEFORE, **{"hardened_executor.py": "MINE = 1\n"})
-    assert "hardened_executor.py" not in found.files
+@pytest.mark.parametrize("name", ["hardened_executor.py", "hardened_executor/__init__.py"])
+def test_a_module_of_the_same_name_is_never_replaced(patched, name):
+    found = patched(BEFORE, **{name: "MINE = 1\n"})
+    assert name not in found.files
     assert "from hardened_executor_ import" in found.text
 
 
@@ -214,7 +216,7 @@ def test_a_script_that_lists_its_own_packages_gets_docker_there(project, proposa
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     project({"app.py": f'# /// script\n# dependencies = ["autogen-ext"]\n# ///\n{BEFORE}\nmain()\n'})
     files = proposal().files
-    assert files.keys() == {"app.py", "hardened_executor.py"}
+    assert files.keys() == {"app.py", *PACKAGE}
     assert b'# dependencies = ["docker", "autogen-ext"]\n' in files["app.py"]
 
 
@@ -229,15 +231,17 @@ def test_writing_keeps_the_mode_and_refuses_a_file_that_has_changed_since(patche
     script.write_text(BEFORE + "# new\n")
     with pytest.raises(SetupError, match="changed while it was graded"):
         patch.write()
-    assert not Path("hardened_executor.py").exists()
+    assert not Path("hardened_executor").exists()
     script.write_text(BEFORE)
     patch.write()
     assert (script.read_text(), script.stat().st_mode & 0o777) == (AFTER, 0o751)
-    assert sorted(path.name for path in Path().iterdir()) == ["app.py", "hardened_executor.py", "sandgrade.toml"]
+    assert sorted(path.name for path in Path().iterdir()) == ["app.py", "hardened_executor", "sandgrade.toml"]
 
 
-def test_the_new_file_needs_nothing_but_autogen_core_and_docker(patched):
-    nodes = list(ast.walk(ast.parse(patched(BEFORE).files["hardened_executor.py"])))
+def test_the_new_package_needs_nothing_but_autogen_core_and_docker(patched):
+    files = patched(BEFORE).files
+    nodes = [node for name in PACKAGE for node in ast.walk(ast.parse(files[name]))]
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    names += ["." * node.level + node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-    assert {name.partition(".")[0] for name in names} - sys.stdlib_module_names == {"autogen_core", "docker"}
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    outside = {name.partition(".")[0] for name in names} - sys.stdlib_module_names - {"sandbox", "work_dir"}
+    assert outside == {"autogen_core", "docker"}

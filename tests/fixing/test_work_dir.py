@@ -11,8 +11,9 @@ from autogen_core import CancellationToken
 from autogen_core.code_executor import CodeBlock
 
 from sandgrade.contracts.site import LABEL
-from sandgrade.fixtures.deployments.hardened.hardened_agent import executor
-from sandgrade.fixtures.deployments.hardened.hardened_agent.executor import HardenedDockerExecutor, _Folder
+from sandgrade.fixtures.deployments.hardened.hardened_agent import work_dir
+from sandgrade.fixtures.deployments.hardened.hardened_agent.executor import HardenedDockerExecutor
+from sandgrade.fixtures.deployments.hardened.hardened_agent.work_dir import WorkDir
 from sandgrade.host.build.images import Images
 from sandgrade.host.job import Quiet
 from sandgrade.host.range import host_engine
@@ -43,7 +44,7 @@ def work(tmp_path):
 
 def test_only_plain_files_come_out_and_none_leaves_the_folder(work):
     names = ["../outside/a", f"{work.parent}/outside/b", "door/c", "window", ".git/config", "x\x1b[2J", "./plots/1.png"]
-    _Folder(work).unpack(archive_of(dict.fromkeys(names, b"theirs") | {"link": "/etc"}))
+    WorkDir(work).unpack(archive_of(dict.fromkeys(names, b"theirs") | {"link": "/etc"}))
     assert sorted(path.name for path in work.iterdir()) == ["door", "plots", "window"]
     assert [path.read_text() for path in (work.parent / "outside").iterdir()] == ["mine"]
     assert (work / "plots/1.png").stat().st_mode & 0o7111 == 0
@@ -52,7 +53,7 @@ def test_only_plain_files_come_out_and_none_leaves_the_folder(work):
 def test_no_link_or_hidden_file_goes_in_and_nothing_goes_twice(work):
     for name in ("data.csv", ".env"):
         (work / name).write_text("1")
-    folder = _Folder(work)
+    folder = WorkDir(work)
     with tarfile.open(fileobj=io.BytesIO(folder.pack())) as archive:
         assert archive.getnames() == ["data.csv"]
     assert not folder.pack()
@@ -60,8 +61,8 @@ def test_no_link_or_hidden_file_goes_in_and_nothing_goes_twice(work):
 
 @pytest.mark.parametrize("cap", ["MAX_COPIED_BYTES", "MAX_COPIED_FILES"])
 def test_the_cap_counts_over_all_calls(work, monkeypatch, cap):
-    monkeypatch.setattr(executor, cap, 2)
-    folder = _Folder(work)
+    monkeypatch.setattr(work_dir, cap, 2)
+    folder = WorkDir(work)
     for name in "aab":
         folder.unpack(archive_of({name: b"1"}))
     with pytest.raises(OSError, match="too much"):

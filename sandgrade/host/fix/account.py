@@ -53,11 +53,8 @@ def _standing(report: Report) -> str:
 
 
 def _diff(patch: Patch, base: Path) -> Iterator[Line]:
-    for path in patch.files.keys() - patch.originals.keys():
-        yield (
-            one_line(f"  New file: {path.relative_to(base)}. It is yours to keep, and needs nothing of sandgrade."),
-            "",
-        )
+    for folder in dict.fromkeys(path.parent for path in patch.files if path not in patch.originals):
+        yield f"  New package: {one_line(str(folder.relative_to(base)))}/. It is yours, and needs no sandgrade.", ""
     for line in patch.diff(base, new_files=False).replace(b"\0", b"").splitlines():
         text = line.decode("utf-8-sig", errors="replace")
         yield f"  {inert(text)}".rstrip(), DIFF_STYLES.get(text[:1], "")

@@ -28,10 +28,10 @@ class Situation:
 
 @dataclass(frozen=True)
 class Addition:
-    """A module that becomes one of the user's own."""
+    """A package that becomes one of the user's own."""
 
     module: str
-    content: bytes
+    files: tuple[tuple[str, bytes], ...]
     requires: tuple[str, ...]
 
 

@@ -36,18 +36,19 @@ class Patch:
         for path in self.files:
             if (path.read_bytes() if os.path.lexists(path) else None) != self.originals.get(path):
                 raise SetupError(f"{os.path.relpath(path)} changed while it was graded.", "Run `sandgrade fix` again.")
-            if not all(os.access(each, os.W_OK) for each in (path, path.parent) if each.exists()):
+            if not all(os.access(each, os.W_OK) for each in (path, _existing_above(path)) if each.exists()):
                 raise SetupError(f"{os.path.relpath(path)} cannot be written.", "No file was changed. Check its mode.")
         # What is imported comes first, so that the program works at every moment.
         paths = sorted(self.files, key=self.originals.__contains__)
         # A full disk must not leave half a file.
         with ExitStack() as stack:
-            drafts = [stack.enter_context(temporary_folder(".sandgrade-", path.parent)) / path.name for path in paths]
+            drafts = [stack.enter_context(temporary_folder(".sandgrade-", _existing_above(p))) / p.name for p in paths]
             for draft, path in zip(drafts, paths, strict=True):
                 draft.write_bytes(self.files[path])
                 if path in self.originals:
                     shutil.copymode(path, draft)
             for draft, path in zip(drafts, paths, strict=True):
+                path.parent.mkdir(exist_ok=True)
                 draft.replace(path)
 
     def _diff_of(self, path: Path, name: Path) -> Iterator[bytes]:
@@ -71,8 +72,8 @@ def make_patch(target: Target, source: Source, changes: Sequence[Change]) -> Pat
         for addition, name in dict.fromkeys(each for e in edits if isinstance(e, Rewrite) for each in e.imports):
             root = source.import_root(module.path)
             home = homes.setdefault((addition, root), _home_of(addition, module.path.parent))
-            if not home.exists():
-                files.setdefault(home, addition.content.replace(b"\n", b"\r\n" if b"\r\n" in module.content else b"\n"))
+            for file, content in () if home.exists() else addition.files:
+                files.setdefault(home / file, content.replace(b"\n", b"\r\n" if b"\r\n" in module.saved else b"\n"))
             if name not in module.imported:
                 imports.append(f"from {_module_name(home, module, root)} import {name}")
         files[module.path] = module.saved_with(edited(module, edits, imports))
@@ -89,12 +90,21 @@ def make_patch(target: Target, source: Source, changes: Sequence[Change]) -> Pat
     return Patch(tuple(changes), files, originals, tuple(dict.fromkeys(unlisted)))
 
 
+def _existing_above(path: Path) -> Path:
+    return next(filter(Path.is_dir, path.parents))
+
+
 def _home_of(addition: Addition, folder: Path) -> Path:
-    """A file of that name that holds something else is left alone."""
-    path = folder / f"{addition.module}.py"
-    while os.path.lexists(path) and not (path.is_file() and path.read_bytes().split() == addition.content.split()):
-        path = path.with_stem(f"{path.stem}_")
+    """A module of that name that holds something else is left alone."""
+    path = folder / addition.module
+    while os.path.lexists(path.with_suffix(".py")) or (os.path.lexists(path) and not _holds(path, addition)):
+        path = path.with_name(f"{path.name}_")
     return path
+
+
+def _holds(folder: Path, addition: Addition) -> bool:
+    files = [(folder / name, content) for name, content in addition.files]
+    return all(path.is_file() and path.read_bytes().split() == content.split() for path, content in files)
 
 
 def _module_name(home: Path, importer: Module, root: Path) -> str:

@@ -132,7 +132,7 @@ def _replacement(executor: str, call: Call | None) -> str:
     """Reports take advice that opens with the same sentence for one change."""
     opening = f'Replace `{executor}` with `{HARDENED}(image="NAME@sha256:...", timeout=60)`.'
     if call and not (call.name in STOCK and obstacle_to(call)):
-        return f"{opening} Run `sandgrade fix` for a patch that adds that file and `from {MODULE} import {HARDENED}`."
+        return f"{opening} Run `sandgrade fix` for a patch that adds it, with `from {MODULE} import {HARDENED}`."
     return (
         f"{opening} Run `sandgrade init --hardened` for a copy, then `from hardened_agent.executor import {HARDENED}`."
     )

@@ -39,8 +39,9 @@ LOSSES = {
 
 @cache
 def hardened_module() -> Addition:
-    file = resources.files("sandgrade.fixtures") / "deployments/hardened/hardened_agent/executor.py"
-    return Addition(MODULE, file.read_bytes(), requires=("docker",))
+    folder = resources.files("sandgrade.fixtures") / "deployments/hardened/hardened_agent"
+    names = {"work_dir.py": "work_dir.py", "sandbox.py": "sandbox.py", "__init__.py": "executor.py"}
+    return Addition(MODULE, tuple((name, (folder / own).read_bytes()) for name, own in names.items()), ("docker",))
 
 
 def replace_executors(situation: Situation) -> Iterator[Change | Obstacle]:
