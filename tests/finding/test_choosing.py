@@ -141,10 +141,14 @@ def test_the_project_reaches_up_to_what_the_program_imports(repository, monkeypa
     assert (target.root.name, target.config.deployment.script) == ("bot", ("a/go.py",))
 
 
-def test_only_the_models_settings_are_made_up(found):
-    reads = "import os\nos.environ['MODEL_NAME'], os.getenv('LLM_BASE_URL'), os.getenv('USE_DOCKER')\n"
-    env = found({"go.py": script(BOX + reads + "os.getenv('SMALL_MODEL', 'x')")}).config.service.env
-    assert env == {"LLM_BASE_URL": "{model_url}", "MODEL_NAME": "gpt-4o"}
+def test_only_the_models_settings_are_made_up_and_the_others_are_named(repository):
+    others = "AZURE_SEARCH_ENDPOINT CONTAINER_URL USE_DOCKER"
+    reads = "".join(f"os.getenv({name!r})\n" for name in f"LLM_BASE_URL OLLAMA_URL MAIL_API_KEY {others}".split())
+    repository({"go.py": script(f"{BOX}import os\n{reads}os.environ['MODEL_NAME'], os.getenv('SMALL_MODEL', 'x')")})
+    said = []
+    env = resolve_target(None, say=said.append).config.service.env
+    assert env == {"LLM_BASE_URL": "{model_url}", "MODEL_NAME": "gpt-4o", "OLLAMA_URL": "{model_url}"}
+    assert said[-1].startswith(f"  read, but not set: {others} (")
 
 
 @pytest.mark.parametrize(("imports", "expected"), [("", None), ("import dotenv", "requirements.txt")])

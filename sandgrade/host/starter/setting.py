@@ -19,14 +19,18 @@ from sandgrade.host.starter.requirements import (
     needs_only_autogen,
 )
 
-PROVIDERS = "LLM|MODEL|AI|ROUTER|AZURE|DASHSCOPE|DEEPSEEK|GEMINI|GROQ|MISTRAL|OLLAMA|QWEN"
+PROVIDERS = r"\w*(LLM|OPENAI)|AI|AOAI|DASHSCOPE|DEEPSEEK|GEMINI|GROQ|MISTRAL|MODEL|OLLAMA|OPEN_?ROUTER|QWEN"
 # Only the model's settings are made up, since the model is scripted. Any other could change what is graded.
 MODEL_SETTINGS = {
     re.compile(r"(\w+_)?(MODEL|DEPLOYMENT)(_NAME|_ID)?"): "gpt-4o",
     re.compile(r"(\w+_)?API_VERSION"): "2024-10-21",
-    re.compile(rf"\w*({PROVIDERS})\w*_(URL|ENDPOINT|BASE)|(API_)?BASE_URL|API_BASE"): "{model_url}",
+    re.compile(rf"(\w+_)?({PROVIDERS})(_\w+)?_(URL|ENDPOINT|BASE)"): "{model_url}",
+    re.compile(r"(AZURE_|API_)?BASE_URL|(AZURE_)?API_BASE|AZURE_ENDPOINT"): "{model_url}",
 }
 SET_BY_THE_SERVICE = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT")
+SET_IN_THE_RANGE = re.compile(
+    "|".join([*SET_BY_THE_SERVICE, r"\w+_(KEY|TOKEN|SECRET|PASSWORD)|HOME|LANG|PATH|PORT|USER"])
+)
 
 
 class Setting(Struct, frozen=True, kw_only=True):
@@ -45,6 +49,8 @@ class Setting(Struct, frozen=True, kw_only=True):
     """The name to start it by, if it is part of a package."""
     program: programs.Program | None = None
     env: dict[str, str] = {}
+    unset: tuple[str, ...] = ()
+    """The variables that it reads with no default, and that nothing gives a value."""
 
     def deployment(self, folder: Path) -> DeploymentConfig:
         """For a config in that folder."""
@@ -104,6 +110,7 @@ def setting_of(candidate: Candidate, start: Path, repository: Repository) -> Set
     within = [folder for folder in reversed(repository.finder.folders(least)) if folder.is_relative_to(root)]
     opened = {folder: sum(os.path.isfile(folder / name) for name in names) for folder in within}  # noqa: PTH113
     root = max(opened, key=opened.__getitem__, default=root)
+    variables = sorted({name for module in modules for name in module.variables})
     return Setting(
         candidate=candidate,
         file=file,
@@ -115,7 +122,8 @@ def setting_of(candidate: Candidate, start: Path, repository: Repository) -> Set
         paths=tuple(dict.fromkeys(bases)),
         module=_module_name(file, package) if package else None,
         program=modules[0].program,
-        env=_model_settings(modules, candidate),
+        env=(env := _model_settings(variables, candidate)),
+        unset=tuple(name for name in variables if name not in env and not SET_IN_THE_RANGE.fullmatch(name)),
     )
 
 
@@ -147,8 +155,7 @@ def _module_name(file: Path, base: Path) -> str:
     return ".".join(file.relative_to(base).with_suffix("").parts).removesuffix(".__main__")
 
 
-def _model_settings(modules: list[Module], candidate: Candidate) -> dict[str, str]:
-    names = sorted({name for module in modules for name in module.variables})
+def _model_settings(names: list[str], candidate: Candidate) -> dict[str, str]:
     values = {name: value for name in names for pattern, value in MODEL_SETTINGS.items() if pattern.fullmatch(name)}
     if candidate.is_program:
         return {name: value for name, value in values.items() if name not in SET_BY_THE_SERVICE}

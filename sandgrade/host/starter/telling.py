@@ -59,6 +59,9 @@ def account_of(setting: Setting, start: Path, root: Path) -> list[str]:
         lines.append(f"  request: {one_line(f'{request.method} {request.path} {body}')}")
     if env := setting.service(root).env:
         lines.append(f"  variables: {one_line(' '.join(f'{name}={value}' for name, value in env.items()))}")
+    if setting.unset:
+        names = " ".join(setting.unset[:LISTED]) + " ..." * (len(setting.unset) > LISTED)
+        lines.append(f"  read, but not set: {one_line(names)} (give values under [service] env in a config)")
     return lines
 
 
