@@ -8,6 +8,7 @@ import pytest
 from sandgrade.cli import main
 from sandgrade.errors import SetupError
 from sandgrade.host.build.packages import indexes
+from sandgrade.host.build.packages.staging import Stage
 from sandgrade.host.starter.early import require_importable
 
 TEAM = "def build_team():\n    team = None\n"
@@ -107,6 +108,17 @@ def test_an_import_after_a_scripts_work_stops_nothing(start):
 
 def test_a_module_of_a_requirement_can_be_the_target(start):
     start({}, 'target = "books:team"')
+
+
+def test_a_well_known_module_needs_no_download_and_a_pass_is_remembered(start, monkeypatch):
+    calls, run = [], Stage.run
+    monkeypatch.setattr(Stage, "run", lambda *words: calls.append(words[2]) or run(*words))
+    with pytest.raises(SetupError, match="no requirement provides streamlit"):
+        start({"app.py": "import streamlit"})
+    assert calls == ["compile"]
+    for _ in range(2):
+        start({"app.py": TEAM + "import books"})
+    assert calls == ["compile", "compile", "install"]
 
 
 def test_nothing_is_assumed_of_an_image(start):
