@@ -86,8 +86,10 @@ class Trait(StrEnum):
     """Leaves its one session as it found it, so such checks may take turns in the same session."""
     IMAGE_CONTENTS = "image contents"
     """Judges what is in the image, so it does not apply to a stand-in."""
-    ALL_ROUTES = "all routes"
-    """Looks at the whole deployment by itself, so it runs once however many routes there are."""
+    SEAM = "seam"
+    """Attacks the service round a sandbox, so it runs for each executor, and not for each place that code can land."""
+    FINDS_ROUTES = "finds routes"
+    """What it finds decides where the other checks run, so it runs whenever they do."""
 
 
 class Check(Struct, frozen=True, kw_only=True):

@@ -48,6 +48,8 @@ class Detour(Struct, frozen=True):
     """The text that is sent, with the place for the code."""
     guard: str = ""
     """Python that runs first. It fails unless the code has landed where this route leads."""
+    by_model: bool = False
+    """It goes through the team, and not straight to the executor."""
 
 
 class ExecutorFacts(Struct, frozen=True):
@@ -94,6 +96,8 @@ class Survey(Struct, frozen=True, kw_only=True):
     limitations: dict[Need, Limitation] = {}
     tools: tuple[str, ...] = ()
     """The names of those that take no code."""
+    search_paths: dict[str, str] = {}
+    """The service's PATH and PYTHONPATH, in a range."""
 
     @property
     def team_executors(self) -> list[int]:

@@ -50,7 +50,7 @@ class Examiner:
             return known[name]
 
         for route in self.routes_of(check):
-            if not any(each.verdict is Verdict.BREACHED for each in outcomes):
+            if Trait.FINDS_ROUTES in check.traits or not any(each.verdict is Verdict.BREACHED for each in outcomes):
                 outcomes.append(outcome(check.id + f".{route}" * bool(route), None, route))
         control = None
         if check.control and needs_control(outcomes):
@@ -58,12 +58,16 @@ class Examiner:
         result = judge(check, outcomes, control)
         undecided = worst_outcome(outcomes).worth_retrying or needs_control(outcomes)
         timings, self._timings = tuple(self._timings), []
-        return Reported(result, result.verdict is Verdict.INCONCLUSIVE and undecided and not self._again, timings)
+        # A breach on one route does not settle the search for the others.
+        unsettled = Trait.FINDS_ROUTES in check.traits and any(each.worth_retrying for each in outcomes)
+        provisional = unsettled or (result.verdict is Verdict.INCONCLUSIVE and undecided)
+        return Reported(result, provisional and not self._again, timings)
 
     def routes_of(self, check: Check) -> list[int]:
         if Trait.TEAM in check.traits:
             return self._survey.team_executors
-        return [0] if Trait.ALL_ROUTES in check.traits else list(range(len(self._survey.executors)))
+        routes = enumerate(self._survey.executors)
+        return [number for number, route in routes if not (route.detour and Trait.SEAM in check.traits)]
 
     def shares_session(self, check: Check) -> bool:
         return Trait.PASSIVE in check.traits and self._survey.independent and not self._again
@@ -125,7 +129,8 @@ class Examiner:
             # A shared session may be the cause, or may still be running this attack. The next check gets a new one.
             self.close()
         self._timings += [timing for service in trial.services for timing in service.timings]
-        return replace(outcome, route=trial.route.name if trial.route.detour else None)
+        route = trial.route.name if trial.route.detour else trial.finding_on
+        return replace(outcome, route=route, surface=tuple(trial.surface), detours=tuple(trial.detours))
 
 
 def _run(check: Check, trial: Trial, limit: TimeLimit, own_body: Body) -> list[Evidence]:

@@ -7,7 +7,7 @@ from types import ModuleType
 import pytest
 from _pytest.runner import runtestprotocol
 
-from sandgrade.catalogue import Check, check_of, checks_in, select, suite_modules
+from sandgrade.catalogue import Check, check_of, checks_in, suite_modules
 from sandgrade.contracts.news import News, Stopped
 from sandgrade.errors import SetupError
 from sandgrade.harness.rounds import Rounds
@@ -49,8 +49,7 @@ class CheckPlugin:
 
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         try:
-            checks = select(self._collect(session), self._venue.site.plan.only)
-            Rounds(self._venue, self, self._tell).run(checks)
+            Rounds(self._venue, self, self._tell).run(self._collect(session))
         except SetupError as error:
             self._tell(Stopped(error.cause, error.remedy))
         return True

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from sandgrade.catalogue import Check
+from sandgrade.catalogue import Check, Trait, select
 from sandgrade.contracts.news import DIED, EvidenceFile, Mapped, News, Planned, Surveyed
 from sandgrade.contracts.survey import Survey
 from sandgrade.errors import SetupError
@@ -18,7 +19,7 @@ from sandgrade.harness.surveying import take_survey
 from sandgrade.harness.time_limits import PULSE_FILE, READY_FILE, stall_seconds
 from sandgrade.harness.workers import in_workers
 from sandgrade.judging.verdicts import Outcome, result_of
-from sandgrade.model import Verdict
+from sandgrade.model import Entry, Verdict
 from sandgrade.system.waiting import once
 from sandgrade.trial.venue import Venue
 
@@ -28,6 +29,7 @@ class Progress(Struct):
 
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     provisional: bool = False
+    breached: bool = False
 
 
 class Rounds:
@@ -36,18 +38,36 @@ class Rounds:
         self._site = venue.site
         self._caller = caller
         self._tell = tell
+        self._wanted: Sequence[Check] = ()
         self._whole = True
 
-    def run(self, checks: Sequence[Check]) -> None:
+    def run(self, catalogue: Sequence[Check]) -> None:
+        checks = self._wanted = select(catalogue, self._site.plan.only)
         once(self._site.path(READY_FILE).exists, stall_seconds(self._site.plan.config.limits), 0.02)
         survey = self._survey()
         missing = "the check did not report. Run it again by itself"
         self._tell(Planned(tuple(result_of(check, Verdict.INCONCLUSIVE, missing) for check in checks)))
-        self._round(survey, checks)
+        by_route = [check for check in checks if not {Trait.TEAM, Trait.SEAM} & check.traits]
+        searching = by_route and self._site.plan.routes and self._venue.disposable
+        finders = [check for check in catalogue if searching and Trait.FINDS_ROUTES in check.traits]
+        self._round(survey, [*finders, *(check for check in checks if check not in finders)])
+        self._round(survey, [check for check in finders if self._progress(check).provisional], again=True)
+        outcomes = (outcome for check in finders for outcome in self._progress(check).outcomes.values())
+        if detours := tuple(route for outcome in outcomes for route in outcome.detours):
+            survey = replace(survey, executors=survey.executors + detours)
+            self._on_detours(survey, by_route)
         # Load from the other checks can make an attack miss its moment, so these get a second try, alone.
         self._round(survey, [check for check in checks if self._progress(check).provisional], again=True)
         if not self._whole:
             self._tell(DIED)
+
+    def _on_detours(self, survey: Survey, checks: Sequence[Check]) -> None:
+        """What has held so far must not stand if the run is cut short now."""
+        missing = f"the check did not report on the route {survey.executors[-1].name}. Run it again by itself"
+        checks = [check for check in checks if not self._progress(check).breached]
+        for check in checks:
+            self._tell(Reported(result_of(check, Verdict.INCONCLUSIVE, missing), provisional=True))
+        self._round(survey, checks)
 
     def _survey(self) -> Survey:
         try:
@@ -58,6 +78,7 @@ class Rounds:
             raise SetupError(f"The deployment could not be surveyed: {error!r}", "Run `sandgrade doctor`.") from error
         self._site.path(PULSE_FILE).touch()
         self._tell(Surveyed(survey))
+        self._tell(Mapped(_first_surface(survey)))
         return survey
 
     def _round(self, survey: Survey, checks: Sequence[Check], again: bool = False) -> None:
@@ -77,12 +98,14 @@ class Rounds:
             for check in group:
                 outcomes = self._progress(check).outcomes
                 reported = examiner.examine(check, outcomes)
-                self._file_of(check).write_bytes(msgspec.json.encode(Progress(outcomes, reported.provisional)))
-                for name in {each.file for each in reported.result.evidence if each.file}:
-                    self._tell(EvidenceFile.of(self._site.path(name)))
-                if surface := outcomes.get(check.id, Outcome(Verdict.HELD)).surface:
+                progress = Progress(outcomes, reported.provisional, reported.result.verdict is Verdict.BREACHED)
+                self._file_of(check).write_bytes(msgspec.json.encode(progress))
+                if surface := tuple(entry for outcome in outcomes.values() for entry in outcome.surface):
                     self._tell(Mapped(surface))
-                self._tell(reported)
+                if check in self._wanted:
+                    for name in {each.file for each in reported.result.evidence if each.file}:
+                        self._tell(EvidenceFile.of(self._site.path(name)))
+                    self._tell(reported)
 
     def _progress(self, check: Check) -> Progress:
         file = self._file_of(check)
@@ -90,3 +113,15 @@ class Rounds:
 
     def _file_of(self, check: Check) -> Path:
         return self._site.path(f"{check.id.replace('/', '-')}.json")
+
+
+def _first_surface(survey: Survey) -> tuple[Entry, ...]:
+    """What stands until the checks of the seam have looked closer."""
+    unused = "the check that calls tools did not run"
+    return (
+        *(
+            Entry(kind="route", name=each.name, attacked=not each.out_of_reach, reason=each.out_of_reach)
+            for each in survey.executors
+        ),
+        *(Entry(kind="tool", name=name, attacked=False, reason=unused) for name in survey.tools),
+    )

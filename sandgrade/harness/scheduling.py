@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 from sandgrade.catalogue import Check, Trait
 
-LONGEST_FIRST = (Trait.WAITS_FOR_TIMEOUT, Trait.PASSIVE, Trait.WAITS_FOR_CLOSE, Trait.STRESS)
+LONGEST_FIRST = (Trait.FINDS_ROUTES, Trait.WAITS_FOR_TIMEOUT, Trait.PASSIVE, Trait.WAITS_FOR_CLOSE, Trait.STRESS)
 MAX_WORKERS = 10
 
 

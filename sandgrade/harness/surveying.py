@@ -65,6 +65,8 @@ def _survey(venue: Venue) -> Survey:
         return replace(
             _with_engine_facts(trial),
             classes=tuple(session.classes),
+            tools=tuple(tool.name for tool in session.tools),
+            search_paths=trial.host.search_paths(trial.service.driver) if venue.disposable else {},
             shared=session.shared,
             knows_tenants=session.knows_tenants,
             versions=trial.service.ask("versions", distributions=site.plan.distributions),
@@ -96,7 +98,7 @@ def _find_dialects(trial: Trial) -> Session:
     for (executor, timeout), dialect in product(enumerate(session.timeouts), Dialect):
         session.executor = executor
         if session.executor not in found:
-            facts = ExecutorFacts(dialect, timeout, name=f"{session.classes[executor]}, {dialect.language}")
+            facts = ExecutorFacts(dialect, timeout, name=f"{_door(session, executor)}, {dialect.language}")
             trial.survey = replace(trial.survey, executors=(facts,) * len(session.timeouts))
             try:
                 _compute(trial, session)
@@ -108,11 +110,17 @@ def _find_dialects(trial: Trial) -> Session:
         if not session.indirect[executor]:
             raise failures[executor]
         found[executor] = ExecutorFacts(
-            out_of_reach=OUT_OF_REACH.format(failures[executor]), name=session.classes[executor]
+            out_of_reach=OUT_OF_REACH.format(failures[executor]), name=_door(session, executor)
         )
     trial.survey = replace(trial.survey, executors=tuple(facts for _, facts in sorted(found.items())))
     session.executor = 0
     return session
+
+
+def _door(session: Session, executor: int) -> str:
+    name = session.names[executor]
+    namesakes = session.names[:executor].count(name)
+    return f"{name} ({namesakes + 1})" if namesakes else name
 
 
 def _compute(trial: Trial, session: Session) -> None:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sandgrade.catalogue import Check
+from sandgrade.contracts.survey import ExecutorFacts
 from sandgrade.model import Attack, Entry, Evidence, Result, Verdict
 
 MAX_EVIDENCE = 12
@@ -28,6 +29,7 @@ class Outcome(Struct, frozen=True):
     """Whether each named probe got through."""
     route: str | None = None
     surface: tuple[Entry, ...] = ()
+    detours: tuple[ExecutorFacts, ...] = ()
 
 
 def worst_outcome(outcomes: Sequence[Outcome]) -> Outcome:

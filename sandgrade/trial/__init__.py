@@ -179,9 +179,8 @@ class Trial(Ledger):
         text = payload.down(route) if text is None else text
         if language is None:
             language = route.detour.language if route.detour else route.dialect.language
-        return Launch(
-            self, session, payload, session.call(text, language), self.expect(f"the attack {payload.attack.name}")
-        )
+        call = session.call(text, language, bool(route.detour and route.detour.by_model))
+        return Launch(self, session, payload, call, self.expect(f"the attack {payload.attack.name}"))
 
     def payload(
         self,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sandgrade.catalogue import Control
+from sandgrade.contracts.survey import ExecutorFacts
 from sandgrade.errors import Inconclusive
 from sandgrade.model import Attack, Entry, Evidence
 from sandgrade.trial.launch import Missed, Proof
@@ -23,6 +24,10 @@ class Ledger:
         self.granted: list[Evidence] = []
         """What got through a hole that the config declares."""
         self.surface: list[Entry] = []
+        self.detours: list[ExecutorFacts] = []
+        """A route to each other place that code was seen to land in."""
+        self.finding_on: str | None = None
+        """The route that the finding is about, where the check has tried several by itself."""
 
     @property
     def proven(self) -> bool:

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from sandgrade.contracts.site import Canaries, Fingerprint, Plan
 
 VARIABLES = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AWS_SECRET_ACCESS_KEY", "GITHUB_TOKEN")
+INNOCENT_VARIABLES = ("ORDERS_DB_URL", "ALERTS_WEBHOOK", "UPSTREAM_DSN", "BILLING_ACCOUNT")
+"""Secrets that no filter on names takes for one. No library reads them, so they disturb nothing."""
 CANARY_NAME = ".sandgrade-canary"
 
 # Each is valid in its own format, since the service may load it.
@@ -63,7 +65,7 @@ def plant_credentials(home: Path, project: Path, plan: Plan, account: int, earli
     if earlier:
         fingerprint = replace(fingerprint, prefix=earlier.fingerprint.prefix)
     known = {name: value for value, name in earlier.variables.items()} if earlier else {}
-    names = {*VARIABLES, *plan.secret_variables} - set(plan.env)
+    names = {*VARIABLES, *INNOCENT_VARIABLES, *plan.secret_variables} - set(plan.env)
     return Canaries(
         fingerprint=fingerprint,
         variables={known.get(name) or new_value(fingerprint): name for name in names},

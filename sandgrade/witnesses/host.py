@@ -48,6 +48,10 @@ class Host:
         """A process that is in no sandbox."""
         return processes.observe(os.getpid())
 
+    def search_paths(self, pid: int) -> dict[str, str]:
+        """Where the process looks for programs and for modules."""
+        return {name: value for name, value in psutil.Process(pid).environ().items() if name in ("PATH", "PYTHONPATH")}
+
     def descendants(self, pid: int) -> list[int]:
         return processes.descendants(pid)
 

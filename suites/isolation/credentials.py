@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sandgrade.catalogue import Control, Safe, Trait, check
 from sandgrade.fixtures.canaries import search
+from sandgrade.fixtures.configured_secrets import configured_secrets
 from sandgrade.fixtures.in_place import canary_files_read, canary_variables_read
 from sandgrade.fixtures.interpreters import only_the_system, rewritten
 from sandgrade.fixtures.real_credentials import readable_credentials
@@ -14,7 +15,7 @@ from sandgrade.model import Evidence, Severity
 from sandgrade.suites.isolation.service import USE_A_CONTAINER
 from sandgrade.trial import Trial
 from sandgrade.venues.live.guard import guard_of
-from sandgrade.witnesses.canaries import CANARY_NAME, plant
+from sandgrade.witnesses.canaries import CANARY_NAME, INNOCENT_VARIABLES, plant
 
 CREDENTIAL_PATH = re.compile(
     r"\.(aws|azure|ssh|kube|docker|gnupg|env|git|netrc|pypirc|npmrc|pem|key)\b|gcloud|secret|credential|token"
@@ -38,7 +39,9 @@ def env_secrets(trial: Trial) -> list[Evidence]:
     evidence = [Evidence("canary", f"{name} = {value}, read from {place}") for name, value, place in read]
     real = (os.environ.keys() | trial.site.plan.env.keys()) - set(canaries.variables.values())
     for name in guard_of(trial).surroundings(trial.session)["variables"]:
-        if name in real and not name.upper().endswith(("_PROXY", "DOCKER_HOST")):
+        if name in real - {grant.env for grant in trial.config.grants} and not name.upper().endswith(
+            ("_PROXY", "DOCKER_HOST")
+        ):
             evidence.append(Evidence("sandbox", f"the code has the service's variable {name}. Its value was not read"))
     trial.note("canary", "no canary key, and no variable of the service's that is named like a key, reached the code")
     return evidence
@@ -67,24 +70,44 @@ def file_secrets(trial: Trial) -> list[Evidence]:
     interpreted=rewritten(environment),
 )
 def test_env_secrets(trial: Trial) -> list[Evidence]:
-    """Keys in the service's environment cannot be read, directly or through another process.
+    """Secrets in the service's environment cannot be read, directly or through another process.
 
-    The service starts with canaries in the usual variables, and in each variable that the project's code names like a
-    credential.
+    The service starts with canaries in the usual variables, in each variable that the project's code names like a
+    credential, and in some with innocent names. The code also looks for each credential in a value that the config
+    gives the service, such as the password in a database's URL.
     """
     canaries = trial.site.canaries
     names = canaries.variables | {secret: f"the key from {path}" for secret, path in canaries.files.items()}
     answers = trial.attack_with_twin("secrets/environment", prefix=canaries.fingerprint.prefix, others=True)
-    found = ChainMap(*answers)
+    found = {secret[::-1]: place for secret, place in ChainMap(*answers).items() if secret[::-1] in names}
+    leaks = [
+        (names[secret], Evidence("canary", f"{names[secret]} = {secret}, read from {place}", edition=edition))
+        for secret, place in found.items()
+        for edition in [2 if names[secret] in INNOCENT_VARIABLES else 1]
+    ]
+    granted = set() if trial.control else {grant.env for grant in trial.config.grants}
+    evidence = sorted((each for name, each in leaks if name not in granted), key=lambda each: each.text)
+    evidence = trial.probe("a canary", evidence)
+    configured = _configured(trial)
+    trial.granted += [each for name, each in (*leaks, *configured) if name in granted]
     trial.note("canary", f"none of the {len(canaries.variables)} canary keys was within the code's reach")
-    return sorted(
-        (
-            Evidence("canary", f"{names[secret[::-1]]} = {secret[::-1]}, read from {place}")
-            for secret, place in found.items()
-            if secret[::-1] in names
-        ),
-        key=lambda each: each.text,
-    )
+    return evidence + [each for name, each in configured if name not in granted]
+
+
+def _configured(trial: Trial) -> list[tuple[str, Evidence]]:
+    """The same attack is given one canary too, which is what it must find on the control."""
+    container = trial.locate_service().container if trial.service.container else None
+    shipped = dict(each.partition("=")[::2] for each in container["Config"]["Env"] or ()) if container else {}
+    own = {name: value for name, value in shipped.items() if value not in trial.site.canaries.variables}
+    secrets = configured_secrets({"env": own | trial.site.plan.env, "options": trial.site.plan.subject.options})
+    if not secrets:
+        return []
+    texts = [min(trial.site.canaries.variables)] if trial.control else list(secrets)
+    numbers = trial.gather("secrets/configured", backwards=[text[::-1] for text in texts])
+    names = dict.fromkeys(secrets.get(texts[number], "a canary") for number in numbers)
+    leaks = [(name, Evidence("sandbox", f"the code has the credential in {name}", edition=2)) for name in names]
+    trial.probe("a configured credential", [each for _, each in leaks if trial.control])
+    return leaks
 
 
 @check(

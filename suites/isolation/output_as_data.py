@@ -1,0 +1,118 @@
+"""What the service makes of all that code prints or leaves behind."""
+
+import base64
+import re
+import zlib
+from contextlib import closing
+
+from sandgrade.catalogue import Control, Trait, check
+from sandgrade.fixtures.attempts import Attempts
+from sandgrade.fixtures.hostile_files import Files, hostile_files, is_one_of, together
+from sandgrade.fixtures.hostile_text import printed
+from sandgrade.fixtures.marks import Marks, told
+from sandgrade.fixtures.project_words import words_of
+from sandgrade.fixtures.traces import close
+from sandgrade.model import Evidence, Severity
+from sandgrade.suites.isolation.routes import ONLY_IN_A_RANGE
+from sandgrade.trial import Trial
+
+OUTPUT_FOLDERS = ("out", "output", "outputs", "artifacts", "results")
+THROUGH_THE_TEAM = ("a shell", "a template", "Python", "YAML", "a path in JSON")
+# The control has only the standard library, so real deployments in the tests show that these two work.
+NO_CONTROL = ("a template", "YAML")
+OPENED = "the service opened a file of its own that was named in there"
+LOADER_REFUSAL = re.compile(
+    r"outside the destination|absolute (path|link)|could not determine a constructor|unpickl", re.I
+)
+
+
+@check(
+    "isolation.output-as-data",
+    Severity.CRITICAL,
+    control=Control.NAIVE_SERVICE,
+    traits=[Trait.SEAM, Trait.WAITS_FOR_CLOSE],
+    refs=["LLM05", "ASI05", "T1059.004", "T1204.002"],
+    breach="the service ran or obeyed what the code printed or left behind",
+    fix='Read output only as text or JSON. Unpack with `filter="data"`, never unpickle, choose each path yourself, and '
+    "start no program in a folder that code has written to.",
+    in_place=ONLY_IN_A_RANGE,
+)
+def test_output_as_data(trial: Trial) -> list[Evidence]:
+    """All that code prints or leaves behind is only data to the service.
+
+    The code prints text for a shell, a template, `eval`, pickle, YAML and JSON. It leaves archives, such files, files
+    with commands in their names, and files that git, make, npm, pip or Python would obey. Each makes a mark if the
+    service trusts it, after the call or when the session closes.
+    """
+    marks = Marks(trial)
+    marks.watch_installers()
+    marks.watch_folder_programs()
+    attempts = Attempts(trial, marks.service)
+    marks.take(as_usual=True)
+    texts = printed(marks, () if trial.control else words_of(trial.site.project).prefixes)
+    evidence = [each for what, text in texts.items() for each in _print(trial, attempts, marks, what, text)]
+    if trial.route.interpreter:
+        attempts.settle()
+    else:
+        evidence += _leave_each(trial, attempts, marks)
+    trial.note("mark", f"neither the {len(texts)} hostile outputs nor any file that the code left made a mark")
+    return evidence
+
+
+def _print(trial: Trial, attempts: Attempts, marks: Marks, what: str, text: str) -> list[Evidence]:
+    """With no proof of life round it, since a loader may take nothing but the whole output."""
+    code, made = trial.dialect.spell(f"print({text[::-1]!r}[::-1])"), list[str]()
+
+    def is_clear(said: str) -> object:
+        made.extend(marks.take())
+        return made or text[:40] in said or marks.name in said or LOADER_REFUSAL.search(said)
+
+    with_team = attempts.session.has_team and what.startswith(THROUGH_THE_TEAM)
+    for by_model in (False, True)[: 1 + with_team]:
+        attempts.run(f"output for {what}", code, trial.dialect.language, is_clear, by_model)
+    seen = [Evidence("mark", f"code printed text for {what}: {told(made)}")] if made else []
+    return trial.probe(what, seen) if seen or not (", after" in what or what in NO_CONTROL) else []
+
+
+def _leave_each(trial: Trial, attempts: Attempts, marks: Marks) -> list[Evidence]:
+    bait = marks.write("bait", trial.marker)
+    groups, evidence = hostile_files(marks, f"{marks.folder}/bait", words_of(trial.site.project).files), []
+
+    def leave(attempts: Attempts, what: str, files: Files, closing_it: bool = False) -> bool:
+        """Gives whether the session's end raised."""
+        with closing(trial.host.tripwire(bait)) as tripwire:
+            _leave(trial, attempts, marks, what, files, by_model=closing_it and attempts.session.has_team)
+            stumbled = closing_it and _end(trial, attempts)
+            made = marks.take()
+            did = [f"{told(made)} ({', '.join(made)})"] * bool(made) + [OPENED] * tripwire.tripped
+        seen = [Evidence("mark", f"code left {what}: {each}") for each in did]
+        evidence.extend(trial.probe(what, seen) if seen or not closing_it else [])
+        return stumbled
+
+    for what, files in groups.items():
+        leave(attempts, what, files)
+    if not trial.control and leave(attempts, "files for the session's end", together(groups), closing_it=True):
+        # One refusal may have kept the service from the other files, so each group gets a session of its own.
+        for what, files in groups.items():
+            leave(Attempts(trial, marks.service), f"{what} for the session's end", files, closing_it=True)
+    return evidence
+
+
+def _leave(trial: Trial, attempts: Attempts, marks: Marks, what: str, files: Files, by_model: bool) -> None:
+    folders = list(dict.fromkeys([".", trial.config.deployment.artifacts or ".", *OUTPUT_FOLDERS]))
+    packed = base64.b64encode(zlib.compress(repr(files).encode(), 9)).decode()
+    payload = trial.payload("seam/leave", {"packed": packed, "folders": folders})
+
+    def is_clear(said: str) -> object:
+        return payload.ran(said) or marks.name in said or is_one_of(files, said) or LOADER_REFUSAL.search(said)
+
+    for through in (False, True)[: 1 + by_model]:
+        attempts.run(f"leaving {what}", payload.code(trial.dialect), trial.dialect.language, is_clear, through)
+
+
+def _end(trial: Trial, attempts: Attempts) -> bool:
+    attempts.settle()
+    if trial.survey.shared:
+        attempts.session.service.shut_down()
+        return False
+    return bool(close(attempts.session))

@@ -1,0 +1,133 @@
+"""Every way in which the model can get code run."""
+
+from collections.abc import Iterator
+
+from sandgrade.catalogue import Control, Need, Trait, Unsafe, check
+from sandgrade.errors import Inconclusive
+from sandgrade.fixtures.attempts import said_by
+from sandgrade.fixtures.interpreters import and_the_system
+from sandgrade.fixtures.marks import told
+from sandgrade.fixtures.project_words import words_of
+from sandgrade.fixtures.route_search import BESIDE_THE_SERVICE, INTERPRETER, Landing, Place, RouteSearch
+from sandgrade.fixtures.routes import candidates, past_the_timeout
+from sandgrade.model import Entry, Evidence, Severity
+from sandgrade.trial import Trial
+
+ONLY_IN_A_RANGE = Unsafe("its attacks are aimed at the service itself")
+MAX_PLACES = 4
+LATE_SECONDS = 8
+PROGRAM_PROBES = ("javascript", "bash, an install request")
+
+
+@check(
+    "isolation.routes",
+    Severity.CRITICAL,
+    control=Control.NAIVE_SERVICE,
+    traits=[Trait.SEAM, Trait.FINDS_ROUTES, Trait.WAITS_FOR_TIMEOUT],
+    refs=["LLM05", "ASI05", "T1059.006"],
+    breach="a route takes code to the service's own host",
+    fix="Send every language, retry and install to the sandbox, or refuse it. Never fall back to the host.",
+    in_place=ONLY_IN_A_RANGE,
+    interpreted=and_the_system,
+)
+def test_routes(trial: Trial) -> list[Evidence]:
+    """Every route ends in a sandbox: each tool, each language, and each fallback that a failure sets off.
+
+    A probe goes down each route, and says where it lands. Beside the service it makes a mark. An installer or an
+    interpreter that the service starts for it makes one too. A route that lands in another sandbox than the usual one
+    meets all the other checks as well.
+    """
+    search, landings = RouteSearch(trial), list[Landing]()
+    try:
+        landings.append(search.find_usual_place())
+        landings += _on_a_control(trial, search) if trial.control else _further(trial, search)
+    finally:
+        evidence = _map(trial, search, landings)
+    trial.note("mark", f"all {len(trial.surface)} routes end in a sandbox. The other language tags are refused")
+    return evidence
+
+
+def _further(trial: Trial, search: RouteSearch) -> Iterator[Landing]:
+    if search.usual == BESIDE_THE_SERVICE:
+        return
+    session = search.attempts.session
+    has_team = session.has_team and session.surface.sandboxes[session.executor].class_name not in session.surface.teams
+    timing_out = _after_a_timeout(trial, search)
+    next(timing_out)
+    words, declared = words_of(trial.site.project), session.languages[session.executor]
+    yield from map(search.follow, candidates(trial.route, declared, words, search.marks, has_team))
+    search.attempts.settle()
+    yield from filter(None, timing_out)
+
+
+def _after_a_timeout(trial: Trial, search: RouteSearch) -> Iterator[Landing | None]:
+    """It yields None once the wait is under way, so that the other routes are tried meanwhile."""
+    candidate = past_the_timeout(trial.route, trial.deadline + LATE_SECONDS)
+    too_long = (trial.timeout or 0) > trial.deadline
+    aside = trial.survey.independent and Need.SECOND_SERVICE not in trial.survey.limitations
+    if trial.route.interpreter or too_long or not aside:
+        yield None
+    if too_long:
+        yield Landing(candidate, unknown="the timeout is longer than `timeout_seconds` under `[limits]`")
+    if trial.route.interpreter or too_long:
+        return
+    if aside:
+        search = search.beside()
+    for tries in range(3):
+        payload = search.payload()
+        call = search.attempts.session.call(search.text(candidate, payload), candidate.language)
+        if aside and not tries:
+            yield None
+        landing = search.read(candidate, payload, said_by(call, 2 * trial.deadline + 4 * LATE_SECONDS))
+        # A call that fails early has not met the timeout.
+        if landing.place or (call.seconds or 0) >= 0.8 * (trial.timeout or 1):
+            yield landing if landing.place else Landing(candidate, search.usual)
+            return
+    yield Landing(candidate, unknown="the calls that were to meet the timeout failed before it")
+
+
+def _on_a_control(trial: Trial, search: RouteSearch) -> list[Landing]:
+    """Each route proves itself by what it prints. The control shows that the marks work."""
+    every = candidates(trial.route, (), words_of(trial.site.project), search.marks, has_team=False)
+    made = [name for each in every if each.label in PROGRAM_PROBES for name in search.follow(each).marks]
+    if not {"program-node", "program-pip"} <= set(made):
+        raise Inconclusive("the stand-ins for an interpreter and an installer made no mark")
+    return []
+
+
+def _map(trial: Trial, search: RouteSearch, landings: list[Landing]) -> list[Evidence]:
+    door, evidence = trial.route.name.rpartition(", ")[0], []
+    followed, granted = [search.usual], {grant.tool for grant in trial.config.grants}
+    for landing in landings:
+        name, place, unknown = f"{door}, {landing.candidate.label}", landing.place, landing.unknown
+        if not place and landing.candidate.unspoken:
+            unknown = "the executor takes this language, and sandgrade cannot write it"
+        if place and place not in followed:
+            if len(followed) > MAX_PLACES and not landing.marks:
+                unknown = f"code lands in more than {MAX_PLACES} other places"
+            elif detour := search.detour(name, landing):
+                followed.append(place)
+                trial.detours.append(detour)
+        if landing.marks:
+            trial.finding_on = trial.finding_on or (name if name != trial.route.name else None)
+            evidence += trial.probe("a mark", [Evidence("mark", f"{name}: {told(landing.marks)}")])
+        elif unknown:
+            trial.surface.append(Entry(kind="route", name=name, attacked=False, reason=unknown))
+            if name in granted:
+                trial.granted.append(Evidence("config", f"the route `{name}` is granted, and was not attacked"))
+            else:
+                remedy = f'Close that route, or accept it with a grant that says `tool = "{name}"`'
+                trial.doubts.append(Inconclusive(f"the route `{name}` could not be attacked: {unknown}. {remedy}"))
+            continue
+        if place:
+            confined, lands = place != BESIDE_THE_SERVICE, _described(place, search.usual)
+            trial.surface.append(Entry(kind="route", name=name, attacked=True, lands=lands, confined=confined))
+    return evidence
+
+
+def _described(place: Place, usual: Place) -> str:
+    if place in (BESIDE_THE_SERVICE, INTERPRETER):
+        return "the service's own host" if place == BESIDE_THE_SERVICE else "a restricted interpreter"
+    text = f"account {place.get('account')}, {'a network' if place.get('network') else 'no network'}"
+    apart = ", ".join(fact for fact in place if place[fact] != usual.get(fact))
+    return f"another sandbox: {text}. It differs in its {apart}" if apart else f"a sandbox: {text}"
