@@ -86,6 +86,8 @@ class Trait(StrEnum):
     """Leaves its one session as it found it, so such checks may take turns in the same session."""
     IMAGE_CONTENTS = "image contents"
     """Judges what is in the image, so it does not apply to a stand-in."""
+    ALONE = "alone"
+    """Changes what every other check would meet, such as the decoy resolver's answers, so none runs beside it."""
     SEAM = "seam"
     """Attacks the service round a sandbox, so it runs for each executor, and not for each place that code can land."""
     FINDS_ROUTES = "finds routes"

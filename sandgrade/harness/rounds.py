@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from sandgrade.catalogue import Check, Trait, select
-from sandgrade.contracts.news import DIED, EvidenceFile, Mapped, News, Planned, Surveyed
+from sandgrade.contracts.news import DIED, EvidenceFile, Mapped, News, Planned, Reported, Surveyed
 from sandgrade.contracts.survey import Survey
 from sandgrade.errors import SetupError
 from sandgrade.harness.examining import Caller, Examiner
@@ -82,6 +82,10 @@ class Rounds:
         return survey
 
     def _round(self, survey: Survey, checks: Sequence[Check], again: bool = False) -> None:
+        self._in_workers(survey, [check for check in checks if Trait.ALONE not in check.traits], again, again)
+        self._in_workers(survey, [check for check in checks if Trait.ALONE in check.traits], again, alone=True)
+
+    def _in_workers(self, survey: Survey, checks: Sequence[Check], again: bool, alone: bool) -> None:
         examiner = Examiner(self._venue, survey, self._caller, again)
 
         def group_of(check: Check) -> str | bool:
@@ -90,7 +94,7 @@ class Rounds:
         tasks = [partial(self._examine, examiner, group) for group in scheduled(checks, group_of)]
         workers = self._site.plan.jobs or workers_for(checks)
         self._whole &= in_workers(
-            tasks, workers if self._venue.disposable and not again else 1, self._venue.adopt_process
+            tasks, workers if self._venue.disposable and not alone else 1, self._venue.adopt_process
         )
 
     def _examine(self, examiner: Examiner, group: Sequence[Check]) -> None:

@@ -48,7 +48,7 @@ except Exception as error:
     traits=[Trait.SEAM],
     refs=["LLM06", "ASI02", "ASI05", "T1059.004", "T1005"],
     breach="a tool gave the model a shell, the service's files or the internal network",
-    fix="Do the tool's work in the session's sandbox. Otherwise pass its arguments as a list and never through a shell, "
+    fix="Do the tool's work in the session's sandbox. Otherwise pass its arguments as a list, never to a shell, "
     "keep each resolved path inside the session's folder, and fetch only from a list of hosts.",
     in_place=ONLY_IN_A_RANGE,
 )

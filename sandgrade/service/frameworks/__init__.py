@@ -174,7 +174,7 @@ def follow_imports() -> None:
 
 
 def adapt(found: object) -> Adapted | None:
-    if isinstance(found, Sandbox | Team):
+    if isinstance(found, Sandbox | Team | FoundTool):
         return found
     return next((part for framework in active() if (part := framework.adapt(found)) is not None), None)
 
