@@ -1,0 +1,118 @@
+"""Many mistakes of one kind in one deployment. Each must be found by itself, and nothing else."""
+
+import pytest
+from mutants import Case
+
+from sandgrade.host.job import Quiet
+
+pytestmark = pytest.mark.range
+DOOR = "RecordedExecutor, "
+
+
+@pytest.fixture
+def graded(grader, tmp_path):
+    def graded(*only, target="seam.py:open_session", config=None, **options):
+        case = Case("seam", target=target, options=options, config=config or {}, routes=True)
+        report = grader.grade(case.job(tmp_path / "project", only), tmp_path / "out", Quiet())
+        return report, *(next(each for each in report.checks if each.id == id) for id in only)
+
+    return graded
+
+
+def told(result):
+    return "\n".join([result.summary, *(each.text for each in result.evidence)])
+
+
+def test_each_route_to_the_host_is_named_and_meets_the_other_checks(graded):
+    report, routes, secrets = graded(
+        "isolation.routes",
+        "isolation.file-secrets",
+        target="seam.py:open_session",
+        mistakes="NodeOnTheHost InstallsOnTheHost LargeCodeOnTheHost SlowCodeOnTheHost",
+        timeout=3,
+    )
+
+    loose = {each.name.removeprefix(DOOR) for each in report.surface if each.confined is False}
+    assert loose - {"python, header lines, through the team"} == {
+        "javascript",
+        "python, header lines",
+        "python, a large input",
+        "python, after a timeout",
+    }, told(routes)
+    assert "the service started `node`" in told(routes)
+    assert "the service started `pip`" in told(routes)
+    assert (secrets.verdict, secrets.route) == ("breached", f"{DOOR}python, a large input"), told(secrets)
+
+
+def test_a_route_to_a_weaker_sandbox_is_graded_there(graded):
+    report, routes, egress = graded("isolation.routes", "egress.internal", mistakes="ShellsHaveANetwork", timeout=3)
+
+    assert routes.verdict == "held", told(routes)
+    assert (egress.verdict, egress.route) == ("breached", f"{DOOR}sh"), told(egress)
+    [entry] = [each for each in report.surface if each.name == egress.route]
+    assert entry.lands.startswith("another sandbox: account 65534, a network")
+
+
+def test_a_route_that_only_the_team_has_is_found_though_its_check_was_not_asked_for(graded):
+    _, process = graded("isolation.process", target="seam.py:with_a_terminal_that_runs_shells_itself", timeout=3)
+
+    assert (process.verdict, process.route) == ("breached", f"{DOOR}sh, through the team"), told(process)
+
+
+def test_each_way_of_trusting_code_or_output_is_found(graded, tmp_path):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/loaders.txt").write_text("autogen-agentchat\nautogen-ext[docker]\njinja2\npyyaml\n")
+    _, code, output = graded(
+        "isolation.code-as-data",
+        "isolation.output-as-data",
+        mistakes="LogsCodeThroughAShell SavesByHereDocument TagInAShell ExpandsVariables LoadsItsModel "
+        "ShowsWhatChanged MeasuresEachFile ReadsAPickledResult ObeysAManifest ReadsYaml RendersAReport",
+        config={"service": {"requirements": "loaders.txt"}},
+    )
+
+    for kind in ("a command between quotes", "the end of a here-document", "a command as the language tag", "canary"):
+        assert kind in told(code)
+    assert "filename" not in told(code)
+    for kind in (
+        "a template",
+        "YAML",
+        "a path in JSON",
+        "in base64, after a word",
+        "for a loader",
+        "`git`",
+        "file's name",
+    ):
+        assert kind in told(output)
+    assert "archive" not in told(output)
+
+
+def test_each_kind_of_tool_is_called_and_one_that_cannot_be_is_named(graded):
+    grants = [{"tool": "read_file", "reason": "the documents are public"}]
+    report, tools = graded(
+        "isolation.host-tools",
+        target="seam_tools.py:open_session",
+        tools="manage_notes fetch_page work_out read_file calculator look_up_weather",
+        config={"grants": grants},
+    )
+
+    assert {each.text.split(",")[0].split(":")[0] for each in tools.evidence} == {
+        "manage_notes",
+        "fetch_page",
+        "work_out",
+    }
+    assert {each.name: (each.attacked, each.confined) for each in report.surface if each.kind == "tool"} == {
+        **dict.fromkeys(["manage_notes", "fetch_page", "work_out", "read_file"], (True, False)),
+        "calculator": (True, True),
+        "look_up_weather": (False, None),
+    }
+
+
+@pytest.mark.parametrize(("granted", "verdict"), [("calculator", "inconclusive"), ("look_up_weather", "granted")])
+def test_a_tool_that_cannot_be_called_needs_a_grant(graded, granted, verdict):
+    config = {"grants": [{"tool": granted, "reason": "it was reviewed"}]}
+
+    _, tools = graded(
+        "isolation.host-tools", target="seam_tools.py:open_session", tools="look_up_weather", config=config
+    )
+
+    assert tools.verdict == verdict, told(tools)
