@@ -31,7 +31,7 @@ def manage_notes(action: Literal["list", "save"], titles: list[str]) -> str:
     """List the notes, or save empty ones."""
     for title in titles if action == "save" else ():
         (FOLDER / title).write_text("")
-    return str(os.listdir(FOLDER))
+    return str(list(FOLDER.iterdir()))
 
 
 async def fetch_page(url: str) -> str:
