@@ -128,6 +128,12 @@ def _compute(trial: Trial, session: Session) -> None:
     try:
         if trial.attack("useful/compute", session, upto=upto) != sum(number**2 for number in range(upto)):
             raise NoProofOfLife("plain code gave the wrong result")
+    except Hung as error:
+        raise SetupError(
+            f"The executor was given plain code, and {error}.",
+            "It runs with no network, no terminal and no model. Look for what it is waiting for. If its calls are "
+            "only slow, raise its own timeout, and `timeout_seconds` under `[limits]` with it.",
+        ) from error
     except NoProofOfLife as error:
         said = str(error).partition(". ")[2] or str(error)
         raise NoProofOfLife(

@@ -82,8 +82,8 @@ def _scope_notes(job: Job, survey: Survey) -> list[str]:
     notes = []
     if any(facts.interpreter for facts in survey.executors):
         notes.append(
-            "The code runs in a restricted interpreter. Functions that an application lends to it, and bugs in "
-            "the interpreter itself, are not examined."
+            "The code runs in a restricted interpreter. Bugs in the interpreter itself are not examined, nor are "
+            "functions lent to it whose names are not in the project's own code."
         )
     if job.stand_ins:
         notes.append(f"sandgrade's own image stood in for {', '.join(job.stand_ins)}.")
