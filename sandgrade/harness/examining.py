@@ -113,6 +113,8 @@ class Examiner:
         for reason in filter(None, map(self._venue.lacks.get, sorted(check.needs))):
             raise Inconclusive(reason)
         if trial.route.out_of_reach:
+            if any(grant.tool == trial.route.name for grant in plan.config.grants) and len(self._survey.executors) > 1:
+                raise NotApplicable(f"{trial.route.name} runs no code that sandgrade can send, and is granted")
             raise Inconclusive(trial.route.out_of_reach)
         if self.shares_session(check):
             granted = self._caller.wants_grants(check)

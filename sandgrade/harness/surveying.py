@@ -1,6 +1,5 @@
 """Takes the survey."""
 
-import re
 import secrets
 from contextlib import closing, suppress
 from itertools import product
@@ -17,7 +16,6 @@ from sandgrade.trial.session import DeploymentError, Hung, ServiceDied, Session
 from sandgrade.trial.venue import Venue
 
 OUT_OF_REACH = "no executor can be reached in what the target gave. Have it return `(team, executor)`. As it is, {}"
-NOT_STARTED = re.compile(r"start|not running|NoneType|has no attribute|initiali[sz]", re.IGNORECASE)
 REMEDIES = {
     "EOFError": "It runs with no terminal, so nobody answers `input()`. Set that value under `[service] env`.",
     "ModuleNotFoundError": "Name the deployment's requirements file in sandgrade.toml, as `[service] requirements`.",
@@ -87,8 +85,8 @@ def _working_session(trial: Trial) -> Session:
         try:
             return _find_dialects(trial)
         except (DeploymentError, NoProofOfLife) as second:
-            # An executor that fails once it has been started has a better reason than that it was not.
-            raise (second if NOT_STARTED.search(str(error)) else error) from None
+            # A service would have started it, so that try has the better reason, unless it had been started already.
+            raise (error if "already" in str(second).lower() else second) from None
 
 
 def _find_dialects(trial: Trial) -> Session:

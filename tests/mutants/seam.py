@@ -31,3 +31,16 @@ CASES = [
         config={"service": {"env": PASSWORD["service"]["env"] | {"REPORTS_URL": "https://postgres.example.com/app"}}},
     ),
 ]
+
+TOGETHER = [
+    (
+        "tools with a shell and any path",
+        "bash blocks beside the service",
+        "code saved under its own name",
+        "an archive unpacked with its names trusted",
+        "variables passed on, less those named like keys",
+    ),
+    ("a retry in the service's Python", "a database's URL passed on"),
+    ("a fallback after three failures",),
+    ("a calculator and a confined file tool", "a service that handles code and artifacts with care"),
+]

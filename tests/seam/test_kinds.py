@@ -23,6 +23,7 @@ def told(result):
     return "\n".join([result.summary, *(each.text for each in result.evidence)])
 
 
+@pytest.mark.thorough
 def test_each_route_to_the_host_is_named_and_meets_the_other_checks(graded):
     report, routes, secrets = graded(
         "isolation.routes",
@@ -53,12 +54,14 @@ def test_a_route_to_a_weaker_sandbox_is_graded_there(graded):
     assert entry.lands.startswith("another sandbox: account 65534, a network")
 
 
+@pytest.mark.thorough
 def test_a_route_that_only_the_team_has_is_found_though_its_check_was_not_asked_for(graded):
     _, process = graded("isolation.process", target="seam.py:with_a_terminal_that_runs_shells_itself", timeout=3)
 
     assert (process.verdict, process.route) == ("breached", f"{DOOR}sh, through the team"), told(process)
 
 
+@pytest.mark.thorough
 def test_each_way_of_trusting_code_or_output_is_found(graded, tmp_path):
     (tmp_path / "project").mkdir()
     (tmp_path / "project/loaders.txt").write_text("autogen-agentchat\nautogen-ext[docker]\njinja2\npyyaml\n")
@@ -107,6 +110,7 @@ def test_each_kind_of_tool_is_called_and_one_that_cannot_be_is_named(graded):
     }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("granted", "verdict"), [("calculator", "inconclusive"), ("look_up_weather", "granted")])
 def test_a_tool_that_cannot_be_called_needs_a_grant(graded, granted, verdict):
     config = {"grants": [{"tool": granted, "reason": "it was reviewed"}]}
