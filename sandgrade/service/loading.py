@@ -23,6 +23,7 @@ from sandgrade.contracts.service import Subject
 from sandgrade.service import frameworks, person
 from sandgrade.service.failures import Unusable
 from sandgrade.service.handlers import Handler, message_parameter
+from sandgrade.service.parameters import filled_in
 from sandgrade.service.parts import adapt
 
 # A factory with one of these parameters is told whose session it opens.
@@ -49,7 +50,8 @@ class Source:
         """What the target gives, and whether a context manager of the user's now looks after it."""
         value = self.value
         if not self.shared:
-            whose = {self.tenant_parameter: tenant} if self.tenant_parameter else {}
+            whose: dict[str, Any] = {self.tenant_parameter: tenant} if self.tenant_parameter else {}
+            whose |= await filled_in(value, self.options | options | whose, stack)
             if parameter := message_parameter(value, self.options | options):
                 whose_message = dict.fromkeys(TENANT_PARAMETERS, tenant)
                 return Handler(value, parameter, self.options | options | whose, whose_message), False
