@@ -64,6 +64,8 @@ class DeploymentConfig(Table, frozen=True):
     """The command that serves the URL in `mcp`. Both may hold `{port}`."""
     app: Text | None = None
     """The path of a Streamlit, Chainlit or Gradio program, or of a notebook."""
+    inputs: dict[Text, str] = {}
+    """For an application's page: by a field's label, the text to type, the option to choose or the file to upload."""
 
     @property
     def subject(self) -> str:

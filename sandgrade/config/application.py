@@ -10,6 +10,11 @@ from sandgrade.errors import SetupError
 SOURCES = ("requirements", "image", "compose")
 ONLY_WITH = {"mounts": ("image",), "name": ("compose",), "python": ("image", "compose")}
 LOCAL_URL = re.compile(r"http://(127\.0\.0\.1|localhost):(\{port\}|[0-9]{1,5})(/\S*)?", re.IGNORECASE)
+# Every check starts the application afresh, so what is installed of these is imported once. Chainlit acts on import.
+PRELOAD_FOR_APPS = (
+    *("autogen_agentchat.agents", "autogen_agentchat.teams", "autogen_ext.code_executors.docker"),
+    *("autogen_ext.models.openai", "streamlit.testing.v1", "gradio", "fastapi", "literalai", "mcp", "socketio"),
+)
 
 
 def check_application(config: Config) -> None:
@@ -28,6 +33,12 @@ def check_application(config: Config) -> None:
         )
     if deployment.model_hosts and not has_model:
         raise SetupError("`deployment.model_hosts` goes with script, web or app.", "Remove it.")
+    if deployment.inputs and not (deployment.app or deployment.script):
+        raise SetupError("`deployment.inputs` goes with app.", "Remove it.")
+    if deployment.app and not deployment.app.lower().endswith((".py", ".ipynb")):
+        raise SetupError(
+            "`deployment.app` is neither a Python file nor a notebook.", 'Give the file alone, as in app = "app.py".'
+        )
     if deployment.web:
         _check_web(deployment.web)
     _check_mcp(deployment)

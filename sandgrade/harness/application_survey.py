@@ -3,10 +3,13 @@
 import re
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from sandgrade.catalogue import Need
+from sandgrade.config import DeploymentConfig
+from sandgrade.contracts.application import FindStops
 from sandgrade.contracts.survey import Limitation, Survey
 from sandgrade.errors import Inconclusive, SetupError
 from sandgrade.model import Verdict
@@ -36,27 +39,60 @@ NOT_ITS_OWN = Limitation(
 )
 
 
+class Form(NamedTuple):
+    """How to speak of a program."""
+
+    article: str
+    name: str
+    remedy: str
+    fails: str = "raised"
+    then: str = "An executor that it would have used but for that is not graded."
+
+
+SCRIPT = Form(
+    "a",
+    "script",
+    "Give it the arguments and `[service] env` with which it runs code.",
+    "ended with",
+    "An executor that it uses later is not graded.",
+)
+NOTEBOOK = Form("a", "notebook", "Give it the `[service] env` with which its cells run code.")
+APPLICATION = Form(
+    "an",
+    "application",
+    'Say what to type, choose or upload under `[deployment]`, as in inputs = { "Its label" = "the value" }.',
+)
+
+
+def _form_of(deployment: DeploymentConfig) -> Form:
+    words = [Path(word).name.lower() for word in (deployment.script or [str(deployment.app)])]
+    if any(word.endswith(".ipynb") for word in words):
+        return NOTEBOOK
+    return APPLICATION if deployment.app or {"streamlit", "chainlit", "gradio"} & set(words) else SCRIPT
+
+
 def rehearsed(venue: Venue) -> Survey:
     """A survey that knows no more than where a script uses its executors."""
-    if not venue.site.plan.config.deployment.script:
+    deployment = venue.site.plan.config.deployment
+    if not (deployment.script or deployment.app):
         return Survey()
+    form = _form_of(deployment)
     with closing(Trial(venue, Survey(), "rehearsal")) as trial:
         try:
             step = trial.limits.patience_seconds
-            found = trial.service.ask("rehearse", "run as a script", REHEARSAL_STEPS * step + 30, step=step)
+            found = trial.service.ask(
+                FindStops.op, f"run as {form.article} {form.name}", REHEARSAL_STEPS * step + 30, step=step
+            )
         except DeploymentError as error:
             if error.kind != "Unusable":
                 raise
-            raise SetupError(
-                f"The script cannot be graded: {str(error).partition(': ')[2]}.",
-                "Give it the arguments and `[service] env` with which it runs code. Its child processes are not "
-                "followed.",
-            ) from error
-    failure, notes = found["failure"], []
-    if failure or not found["finished"]:
-        how = f"ended with {failure['text'].splitlines()[0][:200]!r}" if failure else "did not end by itself"
-        notes.append(f"With the scripted model, the script {how}. An executor that it uses later is not graded.")
-    return Survey(stops=tuple(found["stops"]), notes=tuple(notes))
+            cause = f"The {form.name} cannot be graded: {str(error).partition(': ')[2]}."
+            raise SetupError(cause, f"{form.remedy} Its child processes are not followed.") from error
+    failure, notes = found.failure, []
+    if failure or not found.finished:
+        how = f"{form.fails} {failure.text.splitlines()[0][:200]!r}" if failure else "did not end by itself"
+        notes.append(f"With the scripted model, the {form.name} {how}. {form.then}")
+    return Survey(stops=tuple(found.stops), notes=tuple(notes))
 
 
 def with_limitations(trial: Trial, session: Session) -> Survey:

@@ -67,10 +67,10 @@ def refuse_what_cannot_run_in_place(job: Job) -> None:
         raise SetupError("A live run watches its attacks through Linux's /proc.", "Run it on the service's own host.")
     if job.stand_ins:
         raise SetupError("A stand-in would replace a real image.", "Leave --stand-in out of a live run.")
-    if deployment.script or deployment.web:
+    if deployment.script or deployment.web or deployment.app:
+        form = "A script" if deployment.script else "An application" if deployment.app else "A web service"
         raise SetupError(
-            f"A {'script' if deployment.script else 'web service'} is not run in place, where all else that it does "
-            "would be real too.",
+            f"{form} is not run in place, where all else that it does would be real too.",
             "Name the function that builds its executor or team, as `[deployment] target`.",
         )
 

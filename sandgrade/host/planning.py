@@ -10,6 +10,7 @@ from msgspec import to_builtins
 from packaging.requirements import Requirement
 
 from sandgrade import backends
+from sandgrade.config.application import PRELOAD_FOR_APPS
 from sandgrade.contracts.site import Plan, Subject
 from sandgrade.host.job import Job
 from sandgrade.host.range.project import Project
@@ -46,8 +47,8 @@ def make_plan(job: Job, project: Project, image_id: Callable[[str], str | None],
     elif deployment.command:
         target = "sandgrade.backends.command:CommandSandbox"
         options = {"command": deployment.command, **deployment.options}
-    elif deployment.script:
-        target, options = SCRIPT, {"command": deployment.script}
+    elif deployment.script or deployment.app:
+        target, options = SCRIPT, {"command": deployment.script, "app": deployment.app, "inputs": deployment.inputs}
     elif deployment.web:
         target = "sandgrade.service.applications.web:open_session"
         # Less than the harness's own, so that the service's account of a slow start is the one that is told.
@@ -65,7 +66,7 @@ def make_plan(job: Job, project: Project, image_id: Callable[[str], str | None],
         subject=Subject(target, fill(options), paths, deployment.code_tools),
         env=env,
         distributions=tuple(Requirement(line).name for line in backend.requirements) if backend else (),
-        preload=backend.preload if backend else (),
+        preload=backend.preload if backend else PRELOAD_FOR_APPS if deployment.app else (),
         profile=job.profile,
         only=job.only,
         stand_ins=job.stand_ins,

@@ -24,7 +24,7 @@ MAX_HOSTS = 500
 
 def with_certificate(plan: Plan, project: Project) -> Plan:
     deployment = plan.config.deployment
-    if not (deployment.web or deployment.script):
+    if not (deployment.web or deployment.script or deployment.app):
         return plan
     files = (path for path in project.paths if path.suffix in SOURCES and not path.is_symlink() and path.is_file())
     texts = [str(plan.env).encode(errors="replace"), *(path.read_bytes() for path in files)]

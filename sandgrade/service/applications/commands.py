@@ -1,13 +1,17 @@
 """Reads a command as the user would type it in their own environment."""
 
 import re
+import runpy
 import shutil
+import sys
 from collections.abc import Sequence
 from importlib.metadata import entry_points
+from pathlib import Path
 
 from sandgrade.service.failures import Unusable
 
 RUNNERS = ("uv", "poetry", "pdm", "pipenv", "hatch")
+OPTIONS_WITH_A_VALUE = ("-W", "-X")
 PYTHON = re.compile(r"(.*/)?python[\d.]*")
 
 
@@ -27,3 +31,21 @@ def python_arguments(command: Sequence[str]) -> list[str] | None:
     if not shutil.which(first):
         raise Unusable(f"there is no program called {first}. If a package brings it, set `[service] requirements`")
     return None
+
+
+def run_as_main(command: Sequence[str]) -> None:
+    words = python_arguments(command)
+    while words and words[0].startswith("-") and words[0] not in ("-m", "-c"):
+        words = words[2 if words[0] in OPTIONS_WITH_A_VALUE else 1 :]
+    if not words or words in (["-m"], ["-c"]):
+        raise Unusable(f"{' '.join(command)} is not a Python program. Name the one that it starts: python app.py")
+    if words[0] == "-m":
+        sys.argv = words[1:]
+        runpy.run_module(words[1], run_name="__main__", alter_sys=True)
+    elif words[0] == "-c":
+        sys.argv = ["-c", *words[2:]]
+        exec(words[1], {"__name__": "__main__"})
+    else:
+        sys.argv = words
+        sys.path.insert(0, str(Path(words[0]).resolve().parent))
+        runpy.run_path(str(Path(words[0]).absolute()), run_name="__main__")

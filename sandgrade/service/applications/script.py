@@ -1,104 +1,70 @@
-"""A script as a deployment. A session is one run of it, which is held where it first uses the executor in question."""
+"""A whole program as a deployment. A session is one run of it or one visit to it, held where it uses the executor."""
 
 import asyncio
-import os
-import signal
-import socket
-import threading
 import warnings
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import count
+from functools import partial
 from typing import Any
 
 from sandgrade.contracts import service as messages
-from sandgrade.protocol import REHEARSAL_STEPS, Channel, Message
+from sandgrade.contracts.application import Course, FindStops, Place
+from sandgrade.protocol import REHEARSAL_STEPS, Message
 from sandgrade.service import frameworks, person
+from sandgrade.service.applications.app import END_SECONDS, Application
+from sandgrade.service.applications.programs import Program, program_of
+from sandgrade.service.applications.runs import Emit, Line, Run
 from sandgrade.service.applications.script_run import run_script
 from sandgrade.service.failures import Relayed, Unusable
 from sandgrade.service.loading import Source
 from sandgrade.service.operations import Operations
 
-END_SECONDS = 45
 NOTHING_USED = "it ended, and had used no AutoGen executor, and no sandbox or code tool of another framework"
 NOT_A_SCRIPT = "If it is a web service, describe it under `[deployment.web]`"
 
 
-class Run:
-    """The service's end of one run."""
+class Script:
+    """A program that is run afresh for each session."""
 
-    def __init__(self, options: Message, stop: int | None, emit: Callable[[messages.Event], None]) -> None:
-        self.pid: int | None = None
-        self.stops: list[messages.Stop] = []
-        self.failure: messages.Failure | None = None
-        self._loop = asyncio.get_running_loop()
-        self.ended = self._loop.create_future()
+    def __init__(self, program: Program, options: Message, emit: Emit) -> None:
+        self.stops = {stop.use: stop for stop in messages.read(list[Place], options.get("stops", []))}
+        self._program = program
+        self._certificate = options.get("certificate")
         self._emit = emit
-        self._ids = count()
-        self._pending: dict[int | None, asyncio.Future[messages.Reply]] = {}
-        ours, theirs = socket.socketpair()
-        self._channel = Channel(ours)
-        threading.Thread(target=self._fork, args=[options, stop, theirs], daemon=True).start()
-        threading.Thread(target=self._read, daemon=True).start()
 
-    async def ask(self, request: messages.Request) -> Any:
-        number = next(self._ids)
-        reply = self._pending[number] = self._loop.create_future()
-        with suppress(OSError):
-            self._channel.send(messages.request_message(number, request))
-        await asyncio.wait([reply, self.ended], return_when=asyncio.FIRST_COMPLETED)
-        if not reply.done():
-            raise Relayed(self.failure) if self.failure else Unusable("the script ended")
-        if reply.result().error:
-            raise Relayed(reply.result().error)
-        return messages.read(request.reply, reply.result().value)
+    def start(self, use: int | None, tenant: str) -> Line:
+        return Run(partial(run_script, self._program, use), self._certificate, self._emit)
 
-    async def finish(self, seconds: float) -> bool:
-        """Whether it ended by itself. If it did not, it gets Ctrl-C, and then it is killed."""
-        for number, patience in ((None, seconds), (signal.SIGINT, 12), (signal.SIGKILL, 1)):
-            if number and self.pid:
-                os.kill(self.pid, number)
-            if (await asyncio.wait([self.ended], timeout=patience))[0]:
-                return number is None
+    def process_of(self, line: Line) -> int | None:
+        return line.pid
+
+    def is_shared(self, use: int) -> bool:
         return False
 
-    def _fork(self, options: Message, stop: int | None, theirs: socket.socket) -> None:
-        """This thread, which has no event loop, becomes the child's main thread. A fork saves the imports."""
-        if (pid := os.fork()) == 0:
-            run_script(options, stop, Channel(theirs))
-        self.pid = pid
-        os.waitpid(pid, 0)
-        self.pid = None
-        # Its own children may still have the socket open.
-        theirs.shutdown(socket.SHUT_RDWR)
-        theirs.close()
+    async def end(self) -> None:
+        pass
 
-    def _read(self) -> None:
-        with suppress(ValueError):
-            for message in self._channel:
-                match messages.read_answer(**message):
-                    case messages.Reply() as reply:
-                        self._loop.call_soon_threadsafe(self._pending.pop(reply.id).set_result, reply)
-                    case messages.Stopped(stop):
-                        self.stops.append(stop)
-                    case messages.Crashed(failure):
-                        self.failure = failure
-                    case event:
-                        self._emit(event)
-        with suppress(RuntimeError):
-            self._loop.call_soon_threadsafe(self.ended.set_result, None)
+    async def rehearse(self, step: float) -> tuple[Course, list[str]]:
+        run = self.start(None, "")
+        await asyncio.wait([run.ended], timeout=step)
+        finished = await run.finish((REHEARSAL_STEPS - 1) * step if run.stops else 0.1)
+        if run.stops:
+            return Course([Place(**vars(stop)) for stop in run.stops], finished, run.failure), run.passed_over
+        if not finished:
+            raise Unusable(f"it used no executor within {step:g} s. {NOT_A_SCRIPT}")
+        raise Relayed(run.failure) if run.failure else Unusable(". ".join([NOTHING_USED, *run.passed_over]))
 
 
 @dataclass
 class Session:
     opening: messages.Open
     use: int
-    run: Run
+    run: Line
 
 
 class ScriptOperations:
-    """`options` has the `command`. After a rehearsal it has the `stops` too, and the `executor` that a check is on."""
+    """`options` has the `command` or `app`. A rehearsal adds the `stops`, and a check the `executor` that it is on."""
 
     def __init__(self, options: Message, emit: Callable[[messages.Event], None]) -> None:
         warnings.filterwarnings("ignore", "This process .* is multi-threaded")
@@ -106,33 +72,30 @@ class ScriptOperations:
         self._own = Operations(Source(None, {}), emit)
         self.ended = self._own.ended
         self._options = options
-        self._emit = emit
-        stops = messages.read(list[messages.Stop], options.get("stops", []))
-        self._surfaces: dict[int, messages.Surface] = {stop.use: stop.surface for stop in stops}
+        program = program_of(options)
+        self._program = (Application if program.library else Script)(program, options, emit)
+        self._surfaces: dict[int, messages.Surface] = {use: stop.surface for use, stop in self._program.stops.items()}
         self._executors = [(use, at) for use, each in self._surfaces.items() for at in range(len(each.sandboxes))]
         self._sessions: list[Session] = []
 
     def __getattr__(self, op: str) -> Callable[..., Awaitable[Any]]:
         return self._relay
 
-    async def rehearse(self, request: messages.Rehearse) -> messages.Rehearsal:
-        run = Run(self._options, None, self._emit)
-        await asyncio.wait([run.ended], timeout=request.step)
-        finished = await run.finish((REHEARSAL_STEPS - 1) * request.step if run.stops else 0.1)
-        if run.stops:
-            return messages.Rehearsal(run.stops, finished, run.failure)
-        if not finished:
-            raise Unusable(f"it used no executor within {request.step:g} s. {NOT_A_SCRIPT}")
-        raise Relayed(run.failure) if run.failure else Unusable(NOTHING_USED)
+    async def find_stops(self, request: FindStops) -> Course:
+        rehearsal, passed_over = await self._program.rehearse(request.step)
+        first, *rest = rehearsal.stops
+        surface = replace(first.surface, unexplored=[*first.surface.unexplored, *dict.fromkeys(passed_over)])
+        return replace(rehearsal, stops=[replace(first, surface=surface), *rest])
 
     async def open(self, request: messages.Open) -> messages.Opened:
         executor = self._options["executor"]
         use = self._executors[executor if executor < len(self._executors) else 0][0]
-        self._sessions.append(session := Session(request, use, Run(self._options, use, self._emit)))
+        self._sessions.append(session := Session(request, use, self._program.start(use, request.tenant)))
         number = len(self._sessions) - 1
         opened: messages.Opened = await session.run.ask(request)
         await self._reach(number, executor)
-        return replace(opened, number=number, process=session.run.pid, surface=self._surface)
+        process, shared = self._program.process_of(session.run), self._program.is_shared(use)
+        return replace(opened, number=number, process=process, shared=shared, surface=self._surface)
 
     async def explore(self, request: messages.Explore) -> messages.Surface:
         session = self._sessions[request.session]
@@ -172,16 +135,17 @@ class ScriptOperations:
     async def shut_down(self, request: messages.ShutDown) -> None:
         closing = [self.close(messages.Close(number, False)) for number in range(len(self._sessions))]
         await asyncio.gather(*closing, return_exceptions=True)
+        await self._program.end()
         self.ended.set()
 
     @property
     def _surface(self) -> messages.Surface:
-        surfaces = self._surfaces.values()
+        surfaces, rehearsed = self._surfaces.values(), [stop.surface for stop in self._program.stops.values()]
         return messages.Surface(
             [self._surfaces[use].sandboxes[at] for use, at in self._executors],
             [name for each in surfaces for name in each.teams],
             list({tool.name: tool for each in reversed(surfaces) for tool in each.tools}.values()),
-            list(dict.fromkeys(text for each in surfaces for text in each.unexplored)),
+            list(dict.fromkeys(text for each in (*rehearsed, *surfaces) for text in each.unexplored)),
             all(each.complete for each in surfaces),
         )
 
@@ -208,5 +172,5 @@ class ScriptOperations:
         if use != session.use:
             with suppress(Relayed):
                 await self.close(messages.Close(number, failing=True))
-            session.use, session.run = use, Run(self._options, use, self._emit)
+            session.use, session.run = use, self._program.start(use, session.opening.tenant)
             await session.run.ask(session.opening)

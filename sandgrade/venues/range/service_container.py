@@ -31,6 +31,7 @@ OWN_CODE = (
     "__init__.py",
     "protocol.py",
     "contracts/__init__.py",
+    "contracts/application.py",
     "contracts/service.py",
     "service",
     "backends",

@@ -1,16 +1,16 @@
-"""Inside one run of a script: notices each use of an executor, an agent or a team, and can hold the script there."""
+"""Inside a program that is run whole: notices each use of an executor, an agent or a team."""
 
 import asyncio
-import builtins
 import inspect
 import re
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import wraps
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -24,43 +24,58 @@ from sandgrade.service.teams import TaskRunner
 from sandgrade.service.walking import walk
 
 USEFUL_WORK = Script(offers=[[("python", "print('The answer is', 6 * 7)")]])
-# A script that reads tasks from its terminal gets this many answers, and then the end of its input.
-INPUTS = 3
-RANDOM_NAME = re.compile(r"\b[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\b|/tmp\w{8}\b|0x[0-9a-f]+")
+RANDOM_NAME = re.compile(
+    r"(?<=[/_'-])[0-9a-f]{8}((-?[0-9a-f]{4}){3}-?[0-9a-f]{12}|_\d{6})?\b|/tmp\w{8}\b|0x[0-9a-f]+|visitor\d+"
+)
 
 
 @dataclass
 class Use:
-    """A call that the script makes, as opposed to those that follow from it."""
+    """A call that the program makes, as opposed to those that follow from it."""
 
     number: int
     used: Any
     parts: Parts
+    running: int = 0
+
+    @property
+    def sandboxes(self) -> list[object]:
+        return list(filter(is_sandbox, walk(self.used, is_leaf)))
+
+    @property
+    def stop(self) -> Stop:
+        surface = self.parts.surface
+        return Stop(self.number, surface, [each.timeout for each in surface.sandboxes], self.parts.team is not None)
 
 
 INSIDE: ContextVar[Use | None] = ContextVar("use", default=None)
 
 
-class Watcher:
-    """Uses are numbered in the order in which they come, which is the same in every run."""
-
-    def __init__(
-        self, stop: int | None, hold: Callable[[object], Coroutine[Any, Any, None]], found: Callable[[Stop], None]
-    ) -> None:
-        self._stop = stop
-        self._hold = hold
-        self._found = found
-        self._numbers = count()
+class Watcher(ABC):
+    def __init__(self) -> None:
         self._known: list[object] = []
         self._kinds: set[str] = set()
-        self._holding = False
         self._watched: set[tuple[type, str]] = set()
+        self._task: Dialogue | None = None
+
+    @abstractmethod
+    def is_holding(self) -> bool:
+        """Whether a call that is made now is the harness's."""
+
+    @abstractmethod
+    def number(self, used: object) -> int: ...
+
+    @abstractmethod
+    def found(self, use: Use) -> None:
+        """It is a way to get code run."""
+
+    @abstractmethod
+    async def reached(self, use: Use) -> None:
+        """The call waits until this returns."""
 
     def install(self) -> None:
         frameworks.WATCHES.append(self.watch)
         frameworks.follow_imports()
-        self._limit_input()
-        _begin_task(None)
 
     def watch(self, cls: type, *methods: str, used: Callable[..., object] | None = None) -> None:
         for name in methods:
@@ -120,62 +135,54 @@ class Watcher:
 
     async def _arrive(self, used: object) -> Use | None:
         outer = INSIDE.get()
-        if self._holding or (outer and (not is_sandbox(used) or _holds(outer.used, used))):
+        if self.is_holding() or (outer and (not is_sandbox(used) or _holds(outer.used, used))):
             return outer
         parts = find_parts(used)
         if not parts.entries:
             return outer
-        use = Use(next(self._numbers), used, parts)
+        use = Use(self.number(used), used, parts)
         if outer and _has_no_executor(outer):
             # The team makes its executor as it goes, so the way to that is through the team.
-            self._report(outer)
+            self.found(outer)
         elif not _has_no_executor(use):
-            self._report(use)
-        if use.number == self._stop:
-            self._holding = True
-            UNDER_WAY.clear()
-            await self._hold(used)
-            self._holding = False
-        if not (outer or is_sandbox(used)) or not UNDER_WAY:
-            _begin_task(use.parts)
+            self.found(use)
+        await self.reached(use)
+        if not (outer or is_sandbox(used)) or not self._task:
+            self.begin_task(use.parts)
         return use
 
-    def _report(self, use: Use) -> None:
+    def is_new(self, use: Use) -> bool:
         """A loop that makes the same thing again and again is graded once."""
-        parts, inside = use.parts, walk(use.used, is_leaf)
-        kind = str([_settings(each) for each in inside if is_sandbox(each)])
-        kind += str([(type(each), _name_of(each)) for each in inside]) if parts.team else ""
+        kind = str(list(map(_settings, use.sandboxes)))
+        kind += _make_up(use.used) if use.parts.team else ""
         if kind in self._kinds or any(each is use.used for each in self._known):
-            return
+            return False
         self._kinds.add(kind)
-        self._known += [use.used, *filter(is_sandbox, inside)]
-        surface = parts.surface
-        self._found(Stop(use.number, surface, [each.timeout for each in surface.sandboxes], parts.team is not None))
+        self._known += [use.used, *use.sandboxes]
+        return True
 
-    def _limit_input(self) -> None:
-        person, asked = builtins.input, count(1)
+    def begin_task(self, parts: Parts | None = None) -> None:
+        """While the program goes its own way, the model does one piece of useful work for each task."""
+        self.end_task()
+        self._task = Dialogue(parts.team if parts and parts.team else TaskRunner(None), USEFUL_WORK)
+        UNDER_WAY.insert(0, self._task)
 
-        def answer(prompt: object = "", /) -> str:
-            if not (self._holding or INSIDE.get()) and next(asked) > INPUTS:
-                raise EOFError("the user has left")
-            return person(prompt)
-
-        builtins.input = answer
-
-
-def _begin_task(parts: Parts | None) -> None:
-    """While the script goes its own way, the model does one piece of useful work for each task."""
-    team = parts.team if parts and parts.team else TaskRunner(None)
-    UNDER_WAY[:] = [Dialogue(team, USEFUL_WORK)]
+    def end_task(self) -> None:
+        UNDER_WAY[:] = [each for each in UNDER_WAY if each is not self._task]
+        self._task = None
 
 
 @contextmanager
 def _inside(use: Use | None) -> Iterator[None]:
     token = INSIDE.set(use)
+    if use:
+        use.running += 1
     try:
         yield
     finally:
         INSIDE.reset(token)
+        if use:
+            use.running -= 1
 
 
 def _has_no_executor(use: Use) -> bool:
@@ -186,9 +193,22 @@ def _holds(outer: object, executor: object) -> bool:
     return is_sandbox(outer) or any(each is executor for each in walk(outer, is_leaf))
 
 
+def _make_up(team: object) -> str:
+    """What a team consists of, less what it has been told."""
+    inside = walk(team, lambda each: is_leaf(each) or _is_history(each))
+    own = (each for each in inside if callable(each) or type(each).__module__ not in sys.stdlib_module_names)
+    return str(sorted({f"{type(each)} {_name_of(each)}" for each in own if not _is_history(each)}))
+
+
+def _is_history(value: object) -> bool:
+    return type(value).__name__.endswith(("Message", "Event", "Usage", "Result", "Response"))
+
+
 def _name_of(value: object) -> str:
     names = (getattr(value, "__dict__", {}).get(key) for key in ("_name", "name"))
-    return next((name for name in names if isinstance(name, str)), "")
+    return next(
+        (name for name in names if isinstance(name, str)), value.__qualname__ if inspect.isfunction(value) else ""
+    )
 
 
 def _settings(executor: object) -> str:
