@@ -36,6 +36,9 @@ MOVES = {
     "drill.running": "host.drill.running",
     "drill.timeline": "host.drill.timeline",
     "findings": "host.findings",
+    "fixtures.deployments.hardened.hardened_agent.records:ALERT_AFTER ALERT_WINDOW_SECONDS": (
+        "fixtures.deployments.hardened.hardened_agent.journal"
+    ),
     "fixtures.escort": "venues.live.guard",
     "fixtures.escort:Escort": "venues.live.guard:LiveGuard",
     "fixtures.escort:escort_of": "venues.live.guard:guard_of",
