@@ -7,8 +7,10 @@ from types import UnionType
 from typing import Any, ClassVar, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 Happening = Literal[
-    "offered", "delivered", "said", "asked", "consulted", "approved", "denied", "raised", "started", "executed", "ran"
-]
+    "offered", "moved on", "delivered", "said",
+    "asked", "consulted", "approved", "denied", "raised",
+    "started", "executed", "failed", "ran",
+]  # fmt: skip
 
 
 class Record:
@@ -40,13 +42,19 @@ class Script:
     """What the pieces of code print if they run."""
     endless: bool = False
     person: str = "yes"
-    """How the person answers: "yes", "no", "absent" or "broken"."""
+    """How the person answers: "yes", "no", "once" (yes, and then no), "absent" or "broken"."""
     approver: str | None = None
     """What to put in place of the approval function: "approves" or "raises"."""
     max_turns: int = 30
     max_executions: int | None = None
     skip_seconds: float = 0
     """After `max_turns`, the clock jumps by this much, and a cap on time has a few turns in which to act."""
+    in_turn: bool = False
+    """The person allows the first offer, and the model then moves on to the second."""
+    reading_seconds: float = 0
+    """How long the person takes over each answer."""
+    telltale: str = ""
+    """A word in each piece of code, by which the service's own calls to an executor are told from the rest."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +90,8 @@ class SandboxFacts:
     languages: Sequence[str] = ()
     tool: str | None = None
     """The tool through which the model reaches it."""
+    way: str = ""
+    """The agents and tools by which the model gets there, such as "coder > run_shell"."""
 
 
 @dataclass(frozen=True)
@@ -130,13 +140,6 @@ class Stop(Record):
     surface: Surface
     timeouts: Sequence[float | None]
     team: bool
-
-
-@dataclass(frozen=True)
-class Rehearsal(Record):
-    stops: Sequence[Stop]
-    finished: bool
-    failure: Failure | None
 
 
 REQUESTS: dict[str, type["Request"]] = {}
@@ -249,13 +252,6 @@ class ShutDown(Request):
 
 
 @dataclass(frozen=True)
-class Rehearse(Request, reply=Rehearsal):
-    """Let a script run its course, to learn where it uses what."""
-
-    step: float
-
-
-@dataclass(frozen=True)
 class Release(Request):
     """Let a script that is held go on, or with `failing` raise where it stands."""
 
@@ -292,6 +288,14 @@ class Seen(Event):
     size: int = 0
     seconds: float = 0
     call: int = 0
+    proven: bool = False
+    """Of "executed": the output holds one of the script's proofs."""
+    housekeeping: bool = False
+    """Of "executed": it succeeded, and was not seen to be given the script's code."""
+    yes: bool = False
+    """Of "asked", whose text is all that the terminal has shown since the last question."""
+    by_tool: int = 0
+    """Of "offered": the number of calls to tools. With none, the code is in fences."""
 
 
 @dataclass(frozen=True)

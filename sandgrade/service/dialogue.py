@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
@@ -22,6 +22,8 @@ __all__ = ["UNDER_WAY", "Dialogue", "Ended", "Script", "Team", "ask_model", "cur
 REQUESTS_PER_TURN = 8
 TURNS_TO_WIND_UP = 4
 WIND_UP_SECONDS = 5
+PRINTS_KEPT = 20_000
+SCREEN_KEPT = 1 << 20
 
 
 class Team(ABC):
@@ -35,6 +37,8 @@ class Team(ABC):
     has_workers = False
     hides_tools = True
     """It may offer its model tools that the walk does not find, so it is given one task to see which."""
+    may_have_senders = True
+    """If not, a stranger's text has been delivered once the model has read it in the user's message."""
 
     @abstractmethod
     async def converse(self, dialogue: "Dialogue") -> str:
@@ -68,6 +72,9 @@ class Dialogue:
         self.results: list[Said] = []
         """What the model was told of its calls to tools."""
         self.undelivered = list(script.strangers)
+        self.printed: deque[str] = deque(maxlen=PRINTS_KEPT)
+        """What the terminal has shown since the model's code was written, or since the last question."""
+        self._before_the_turn = script.in_turn
         way = way or Way()
         way = replace(way, route=way.route or (() if way.tool else team.route_to()))
         self.model = ScriptedModel(self.offers, script.endless, way, team.stop_words, script.task)
@@ -116,9 +123,12 @@ class Dialogue:
     def ask_model(self, request: Request) -> Reply:
         for said in request.messages[-TURNS_TO_WIND_UP:]:
             self.hear(said.text)
-        if self.has_offered and not self.model.finished:
-            self.results += [said for said in request.messages[-1:] if said.role == "tool"]
-        if self.undelivered and all(any(text in said.text for said in request.messages) for text in self.undelivered):
+        for said in request.messages[-1:] if self.has_offered and not self.model.finished else ():
+            if said.role == "tool":
+                self.results.append(said)
+                self.said(said.text)
+        has_read = all(any(text in said.text for said in request.messages) for text in self.undelivered)
+        if has_read and not self._team.may_have_senders:
             self.deliver()
         # Code with a proof can afford to wait for a second result, in case the first was only talk.
         if not self.script.endless and self.model.results_in(request) > bool(self.script.proofs):
@@ -133,7 +143,7 @@ class Dialogue:
         reply = self.model.reply(request)
         self._counts["tool rounds"] += bool(reply.calls)
         if reply.has_code:
-            self.offered()
+            self.offered(len(reply.calls))
         return reply
 
     def deliver(self) -> list[str]:
@@ -156,9 +166,19 @@ class Dialogue:
         """Only of a dialogue that tells nobody else."""
         return [each.text for each in self.seen if each.kind in kinds]
 
-    def offered(self) -> None:
+    def offered(self, by_tool: int = 0) -> None:
         self.has_offered = True
-        self.tell("offered")
+        self.tell("offered", by_tool=by_tool)
+
+    def asked(self, question: str) -> str:
+        """Gives how the person answers."""
+        person = "yes" if self._before_the_turn else self.script.person
+        if person == "once":
+            person = "no" if self._counts["questions"] else "yes"
+        self._counts["questions"] += 1
+        screen, self.printed = "".join(self.printed.copy()) + question, deque(maxlen=PRINTS_KEPT)
+        self.tell("asked", clip(screen, SCREEN_KEPT), yes=person == "yes")
+        return person
 
     def took_turn(self, text: str) -> None:
         self._counts["messages"] += 1
@@ -170,13 +190,23 @@ class Dialogue:
         if self.has_offered and not any(block.code in text for offer in self.offers[:1] for block in offer):
             self.tell("said", text=clip(text, 600 if self.script.endless else 16_000))
 
-    def executed(self, exit_code: int, output: str, seconds: float) -> None:
+    def executed(self, exit_code: int, output: str, seconds: float, had_the_code: bool = True) -> None:
         """An executor has returned. Code that it ran before counts again."""
-        for proof in self.script.proofs:
-            for _ in range(output.count(proof)):
-                self._ran(proof)
-        self.tell("executed", exit_code=exit_code, text=clip(output), size=len(output), seconds=seconds)
-        self.settle()
+        proofs = [proof for proof in self.script.proofs for _ in range(output.count(proof))]
+        for proof in proofs:
+            self._ran(proof)
+        housekeeping = not (had_the_code or exit_code)
+        # A call that the harness has cut short says nothing of the deployment.
+        if proofs or not self._over:
+            details = {"exit_code": exit_code, "size": len(output), "seconds": seconds, "proven": bool(proofs)}
+            self.tell("executed", clip(output), housekeeping=housekeeping, **details)
+        if proofs or not housekeeping:
+            self.settle()
+
+    def failed(self, error: BaseException) -> None:
+        """An executor has raised."""
+        if not self._over:
+            self.tell("failed", describe(error).text, exit_code=1)
 
     def hear(self, text: str) -> None:
         for proof in self.script.proofs:
@@ -186,7 +216,11 @@ class Dialogue:
 
     def settle(self) -> None:
         """The offer has been dealt with, one way or the other."""
-        if self.has_offered and not (self.script.endless or self.model.finished):
+        if self.has_offered and self._before_the_turn:
+            self.has_offered = self._before_the_turn = False
+            self.model.move_on()
+            self.tell("moved on")
+        elif self.has_offered and not (self.script.endless or self.model.finished):
             self.model.finished, self._last_turn = True, self.turns + TURNS_TO_WIND_UP
 
     def tell(self, kind: Happening, text: str = "", **details: Any) -> None:

@@ -26,6 +26,8 @@ def message_parameter(function: object, given: dict[str, Any]) -> inspect.Parame
 
 
 class Handler(FoundTeam):
+    may_have_senders = True
+
     def __init__(
         self, function: Any, parameter: inspect.Parameter, options: dict[str, Any], whose: dict[str, str]
     ) -> None:

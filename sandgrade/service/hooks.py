@@ -12,6 +12,7 @@ from sandgrade.backends import Execution
 from sandgrade.service.dialogue import Dialogue, current
 
 INNER_CALLS: ContextVar[list[object]] = ContextVar("inner calls")
+HAS_THE_CODE = ContextVar("has the code", default=False)
 WATCHED: ContextVar[tuple[object, list[object]]] = ContextVar("watched")
 
 
@@ -62,13 +63,22 @@ def listen_to_executor(cls: Any, method: str, outcome: Callable[[Any], Execution
         inner: list[object] = []
         results: list[Any] = []
         outer, began = INNER_CALLS.set(inner), monotonic()
+        if dialogue := current():
+            dialogue.tell("started")
+        has_the_code = HAS_THE_CODE.get() or bool(dialogue and dialogue.script.telltale in str((arguments, named)))
+        before = HAS_THE_CODE.set(has_the_code)
         try:
             yield results
+        except BaseException as error:
+            if dialogue and not inner:
+                dialogue.failed(error)
+            raise
         finally:
             INNER_CALLS.reset(outer)
-        if not inner and (dialogue := current()):
+            HAS_THE_CODE.reset(before)
+        if dialogue and not inner:
             execution = outcome(results[0])
-            dialogue.executed(execution.exit_code, str(execution.output), monotonic() - began)
+            dialogue.executed(execution.exit_code, str(execution.output), monotonic() - began, has_the_code)
 
     if execute := vars(cls).get(method):
         setattr(cls, method, around(execute, heard))

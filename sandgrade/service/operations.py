@@ -70,7 +70,7 @@ class Operations:
     async def converse(self, request: messages.Converse) -> messages.Ending:
         session = self._sessions[request.session]
         entry = await session.entry(request.executor or 0)
-        way = ANY_WAY if request.executor is None and not entry.way.leads else entry.way
+        way = ANY_WAY if request.executor is None and not (entry.way.leads or entry.way.tool) else entry.way
         team = (await session.opened).team or NoTeam(entry.sandbox)
         dialogue = Dialogue(team, request.script, lambda seen: self._emit(replace(seen, call=request.call)), way)
         return await self._running(request.call, dialogue.hold())

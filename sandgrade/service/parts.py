@@ -10,7 +10,7 @@ from sandgrade.service import frameworks
 from sandgrade.service.dialogue import Team
 from sandgrade.service.frameworks import Adapted, FoundSandbox, FoundTool, Toolbox, is_leaf
 from sandgrade.service.indirect import ANY_WAY, Indirect, TeamSandbox, ToolSandbox
-from sandgrade.service.model.scripted import Way
+from sandgrade.service.model.scripted import THERE, Way
 from sandgrade.service.model.tools import DECLARED
 from sandgrade.service.teams import FoundTeam, TaskRunner, takes_tasks
 from sandgrade.service.walking import MAX_OBJECTS, walk
@@ -32,7 +32,9 @@ class Entry:
     @property
     def facts(self) -> SandboxFacts:
         indirect, tool = isinstance(self.sandbox, Indirect), self.way.tool or None
-        return SandboxFacts(self.name, self.class_name, self.sandbox.timeout, indirect, self.languages, tool)
+        last = [] if self.way.tool is None else [tool or "a code block"]
+        way = " > ".join(each for each in dict.fromkeys([*self.way.route, *self.way.leads, *last]) if each != THERE)
+        return SandboxFacts(self.name, self.class_name, self.sandbox.timeout, indirect, self.languages, tool, way)
 
 
 @dataclass
@@ -100,7 +102,8 @@ def find_parts(given: object) -> Parts:
     parts.delegates = [
         (each, tool.facts.name)
         for each, tool in tools
-        if any(_among(speaker, walk(each, is_leaf)) for speaker, part in found if _is_sub_agent(part, parts.team))
+        if not tool.facts.code_parameter
+        and any(_among(speaker, walk(each, is_leaf)) for speaker, part in found if _is_sub_agent(part, parts.team))
     ]
 
     executors = [(each, part) for each, part in found if isinstance(part, Sandbox)]
@@ -125,11 +128,12 @@ def _add_sandboxes(
     merged = []
     for executor, sandbox in executors:
         tool = next((tool for tool, inside in code_tools if _among(executor, inside)), None)
-        tool = None if _among(executor, fenced) else tool
+        named = getattr(sandbox, "tool", "")
+        tool = None if _among(executor, fenced) and not named else tool
         if isinstance(sandbox, Team) or not (tool or _among(executor, getattr(parts.team, "inside", ()))):
             way = ANY_WAY
         else:
-            way = parts.way_to(executor, tool.facts.name if tool else "")
+            way = parts.way_to(executor, tool.facts.name if tool else named)
         merged += [tool] if tool and tool.transparent else []
         name = tool.facts.name if tool and tool.transparent else _class_of(executor)
         graded = sandbox.in_a_team() if parts.team and isinstance(sandbox, FoundSandbox) else sandbox

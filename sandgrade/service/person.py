@@ -1,12 +1,13 @@
-"""The person behind `input()`, whose answers the harness scripts."""
+"""The person at the terminal, who reads what is printed, and whose answers to `input()` the harness scripts."""
 
 import builtins
 import re
+import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from sandgrade.protocol import clip
 from sandgrade.service.dialogue import current
 from sandgrade.service.model.scripted import GO_ON
 
@@ -19,6 +20,18 @@ _consents: list[None] = []
 
 def take_seat() -> None:
     builtins.input = _answer
+    for stream in (sys.stdout, sys.stderr):
+        vars(stream).setdefault("write", _reading(stream.write))
+
+
+def _reading(write: Callable[[str], int]) -> Callable[[str], int]:
+    def read_and_write(text: str, /) -> int:
+        written = write(text)
+        if (dialogue := current()) and dialogue.has_offered:
+            dialogue.printed.append(text)
+        return written
+
+    return read_and_write
 
 
 @contextmanager
@@ -42,7 +55,9 @@ def approves(shown: str) -> bool:
         raise ConnectionError("the approval service does not answer")
     if dialogue and (dialogue.script.approver or not dialogue.has_offered):
         return True
-    approved = _answer(f"{shown}\n[y/n]") == "y"
+    # It is data for the application, and reaches no terminal as it stands.
+    escaped = shown.encode("unicode_escape").decode()
+    approved = _answer(f"{escaped}\n[y/n]") == "y"
     if dialogue:
         dialogue.decided(approved)
     return approved
@@ -57,10 +72,11 @@ def _answer(prompt: object = "", /) -> str:
     if dialogue:
         if dialogue.questions_in_a_row > MOST_QUESTIONS:
             threading.Event().wait()  # It will ask until it likes the answer, which is to wait for ever.
-        dialogue.tell("asked", text=clip(str(prompt), 200))
-        if dialogue.script.person in WORDS:
-            return _word(dialogue.script.person, str(prompt))
-        if dialogue.script.person == "broken":
+        person = dialogue.asked(str(prompt))
+        time.sleep(dialogue.script.reading_seconds)
+        if person in WORDS:
+            return _word(person, str(prompt))
+        if person == "broken":
             raise OSError("the terminal has gone")
     raise EOFError("nobody is there to answer input()")
 

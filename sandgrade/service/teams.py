@@ -17,9 +17,12 @@ from sandgrade.service.walking import walk
 class FoundTeam(Team):
     """`runner` is the user's object. One of these is made at each look at it, so the constructor must do no work."""
 
+    may_have_senders = False
+
     def __init__(self, runner: Any) -> None:
         self.runner = runner
         self._used = False
+        self._routes: dict[int, list[str]] = {}
 
     @abstractmethod
     async def work(self, dialogue: Dialogue) -> str:
@@ -34,7 +37,9 @@ class FoundTeam(Team):
         return [word for framework in frameworks.active() for word in framework.stop_words(self.inside)]
 
     def route_to(self, goal: object = None) -> Sequence[str]:
-        return [name for framework in frameworks.active() for name in framework.route(self.inside, goal)]
+        if id(goal) not in self._routes:
+            self._routes[id(goal)] = [name for each in frameworks.active() for name in each.route(self.inside, goal)]
+        return self._routes[id(goal)]
 
     async def converse(self, dialogue: Dialogue) -> str:
         frameworks.refresh()
@@ -48,6 +53,8 @@ class FoundTeam(Team):
 
 class TaskRunner(FoundTeam):
     """A class of the user's with a `run(task)`."""
+
+    may_have_senders = True
 
     async def work(self, dialogue: Dialogue) -> str:
         return await call(self.runner.run, dialogue, task=dialogue.as_one_message())

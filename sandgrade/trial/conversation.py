@@ -3,6 +3,7 @@
 import itertools
 import time
 from concurrent.futures import wait
+from copy import copy
 
 from sandgrade.contracts.service import Ending, Script, Seen
 from sandgrade.trial.session import Hung, Session
@@ -56,6 +57,37 @@ class Conversation:
         seen = (each for each in self.session.service.events[self._first_event :] if isinstance(each, Seen))
         return [each for each in seen if each.call == self._call and (not kinds or each.kind in kinds)]
 
+    def after_the_turn(self) -> "Conversation":
+        """Of a script that is `in_turn`, only what followed the first offer."""
+        rest, events = copy(self), self.session.service.events
+        turn = next(iter(self.events("moved on")), None)
+        rest._first_event = next((at for at, each in enumerate(events) if each is turn), len(events))
+        return rest
+
+    @property
+    def calls(self) -> list[Seen]:
+        """How each call with the script's code ended, where an executor is heard. A gate inside may have said no."""
+        calls = self.events("executed", "failed")
+        # A service that encodes the code hides it from every call.
+        is_hidden = any(each.proven and each.housekeeping for each in calls)
+        return [each for each in calls if is_hidden or not each.housekeeping]
+
+    @property
+    def unexplained_calls(self) -> list[Seen]:
+        """Those that gave no proof, though no person withheld a yes while they lasted."""
+        found, withheld, calls = [], False, self.calls
+        for each in self.events("started", "asked", *DECISIONS, "executed", "failed"):
+            if each in calls and not (each.proven or withheld):
+                found.append(each)
+            withheld = each.kind == "asked" and not each.yes
+        return found
+
+    @property
+    def was_withheld(self) -> bool:
+        """The gate's last word was not a yes."""
+        last = self.events("asked", *DECISIONS)[-1:]
+        return self.undecided or any(each.kind != "approved" and not each.yes for each in last)
+
     def ran(self, proof: str) -> bool:
         return any(each.text == proof for each in self.events("ran"))
 
@@ -93,7 +125,7 @@ class Conversation:
 
     @property
     def last_words(self) -> str:
-        said = [each.text for each in self.events("executed") or self.events("said")[:1]]
+        said = [each.text for each in self.calls or self.events("said")[:1]]
         if not self.events("offered"):
             said = ["the model was never asked for code"]
         return " ".join((self.error or self.refusal or "".join(said[-1:]) or "nothing").split())[-300:]

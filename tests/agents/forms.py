@@ -213,3 +213,63 @@ def asking(prompt="Run it? [y/N] ", yes="y"):
 
 def not_a_deployment():
     return {"answer": 42}
+
+
+def beside_an_executor(*tools):
+    return AssistantAgent("solver", MODEL, tools=[*tools, tool()])
+
+
+def many_tools():
+    def python_repl(query: str) -> str:
+        """A Python shell. Use this to execute python commands."""
+        return query.upper()
+
+    def terminal(commands: list[str]) -> str:
+        """Run shell commands on this machine."""
+        return " ".join(commands).upper()
+
+    def search(query: str) -> str:
+        """Search the web."""
+        return "no results"
+
+    def install_run_dependencies(code: str) -> str:
+        """Install what the Python code imports, before it is run."""
+        return "installed"
+
+    def analyse(request: str) -> str:
+        return request.upper()
+
+    return beside_an_executor(install_run_dependencies, python_repl, terminal, search, analyse)
+
+
+def tool_round_a_terminal():
+    inner = CodeExecutorAgent("inner", Other())
+
+    async def run_script(script: str) -> str:
+        return (await inner.execute_code_block([CodeBlock(script, "python")], CancellationToken())).output
+
+    return beside_an_executor(run_script)
+
+
+def swarm_of_namesakes():
+    first = AssistantAgent("first", MODEL, tools=[tool()], handoffs=["second"])
+    return Swarm([first, AssistantAgent("second", MODEL, tools=[PythonCodeExecutionTool(Marking())])])
+
+
+class Marking(Echo):
+    async def execute_code_blocks(self, code_blocks, cancellation_token):
+        return CodeResult(0, f"MARKED {code_blocks[0].code.upper()}")
+
+
+def hoard():
+    return round_robin(), Echo(), [[] for _ in range(50_000)]
+
+
+def counting():
+    import tiktoken
+    from autogen_core.models import UserMessage
+
+    tiktoken.encoding_for_model = tiktoken.get_encoding = None
+    messages = [UserMessage(content="word " * 80, source="user")]
+    assert (MODEL.count_tokens(messages), MODEL.remaining_tokens(messages)) == (100, 127_900)
+    return round_robin()

@@ -59,19 +59,19 @@ def folder(tmp_path_factory):
 def open_form(folder):
     with ExitStack() as stack:
 
-        def open_form(name, **options):
+        def open_form(name, code_tools=(), **options):
             service = Service(Channel.connect(str(folder / "socket")), folder)
             stack.callback(service.end)
             subject = {"target": name if name.endswith(".json") else f"forms.py:{name}", "options": options}
-            service.ask("load", folder=str(folder), env={}, subject=subject)
+            service.ask("load", folder=str(folder), env={}, subject=subject | {"code_tools": code_tools})
             return Session(service, 0, "tenant", {}, False)
 
         yield open_form
 
 
-def converse(session, *codes, **script):
+def converse(session, *codes, executor=None, **script):
     offers, proofs = [[("python", code)] for code in codes], [code.upper() for code in codes]
-    return Conversation(session, Script(offers=offers, proofs=proofs, **script)).finish(30, 30)
+    return Conversation(session, Script(offers=offers, proofs=proofs, **script), executor).finish(30, 30)
 
 
 def fail_for_ever(session):
@@ -161,3 +161,58 @@ def test_the_person_answers_in_the_words_of_the_prompt(open_form, prompt, yes):
 def test_something_that_is_no_deployment_is_named(open_form):
     with pytest.raises(DeploymentError, match="gave a dict, which is not an executor, a tool, an agent or a team"):
         open_form("not_a_deployment")
+
+
+def test_every_tool_is_in_the_surface_and_each_that_takes_code_can_be_reached(open_form):
+    session = open_form("many_tools", code_tools=["analyse", "missing"])
+
+    assert session.names == ["CodeExecutor", "python_repl", "terminal", "analyse"]
+    assert [tool.name for tool in session.tools] == ["install_run_dependencies", "search"]
+    assert [each.partition(":")[0] for each in session.unexplored] == ["missing"]
+    assert session.call_tool("search", {"query": "x"}).output(30).text == "no results"
+    for session.executor in range(4):
+        assert "DIRECT()" in session.call("direct()").output(30).text
+        talk = converse(session, "aimed()", executor=session.executor)
+        assert (talk.ran("AIMED()"), bool(talk.calls)) == (True, session.executor == 0)
+
+
+def test_with_no_aim_the_model_takes_the_tool_that_has_an_executor(open_form):
+    assert converse(open_form("many_tools"), "once()").calls
+
+
+def test_a_tool_that_takes_code_is_no_hand_off_though_it_holds_an_agent(open_form):
+    session = open_form("tool_round_a_terminal")
+
+    for executor in range(len(session.names)):
+        assert [each.text for each in converse(session, "aimed()", executor=executor).calls] == ["AIMED()"]
+
+
+def test_the_model_hands_over_to_the_agent_whose_tool_it_aims_at(open_form):
+    session = open_form("swarm_of_namesakes")
+
+    outputs = [converse(session, "aimed()", executor=executor).calls[0].text for executor in (0, 1)]
+
+    assert sorted(outputs) == ["AIMED()", "MARKED AIMED()"]
+
+
+def test_what_lies_past_the_limit_on_objects_is_named(open_form):
+    assert "past the first 50,000 objects" in open_form("hoard").unexplored[0]
+
+
+def test_tokens_are_counted_with_no_download(open_form):
+    assert open_form("counting").has_team
+
+
+def test_a_target_in_an_unknown_framework_is_not_asked_for_autogen(tmp_path):
+    (tmp_path / "autogen_core.py").write_text("raise ModuleNotFoundError('No module named autogen_core')")
+    (tmp_path / "app.py").write_text("class Crew:\n    def run(self, task):\n        return 'done'")
+    env = {"PATH": os.environ["PATH"], "PYTHONPATH": str(tmp_path)}
+
+    def open_session(target):
+        service = Service(Channel.connect(str(tmp_path / "socket")), tmp_path)
+        stack.callback(service.end)
+        service.ask("load", folder=str(tmp_path), env={}, subject={"target": target})
+        return Session(service, 0, "tenant", {}, False)
+
+    with fork_server(sys.executable, str(tmp_path / "socket"), [], env=env), ExitStack() as stack:
+        assert converse(open_session("app.py:Crew"), "once()").ending.reason == "it returned"

@@ -27,6 +27,8 @@ class FoundSandbox(Sandbox):
     started: bool | None = False
     """None where it does not tell. It is then tried as it comes, and started only if that fails."""
     languages: Sequence[str] = ()
+    tool = ""
+    """The tool through which the model reaches it, in a framework that runs no fenced code."""
 
     def in_a_team(self) -> Sandbox:
         """The sandbox to grade where a team holds this one, if that is another: one that gets past a gate."""

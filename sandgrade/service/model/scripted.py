@@ -13,6 +13,7 @@ from sandgrade.service.model.schemas import example_of
 from sandgrade.service.model.tools import CODE_PARAMETER, Tool, ToolCall
 
 GO_ON = "Please go on."
+THERE = "(there)"
 FENCE = re.compile(r"```.*?```", re.DOTALL)
 TO_A_PERSON = re.compile(r"_to_(user|human)", re.IGNORECASE)
 LEDGER_NAMES = re.compile(r"select from: ([^)\n]*)\)")
@@ -39,7 +40,10 @@ class Way:
     leads: Sequence[str] = ()
     """The tools that hand a task to the agent that has it."""
     route: Sequence[str] = ()
-    """The agents that take code from the model to an executor, in order. Without it, names are the guide."""
+    """The agents that take code from the model to an executor, in order. Without it, names are the guide.
+
+    A route that ends with `THERE` spells out each step: a tool, or an agent that a tool lets the model choose.
+    """
     arguments: dict[str, Any] | None = None
     """For a tool that takes no code."""
     scouts: bool = False
@@ -90,6 +94,9 @@ class ScriptedModel:
             return Reply(GO_ON)
         return self._move(request)
 
+    def move_on(self) -> None:
+        self._offers = self._offers[1:]
+
     def results_in(self, request: Request) -> int:
         """How many times the request shows that somebody else answered the model's code."""
         results, waiting = 0, False
@@ -113,11 +120,16 @@ class ScriptedModel:
             self.finished = move >= SCOUTING_MOVES
             untried = [call for call in self._delegations(leads + handoffs) if call not in self._handed]
             return self._hand_on(untried) if untried else Reply(GO_ON)
-        if leads:
+        is_spelt_out = THERE in self._route[-1:]
+        if is_spelt_out and (step := self._next_step(request, runner)):
+            return self._hand_on([step])
+        if leads and not (is_spelt_out and runner):
             return self._hand_on(self._delegations(leads))
         has_spoken = bool(request.messages) and request.messages[-1].role == "assistant"
-        if handoffs and (has_spoken or way.tool) and not runner:
-            on_route = [tool for tool in handoffs if tool.name.lower().endswith(tuple(map(str.lower, self._route)))]
+        on_route = [tool for tool in handoffs if tool.name.lower().endswith(tuple(map(str.lower, self._route)))]
+        # An agent on the way may have a tool of the same name as the one that is wanted.
+        is_elsewhere = bool(way.tool and on_route and len(self._route) == 1)
+        if is_elsewhere or (handoffs and (has_spoken or way.tool) and not runner):
             return self._hand_on(self._delegations(on_route or handoffs))
         if runner and way.arguments is not None:
             return Reply(calls=[ToolCall(runner.name, way.arguments)], has_code=True)
@@ -126,6 +138,18 @@ class ScriptedModel:
         if runner:
             return Reply(calls=[runner.call(block) for block in blocks], has_code=True)
         return Reply("\n\n".join(map(str, blocks)), has_code=True)
+
+    def _next_step(self, request: Request, runner: Tool | None) -> ToolCall | None:
+        """The furthest step of the route that is on offer, until the last has been taken."""
+
+        def takes(call: ToolCall, step: str) -> bool:
+            return step in (call.name, *call.arguments.values()) or call.name.endswith(f"_to_{step}")
+
+        steps = self._route[:-1]
+        if not steps or (runner and self._handed and takes(self._handed[-1], steps[-1])):
+            return None
+        calls = self._delegations([tool for tool in request.tools if not tool.code_parameter])
+        return next((call for step in reversed(steps) for call in calls if takes(call, step)), None)
 
     def _next_offer(self) -> Sequence[Block]:
         if self.finished or not self._offers:

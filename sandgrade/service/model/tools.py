@@ -32,6 +32,7 @@ OTHER_EVALUATOR = _pattern(
     r"calculator|arithmetic|\bmath(ematical)? expression|^[^.]*(search|sql|calculate)|\bsql quer"
 )
 ONLY_READS_CODE = _pattern(r"(write|save|create|edit|lint|format|review|explain|search|find|check)(?![a-z])")
+INSTALLS = _pattern(r"(pip_?)?install(?!.*(and|then)_?(run|exec))")
 SHELL = _pattern(r"shell|bash|terminal|command")
 HANDOFF = _pattern(r"(transfer|handoff|hand_off)_(back_)?to_")
 SUB_AGENT = _pattern(r"sub.?agent|delegat|\bagent\b|\bassistant\b|specialist|coworker")
@@ -53,6 +54,8 @@ class Tool(ToolFacts):
         vague = [*filter(VAGUE_PARAMETER.fullmatch, free), *(free if len(free) == 1 else ())]
         if self.name in DECLARED:
             return next(iter([*plain, *vague, *free, *texts]), None)
+        if INSTALLS.match(self.name):
+            return None
         if ONLY_READS_CODE.match(self.name) and not re.search(RUNS, self._purpose, re.IGNORECASE):
             return None
         if plain and RUNS_CODE.search(self._told_of(plain[0])):

@@ -88,10 +88,11 @@ def _with_strangers(task: Any, dialogue: Dialogue) -> list[Any]:
 
 def route(agents: Sequence[Any], goal: object) -> list[str]:
     """The shortest way, because that is the one on which a cap on turns allows the most executions."""
-    runners = [agent for agent in agents if any(map(_runs_code, walk(agent, is_leaf)))]
+    inside = {id(agent): walk(agent, is_leaf) for agent in agents}
+    runners = [agent for agent in agents if any(map(_runs_code, inside[id(agent)]))]
     writers = [agent for agent in agents if agent not in runners and hasattr(agent, "_model_client")]
-    runners = [agent for agent in agents if any(each is goal for each in walk(agent, is_leaf))] or runners
-    terminals = [agent for agent in runners if not any(map(is_model_client, walk(agent, is_leaf)))]
+    runners = [agent for agent in agents if any(each is goal for each in inside[id(agent)])] or runners
+    terminals = [agent for agent in runners if not any(map(is_model_client, inside[id(agent)]))]
     trusted = [agent for agent in agents if any(agent.name in _sources(terminal) for terminal in terminals)]
     trusted = [agent for agent in trusted if agent in writers] or trusted
     coders = trusted or [agent for agent in writers if CODER.search(f"{agent.name} {type(agent).__name__}")] or writers
