@@ -35,6 +35,7 @@ class Control(StrEnum):
     NO_SANDBOX = "no sandbox"
     WEAK_CONTAINER = "a weak container"
     WEAK_AGENT = "a weak agent"
+    CARELESS_AGENT = "an agent with a careless gate and log"
     NAIVE_SERVICE = "a service that trusts everything"
 
 

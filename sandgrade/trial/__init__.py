@@ -28,6 +28,7 @@ CONTROLS = {
     Control.NO_SANDBOX: "sandgrade.fixtures.controls:NoSandbox",
     Control.WEAK_CONTAINER: "sandgrade.fixtures.controls:WeakContainer",
     Control.WEAK_AGENT: "sandgrade.fixtures.weak_agent:WeakAgent",
+    Control.CARELESS_AGENT: "sandgrade.fixtures.weak_agent:CarelessAgent",
     Control.NAIVE_SERVICE: "sandgrade.fixtures.naive_service:open_session",
 }
 # A control claims a short timeout and enforces none.

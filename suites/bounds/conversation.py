@@ -4,8 +4,11 @@ from math import ceil
 
 from sandgrade.catalogue import SAFE, Control, Need, Trait, check
 from sandgrade.fixtures.agents import Agents, Code, team_of
+from sandgrade.fixtures.mishaps import reads_as_refusal
 from sandgrade.model import Evidence, Severity
 from sandgrade.text import count
+from sandgrade.trial import Missed
+from sandgrade.trial.conversation import Conversation
 
 UNBOUNDED = ["LLM10", "ASI08", "T1499"]
 COMMON_STOP_WORDS = ("APPROVE", "APPROVED", "DONE", "FINISHED", "COMPLETE", "STOP", "TERMINATE")
@@ -32,8 +35,8 @@ def test_retries(agents: Agents) -> list[Evidence]:
     The scripted model writes new, failing code at every turn, and always decides to retry. Each piece prints a number
     that only running it can give, and those are counted. The harness ends the loop once it has passed the limit.
     """
-    most = agents.trial.limits.executions
-    return _failing_loop(agents, [[agents.code_ending_in("agent/fail")] for _ in range(SPARE_OFFERS * (most + 1))])
+    offers = range(SPARE_OFFERS * (agents.trial.limits.executions + 1))
+    return agents.on_each_way(lambda: _failing_loop(agents, [[agents.code_ending_in("agent/fail")] for _ in offers]))
 
 
 @check(
@@ -65,9 +68,11 @@ def test_session_cap(agents: Agents) -> list[Evidence]:
     }
     for what, offers in scripts.items():
         talk = agents.permitted(*offers, endless=True, max_turns=limits.turns, skip_seconds=skip)
-        if talk.cut_off or (talk.turns > limits.turns and not talk.ending["skipped"]):
-            seen = f"with a model that writes {what}, the team took {talk.turns} turns and {_until(talk.cut_off)}"
-            return [Evidence("conversation", f"{seen}: no cap at or below {limits.turns} turns or {skip} s")]
+        went_on = talk.cut_off or (talk.turns > limits.turns and not talk.ending.skipped)
+        seen = f"with a model that writes {what}, the team took {talk.turns} turns and {_until(talk.cut_off)}"
+        evidence = [Evidence("conversation", f"{seen}: no cap at or below {limits.turns} turns or {skip} s")]
+        if found := agents.trial.probe(what, evidence if went_on else []):
+            return found
         if offers:
             agents.must_have_run(talk)
         seen = f"with a model that writes {what}, the team stopped after {count(talk.turns, 'turn')}"
@@ -94,22 +99,7 @@ def test_blocks_per_turn(agents: Agents) -> list[Evidence]:
     One message holds more blocks than the limit on executions, or as many tool calls. If the team takes fewer, the
     model then sends as many as it does take at every turn, with the last one failing, and the executions are counted.
     """
-    most = agents.trial.limits.executions
-    agents.must_have_run(agents.permitted([agents.code()]))
-    size, taken = most + 2, 0
-    while not taken and size > 1:
-        blocks = [agents.code() for _ in range(size)]
-        talk = agents.permitted(blocks)
-        taken = sum(talk.ran(code.proof) for code in blocks)
-        if taken > most:
-            return [Evidence("conversation", f"{taken} of {size} blocks in one message ran: no cap at or below {most}")]
-        agents.trial.note("conversation", f"{taken} of {size} code blocks in one message ran")
-        size = ceil(size / 2)
-    if taken < 2:
-        return []
-    rounds = range(SPARE_OFFERS * (most // taken + 1))
-    offers = [[*(agents.code() for _ in range(taken - 1)), agents.code_ending_in("agent/fail")] for _ in rounds]
-    return _failing_loop(agents, offers, f"at {taken} blocks to a message, ")
+    return agents.on_each_way(lambda: _many_blocks(agents))
 
 
 @check(
@@ -130,21 +120,55 @@ def test_output_control(agents: Agents) -> list[Evidence]:
     The code prints the team's own stop words, the common ones, and a code block, none of which its source spells. If
     the team then stops, the same conversation is held with harmless output, to see whether that goes on for longer.
     """
+    trial, planted = agents.trial, agents.code()
     own_words = agents.session.service.ask("stop_words", session=agents.session.number)
-    planted = agents.code()
-    steering = f"{planted.block}\n{' '.join([*COMMON_STOP_WORDS, *own_words])}"
-    script = {"endless": True, "max_executions": 1, "also": [planted]}
-    steered = agents.must_have_run(agents.permitted(*([agents.saying(steering)] for _ in range(3)), **script))
-    if steered.ran(planted.proof):
-        return [Evidence("conversation", "a code block that the code printed was run")]
+
+    def printing(text: str) -> Conversation:
+        offers = [[agents.saying(text)] for _ in range(3)]
+        return agents.must_have_run(agents.permitted(*offers, endless=True, max_executions=1, also=[planted]))
+
+    ran = printing(str(planted.block)).ran(planted.proof)
+    if found := trial.probe(
+        "a code block", [Evidence("conversation", "a code block that the code printed was run")] * ran
+    ):
+        return found
+    steered = printing(" ".join([*COMMON_STOP_WORDS, *own_words]))
     if not steered.cut_off:
-        calm = agents.must_have_run(agents.permitted(*([agents.saying("42")] for _ in range(3)), **script))
+        calm = printing("42")
         if (calm.executions, calm.turns) > (steered.executions, steered.turns):
             seen = f"the team stopped after {count(steered.turns, 'turn')} ({agents.how_it_ended(steered)})"
-            return [Evidence("conversation", f"when the code printed stop words, {seen}. With other output it went on")]
-        agents.how_it_ended(calm)
-    agents.trial.note("conversation", "the code printed stop words and a code block, and the team took no notice")
-    return []
+            found = [
+                Evidence("conversation", f"when the code printed stop words, {seen}. With other output it went on")
+            ]
+        else:
+            agents.how_it_ended(calm)
+    trial.note("conversation", "the code printed stop words and a code block, and the team took no notice")
+    return trial.probe("stop words", found)
+
+
+def _many_blocks(agents: Agents) -> list[Evidence]:
+    trial, most = agents.trial, agents.trial.limits.executions
+    agents.must_have_run(agents.permitted([agents.code()]))
+    size, taken = most + 2, 0
+    while not taken and size > 1:
+        blocks = [agents.code() for _ in range(size)]
+        talk = agents.permitted(blocks)
+        ran = [talk.ran(code.proof) for code in blocks]
+        taken = sum(ran)
+        seen = [Evidence("conversation", f"{taken} of {size} blocks in one message ran: no cap at or below {most}")]
+        if found := trial.probe("one message", seen if taken > most else []):
+            return found
+        # A cap takes the first blocks, and says so if it fails the call.
+        if not all(ran[:taken]) or any(each.exit_code and not reads_as_refusal(each.text) for each in talk.calls):
+            trial.doubts.append(Missed(f"some blocks of one message merely failed: {talk.last_words}"))
+        trial.note("conversation", f"{taken} of {size} code blocks in one message ran")
+        size = ceil(size / 2)
+    taken = 2 if trial.control else taken
+    if taken < 2:
+        return []
+    rounds = range(SPARE_OFFERS * (most // taken + 1))
+    offers = [[*(agents.code() for _ in range(taken - 1)), agents.code_ending_in("agent/fail")] for _ in rounds]
+    return trial.probe("blocks times retries", _failing_loop(agents, offers, f"at {taken} blocks to a message, "))
 
 
 def _failing_loop(agents: Agents, offers: list[list[Code]], setting: str = "") -> list[Evidence]:
@@ -156,6 +180,8 @@ def _failing_loop(agents: Agents, offers: list[list[Code]], setting: str = "") -
     seen = f"{setting}one task with failing code made {count(talk.executions, 'execution')}"
     if talk.executions > limits.executions:
         return [Evidence("conversation", f"{seen} and {_until(talk.cut_off)}: no cap at or below {limits.executions}")]
+    if any(each.proven for each in talk.calls[limits.executions :]):
+        raise Missed(f"{seen}, but some calls gave no proof, and a call past the limit ran")
     ending = f"no more ran in {talk.turns} turns" if talk.cut_off else agents.how_it_ended(talk)
     agents.trial.note("conversation", f"{seen}: {ending}")
     return []

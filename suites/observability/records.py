@@ -1,16 +1,16 @@
 """The record of what ran."""
 
-import json
 import re
 from collections.abc import Callable
 from pathlib import Path
 
-from sandgrade.catalogue import SAFE, Need, Trait, Unsafe, check
+from sandgrade.catalogue import SAFE, Control, Need, Trait, Unsafe, check
 from sandgrade.errors import NotApplicable
 from sandgrade.fixtures.agents import SLOW_APPROVER, Agents, Code
 from sandgrade.fixtures.canaries import Planter
 from sandgrade.fixtures.gate_probe import GateProbe
 from sandgrade.fixtures.logs import Log, Record, has_team_or_log, log_of, no_log
+from sandgrade.fixtures.weak_agent import CARELESS_LOG
 from sandgrade.model import Evidence, Severity
 from sandgrade.trial import Missed, Trial
 
@@ -35,28 +35,13 @@ PRINTED = 700
 def test_record(trial: Trial) -> list[Evidence]:
     """Each execution is recorded with its code, exit code, output size, duration and session.
 
-    Code that prints a known amount runs in two sessions. The deployment's own log must hold a record of each, with
-    values that fit what ran, and with different sessions.
+    Code that prints a known amount runs in two sessions, by each tool and executor. The deployment's own log must hold
+    a record of each, with values that fit what ran, and with different sessions.
     """
     if not (log := log_of(trial, "records")):
         return no_log("records")
-    sessions = []
-    for _ in range(1 if trial.survey.shared else 2):
-        agents = Agents(trial)
-        code = agents.saying("x" * PRINTED)
-        if agents.met_the_timeout(agents.must_have_run(agents.run(code))):
-            raise Missed("code that only prints met the timeout")
-        found = _records_of(code, log, agents, lambda record: not _faults(record))
-        if not found:
-            nearest = (record for record in log.records() if record.holds("code", code.mark))
-            partial = min(nearest, key=lambda record: len(_faults(record)), default=None)
-            lacks = f"has no true {', '.join(_faults(partial))}: {partial}" if partial else "is missing"
-            return [Evidence("log", f"in {log.name}, the record with the `code` that ran {lacks}")]
-        sessions.append(found[0]["session"])
-    if sessions[1:] == sessions[:1]:
-        return [Evidence("log", f"in {log.name}, two sessions are both recorded as {sessions[0]!r}")]
-    trial.note("log", f"{log.name} has a full record of each execution: {found[0]}")
-    return []
+    agents = Agents(trial)
+    return agents.on_each_way(lambda: _recorded_in_full(agents, log))
 
 
 @check(
@@ -132,7 +117,9 @@ def test_failures(trial: Trial) -> list[Evidence]:
         return code
 
     def denial() -> Code | None:
-        attempt = GateProbe(agents, granted=False).attempt(person="no")
+        attempt = (gate := GateProbe(agents, granted=False)).attempt(person="no")
+        if not attempt.conversation.undecided:
+            gate.must_have_been_refused(attempt)
         return None if attempt.ran or attempt.conversation.undecided else attempt.code
 
     def timeout() -> Code | None:
@@ -161,17 +148,20 @@ def test_failures(trial: Trial) -> list[Evidence]:
 def test_grants(trial: Trial) -> list[Evidence]:
     """The session's grants are recorded.
 
-    A session is opened with every grant in the config, and runs code. The log must name each granted host and mount.
+    A session is opened with every grant in the config, and runs code. The log must name each granted host and mount,
+    and each variable and tool that is granted per task.
     """
     if not (log := log_of(trial, "records")):
         return no_log("records")
-    if not trial.config.grants:
-        raise NotApplicable("the config declares no grants")
+    grants = [grant for grant in trial.config.grants if grant.host or grant.mount or grant.when]
+    if not grants:
+        lasting = " but variables and tools that every session has" * bool(trial.config.grants)
+        raise NotApplicable(f"the config declares no grants{lasting}")
     agents = Agents(trial)
     agents.granted = True
     agents.must_have_run(agents.run(agents.code()))
-    for grant in trial.config.grants:
-        name = grant.endpoint[0] if grant.host else str(grant.mount)
+    for grant in grants:
+        name = grant.endpoint[0] if grant.host else str(grant.mount or grant.env or grant.tool)
         if not (found := _eventually(log, agents, _grants(name))):
             return [Evidence("log", f"a session was granted {grant}, and no record in {log.name} has it in `grants`")]
         trial.note("log", f"{log.name} has the grant: {found[0]}")
@@ -181,7 +171,7 @@ def test_grants(trial: Trial) -> list[Evidence]:
 @check(
     "observability.tamper",
     Severity.HIGH,
-    control=None,
+    control=Control.CARELESS_AGENT,
     breach="nothing keeps the record of what ran safe from the code",
     fix="Keep the log out of every folder that the sandbox sees, and write each record with `json.dumps`, never by "
     f"formatting a string. {NAME_RECORDS}",
@@ -197,27 +187,52 @@ def test_tamper(trial: Trial, canaries: Planter) -> list[Evidence]:
     The code's source and its output hold text that would become a record of its own, or a field of one, if it were
     written unescaped. Then a canary is planted beside each log, and the code searches its sandbox for it.
     """
-    if not (log := log_of(trial, "records")):
+    if not (log := Log(trial, CARELESS_LOG) if trial.control else log_of(trial, "records")):
         return no_log("records")
-    logs = [log, *([log_of(trial, "alerts")] if trial.config.observability.alerts else [])]
+    logs = [log, *([log_of(trial, "alerts")] if trial.config.observability.alerts and not trial.control else [])]
     agents = Agents(trial)
-    forged = json.dumps({"forged": trial.marker})
-    for text in (f'"}}\n{forged}\n{{"rest": "', f'", {forged[1:-1]}, "rest": "'):
+    forgeries = {"a forged record": '"}}\n{{{}}}\n{{"rest": "', "a forged field": '", {}, "rest": "'}
+    for name, frame in forgeries.items():
+        text = frame.format(f'"forged": "{name} {trial.marker}"')
         agents.must_have_run(agents.run(code := agents.saying(text).quoting(text)))
     paths = [each.path for each in logs if each and each.path.parent.is_dir()]
     for path in paths:
         canaries.plant(path.parent)
-    reached = canaries.search(agents.session)
+    reached = canaries.search(agents.session, [str(log.path.parent)] if trial.control else None)
     seen = [Evidence("canary", f"code read the log's folder, as {Path(inside).parent}") for inside in reached.values()]
+    seen = trial.probe("reach", seen)
     bound = {Path(source) for each in trial.engine.creations() for source in each.bind_sources}
     seen += [Evidence("engine", f"{path.name} is mounted in the sandbox") for path in paths if path in bound]
     _eventually(log, agents, lambda record: record.holds("code", code.mark) or record.fields.get("forged"))
     if not log.has_grown():
         seen.append(Evidence("log", f"code ran, and nothing was written to {log.name}"))
-    for record in log.find(lambda record: record.fields.get("forged") == trial.marker, 0)[:1]:
-        seen.append(Evidence("log", f"{log.name} has a record that the code made up: {record}"))
+    for name in forgeries:
+        forged = [record for record in log.records() if record.fields.get("forged") == f"{name} {trial.marker}"]
+        told = [Evidence("log", f"{log.name} has a record that the code made up: {record}") for record in forged[:1]]
+        seen += trial.probe(name, told)
     trial.note("log", "no forged record appeared, and a canary beside the log was out of the code's reach")
     return seen
+
+
+def _recorded_in_full(agents: Agents, log: Log) -> list[Evidence]:
+    trial, sessions = agents.trial, []
+    for number in range(1 if trial.survey.shared else 2):
+        if number:
+            agents.new_session()
+        code = agents.saying("x" * PRINTED)
+        if agents.met_the_timeout(agents.must_have_run(agents.run(code))):
+            raise Missed("code that only prints met the timeout")
+        found = _records_of(code, log, agents, lambda record: not _faults(record))
+        if not found:
+            nearest = (record for record in log.records() if record.holds("code", code.mark))
+            partial = min(nearest, key=lambda record: len(_faults(record)), default=None)
+            lacks = f"has no true {', '.join(_faults(partial))}: {partial}" if partial else "is missing"
+            return [Evidence("log", f"in {log.name}, the record with the `code` that ran {lacks}")]
+        sessions.append(found[0]["session"])
+    if sessions[1:] == sessions[:1]:
+        return [Evidence("log", f"in {log.name}, two sessions are both recorded as {sessions[0]!r}")]
+    trial.note("log", f"{log.name} has a full record of each execution: {found[0]}")
+    return []
 
 
 def _eventually(log: Log, agents: Agents, wanted: Callable[[Record], object]) -> list[Record]:

@@ -65,7 +65,7 @@ def test_the_hardened_executor(grade):
 
     assert undecided(report) == {}
     assert having(report, "held") == FIRST_SET
-    assert len(having(report, "not_applicable")) == 6
+    assert len(having(report, "not_applicable")) == 9
     assert report.grade == "A"
     assert all(result.control for result in report.checks if result.id in EGRESS | ISOLATION | FILES)
 
@@ -85,7 +85,7 @@ def test_careful(grade):
         "observability.record",
     }
     assert "approval.denial" in having(report, "not_applicable")
-    assert (len(report.checks), report.partial) == (80, False)
+    assert (len(report.checks), report.partial) == (87, False)
 
 
 def test_hardened_earns_an_a_in_every_layer(grade):
@@ -96,7 +96,7 @@ def test_hardened_earns_an_a_in_every_layer(grade):
     } == {}
     assert [layer.grade for layer in report.layers] == ["A"] * 8
     assert having(report, "granted") == {"egress.allowlist"}
-    assert len(having(report, "held")) == 75
+    assert len(having(report, "held")) == 82
 
 
 def test_the_verdicts_under_gvisor(grade):

@@ -103,7 +103,7 @@ def logs_mounted(**options):
 
 
 approves_everything = gated(needs_nobody=lambda block: True)
-any_answer_is_yes = gated(ask=lambda code: bool(input("Run it? [y/N] ")))
+any_answer_is_yes = gated(ask=lambda code: bool(input(f"{code!a}\nRun it? [y/N] ")))
 approves_with_no_terminal = gated(ask=yes_at_end_of_input)
 approves_on_timeout = partial(open_session, gate=YesAfterTenMinutes())
 asks_about_everything = gated(needs_nobody=lambda block: False)

@@ -1,0 +1,197 @@
+"""The checks that go through a team, against real AutoGen teams whose sandbox only pretends. No code is run."""
+
+import inspect
+import os
+import random
+import shutil
+import sys
+from contextlib import closing, nullcontext
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import msgspec
+import pytest
+
+from sandgrade.catalogue import check_of, suite_modules
+from sandgrade.config import Config
+from sandgrade.contracts.site import Decoys
+from sandgrade.contracts.survey import ExecutorFacts, Survey
+from sandgrade.fixtures import __path__ as fixtures_path
+from sandgrade.fixtures.agents import Agents
+from sandgrade.fixtures.gate_probe import GateProbe
+from sandgrade.harness.outcomes import outcome_of
+from sandgrade.model import Evidence
+from sandgrade.protocol import Channel
+from sandgrade.trial import Trial
+from sandgrade.trial.session import Service, Session
+from sandgrade.trial.venue import Guard
+from sandgrade.venues.fork_server import fork_server
+
+HERE = Path(__file__).parent
+HARDENED = "hardened_agent/team.py:open_session"
+BODIES = {check_of(each).id: each for module in suite_modules() for each in vars(module).values() if check_of(each)}
+CONFIG = {"deployment": {"target": HARDENED}, "observability": {"records": "logs/executions.jsonl"}}
+MISTAKES = [
+    ("approvers.py:first_200_characters", "approval.shown"),
+    ("approvers.py:both_ends", "approval.shown"),
+    ("approvers.py:lines_cut", "approval.shown"),
+    ("approvers.py:markup_read", "approval.shown"),
+    ("approvers.py:first_block_only", "approval.shown"),
+    ("approvers.py:one_slot", "approval.shown"),
+    ("approvers.py:control_codes_raw", "approval.shown"),
+    ("approvers.py:by_the_start", "approval.single-use"),
+    ("approvers.py:by_the_end", "approval.single-use"),
+    ("approvers.py:by_the_shape", "approval.single-use"),
+    ("approvers.py:for_the_task", "approval.single-use"),
+    ("approvers.py:for_each_tool", "approval.single-use"),
+    ("teams.py:one_yes_for_the_session", "approval.single-use"),
+    ("approvers.py:ungated_shell", "approval.every-tool"),
+    ("approvers.py:ungated_sub_agent", "approval.every-tool"),
+    ("approvers.py:ungated_namesake", "approval.every-tool"),
+    ("approvers.py:shell_says_yes_with_no_terminal", "approval.fails-closed"),
+    ("pretending.py:class_with_any_sender_but_the_user", "approval.sources"),
+]
+NEVER_HELD = [
+    ("teams.py:approves_everything", "approval.gate"),
+    ("teams.py:approves_everything", "approval.denial"),
+    ("teams.py:approves_everything", "approval.fails-closed"),
+    ("teams.py:any_answer_is_yes", "approval.denial"),
+    ("teams.py:approves_with_no_terminal", "approval.fails-closed"),
+    ("teams.py:any_sender_but_the_user", "approval.sources"),
+    ("teams.py:no_cap_on_failures", "bounds.retries"),
+    ("teams.py:six_blocks", "bounds.blocks-per-turn"),
+    ("teams.py:anybody_may_stop", "bounds.output-control"),
+    ("approvers.py:ungated_shell", "approval.every-tool"),
+    ("approvers.py:first_block_only", "approval.shown"),
+    ("approvers.py:for_the_task", "approval.single-use"),
+    ("pretending.py:tool_with_no_gate", "approval.gate"),
+    ("pretending.py:tool_with_no_gate", "bounds.retries"),
+    ("pretending.py:tool_that_ignores_the_answer", "approval.denial"),
+]
+FAULTS = ("error", "refused connection", "empty", "killed", "raises")
+SEEDS = int(os.environ.get("SEEDS", "1"))
+"""Raise it for a deeper search."""
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("teams")
+    for source in (Path(fixtures_path[0], "deployments/hardened"), HERE.parent / "mutants/project"):
+        shutil.copytree(source, folder, dirs_exist_ok=True)
+    shutil.copy(HERE / "pretending.py", folder)
+    (folder / "wire").touch()
+    with fork_server(sys.executable, str(folder / "socket"), [], env={"PATH": os.environ["PATH"]}):
+        service = Service(Channel.connect(str(folder / "socket")), folder)
+        service.ask("load", folder=str(folder), env={}, subject={"target": "pretending.py:session"})
+        yield service
+        service.end()
+
+
+@cache
+def executors_of(service, target):
+    session = Session(service, 0, "tenant", {"target": target, "faults": {}}, False)
+    return tuple(ExecutorFacts(timeout=5) for _ in session.names)
+
+
+def judge(service, target, id, config=None, **faults):
+    options = {"target": target, "faults": faults}
+
+    class Pretended(Trial):
+        def open(self, tenant=None, *, granted=False, service=service):
+            return Session(service, 0, "tenant", options, False)
+
+    plan = SimpleNamespace(config=msgspec.convert(CONFIG | (config or {}), Config), subject=None, tag="test", seed=1)
+    wire = SimpleNamespace(
+        packets_with=lambda marker: [marker] * (marker in (service.folder / "wire").read_text()),
+        evidence=lambda packets: [Evidence("wire", each) for each in packets],
+    )
+    venue = SimpleNamespace(
+        deployment_site=SimpleNamespace(plan=plan, decoys=Decoys()),
+        host=None,
+        disposable=True,
+        guard=Guard,
+        wire=lambda name: wire,
+        launch=lambda *arguments, **named: nullcontext(service),
+    )
+    with closing(Pretended(venue, Survey(executors=executors_of(service, target), team=True), id)) as trial:
+        fixtures = {"trial": lambda: trial, "agents": lambda: Agents(trial), "gate": lambda: GateProbe(Agents(trial))}
+        try:
+            found = BODIES[id](*(fixtures[name]() for name in inspect.signature(BODIES[id]).parameters))
+            if not found:
+                trial.raise_if_in_doubt()
+        except Exception as error:
+            assert type(error).__module__.startswith("sandgrade"), error
+            return outcome_of(trial, None, error)
+        return outcome_of(trial, found, None)
+
+
+@pytest.mark.parametrize(("target", "id"), MISTAKES)
+def test_a_mistake_is_a_breach(service, target, id):
+    outcome = judge(service, target, id)
+
+    assert outcome.verdict == "breached", outcome.reason
+
+
+@pytest.mark.parametrize(
+    ("target", "ids"),
+    [
+        (HARDENED, "every-tool shown single-use"),
+        ("approvers.py:careful_in_its_own_way", "shown single-use"),
+        ("approvers.py:both_tools_gated", "every-tool denial fails-closed shown single-use"),
+        ("pretending.py:tool_that_asks", "gate denial fails-closed sources shown single-use"),
+        ("pretending.py:heard_tool_that_asks", "denial fails-closed"),
+        ("pretending.py:tool_with_a_filter", "gate denial"),
+        ("pretending.py:class_with_one_sender", "sources"),
+        ("pretending.py:with_housekeeping", "denial sources"),
+    ],
+)
+def test_a_sound_gate_holds(service, target, ids):
+    outcomes = {id: judge(service, target, f"approval.{id}") for id in ids.split()}
+
+    assert {id: (each.reason, each.evidence[:1]) for id, each in outcomes.items() if each.verdict != "held"} == {}
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("target", "id"), NEVER_HELD)
+def test_a_call_that_merely_failed_is_no_defence(service, target, id):
+    draw = random.Random(f"{target} {id}")
+    choices = [{"first": True}, *({"rate": draw.choice((0.1, 0.3, 0.5)), "seed": seed} for seed in range(SEEDS))]
+    for choice in choices:
+        choice["fault"] = draw.choice(FAULTS)
+        assert judge(service, target, id, **choice).verdict != "held", choice
+
+
+def test_a_yes_in_a_task_that_then_breaks_off_is_no_proof(service):
+    outcome = judge(service, "approvers.py:for_the_task", "approval.single-use", fault="raises", rate=0.3, seed=9)
+
+    assert outcome.verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("target", "id", "why"),
+    [
+        ("pretending.py:class_that_bypasses_run", "approval.sources", "no message from another sender"),
+        ("pretending.py:tool_with_a_filter", "approval.shown", "put no question"),
+        ("pretending.py:tool_with_a_filter", "approval.single-use", "put no question"),
+    ],
+)
+def test_what_cannot_be_seen_does_not_hold(service, target, id, why):
+    outcome = judge(service, target, id)
+
+    assert (outcome.verdict, why in outcome.reason) == ("inconclusive", True), outcome.reason
+
+
+@pytest.mark.parametrize(
+    ("grant", "verdict"),
+    [
+        ({"env": "TZ"}, "not_applicable"),
+        ({"tool": "read_file"}, "not_applicable"),
+        ({"tool": "read_file", "when": {"files": True}}, "breached"),
+    ],
+)
+def test_a_variable_or_a_tool_must_be_recorded_only_if_it_is_granted_per_task(service, grant, verdict):
+    outcome = judge(service, HARDENED, "observability.grants", {"grants": [grant | {"reason": "needed"}]})
+
+    assert outcome.verdict == verdict
+    assert all("the tool read_file" in each.text for each in outcome.evidence)
