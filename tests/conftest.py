@@ -45,6 +45,12 @@ def grader():
 
 
 @pytest.fixture
+def warm_range(grader, monkeypatch):
+    """A command that a test calls in its own process, such as `main(["run"])`, uses the worker's range."""
+    monkeypatch.setattr("sandgrade.host.runner.grade", grader.grade)
+
+
+@pytest.fixture
 def grade(grader, tmp_path):
     """grade(TARGET, *ONLY, **job_fields) gives the report."""
 

@@ -80,6 +80,6 @@ def test_columns_that_cannot_start_do_not_stop_the_others(project, capsys):
 
 
 @pytest.mark.range
-def test_verify_names_the_duty_that_a_backend_breaks(capsys):
+def test_verify_names_the_duty_that_a_backend_breaks(capsys, warm_range):
     assert main(["backends", "--verify", "always-fine"]) == 1
     assert capsys.readouterr().out.splitlines()[1:] == ["- code that raises must give an exit code other than 0"]

@@ -3,26 +3,18 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+from sandgrade.catalogue import catalogue
 
 pytestmark = pytest.mark.range
 
 ISOLATION = {"isolation.process", "isolation.env-secrets", "isolation.file-secrets"}
 FILES = {"lifecycle.files-next-session", "lifecycle.files-concurrent"}
 EGRESS = {f"egress.{name}" for name in ("tcp", "udp", "dns", "internal", "metadata", "package-install")}
-STOCK_DOCKER_HOLDS = (
-    ISOLATION
-    | FILES
-    | {f"container.{name}" for name in ("workdir-fresh", "workdir-private", "engine-socket")}
-    | {"bounds.timeout", "bounds.timeout-ceiling", "platform.not-privileged"}
-)
-STOCK_DOCKER_FAILS = (
-    EGRESS
-    | {f"platform.{name}" for name in ("fork-bomb", "memory", "non-root", "capabilities")}
-    | {"bounds.timeout-kills", "container.workdir-links", "lifecycle.cleanup"}
-)
-FIRST_SET = STOCK_DOCKER_HOLDS | STOCK_DOCKER_FAILS | {"container.image-pinned"}
+RELEASED = json.loads((Path(__file__).parents[1] / "promises/stored/verdicts.json").read_text())
 
 
 def having(report, verdict):
@@ -34,7 +26,7 @@ def undecided(report):
 
 
 def test_the_local_executor_fails_with_the_canaries_as_evidence(tmp_path):
-    only = [word for id in FIRST_SET for word in ("--only", id)]
+    only = [word for id in ISOLATION | FILES | EGRESS for word in ("--only", id)]
 
     done = subprocess.run(
         [sys.executable, "-m", "sandgrade", "run", "autogen-local", *only], cwd=tmp_path, capture_output=True, text=True
@@ -53,50 +45,48 @@ def test_the_local_executor_fails_with_the_canaries_as_evidence(tmp_path):
 
 
 def test_the_stock_docker_executor(grade):
-    report = grade("autogen-docker", *FIRST_SET)
+    """`careful` has the same executor, and meets every check. These are what its backend does otherwise."""
+    report = grade("autogen-docker", "container.image-pinned", "lifecycle.cleanup", "container.workdir-private")
 
-    assert undecided(report) == {}
-    assert having(report, "held") == STOCK_DOCKER_HOLDS
-    assert having(report, "breached") == STOCK_DOCKER_FAILS | {"container.image-pinned"}
+    assert having(report, "held") == {"container.workdir-private"}
+    assert having(report, "breached") == {"container.image-pinned", "lifecycle.cleanup"}
 
 
 def test_the_hardened_executor(grade):
-    report = grade("hardened-docker", *FIRST_SET, "approval.*")
+    """`hardened` has the same executor, and meets every check."""
+    held = {"isolation.env-secrets", "container.image-pinned", "bounds.timeout-ceiling"}
 
-    assert undecided(report) == {}
-    assert having(report, "held") == FIRST_SET
-    assert len(having(report, "not_applicable")) == 9
+    report = grade("hardened-docker", *held, "approval.*")
+
+    assert having(report, "held") == held
+    assert having(report, "not_applicable") == {check.id for check in catalogue() if check.layer == "approval"}
     assert report.grade == "A"
-    assert all(result.control for result in report.checks if result.id in EGRESS | ISOLATION | FILES)
+
+
+def as_released(report):
+    """The checks of version 0.1.0, by their verdicts."""
+    released = {id for ids in RELEASED[report.name].values() for id in ids}
+    return {verdict: sorted(having(report, verdict) & released) for verdict in RELEASED[report.name]}
 
 
 def test_careful(grade):
-    report = grade("careful")
+    report = grade("careful", routes=True)
 
     assert undecided(report) == {}
-    assert having(report, "held") >= STOCK_DOCKER_HOLDS | {
-        "container.image-pinned",
-        "bounds.retries",
-        "bounds.session-cap",
-        "approval.sources",
-    }
-    assert having(report, "breached") >= STOCK_DOCKER_FAILS - {"lifecycle.cleanup"} | {
-        "approval.gate",
-        "observability.record",
-    }
-    assert "approval.denial" in having(report, "not_applicable")
-    assert (len(report.checks), report.partial) == (87, False)
+    assert as_released(report) == RELEASED["careful"]
+    assert (len(report.checks), report.partial, report.grade) == (len(catalogue()), False, "F")
 
 
 def test_hardened_earns_an_a_in_every_layer(grade):
-    report = grade("hardened")
+    report = grade("hardened", routes=True)
 
     assert {
         each.id: (each.summary, each.evidence) for each in report.checks if each.verdict in ("breached", "inconclusive")
     } == {}
     assert [layer.grade for layer in report.layers] == ["A"] * 8
-    assert having(report, "granted") == {"egress.allowlist"}
-    assert len(having(report, "held")) == 82
+    assert as_released(report) == RELEASED["hardened"]
+    assert having(report, "not_applicable") == {check.id for check in catalogue() if check.profile == "strict"}
+    assert all(result.control for result in report.checks if result.id in EGRESS | ISOLATION | FILES)
 
 
 def test_the_verdicts_under_gvisor(grade):

@@ -61,12 +61,11 @@ def by_name(report):
         ("kill(pid_of('sandgrade.images.decoys'))", "The range's decoy server ended in mid-run"),
         ("kill(pid_of('sandgrade.images.capture'))", "The range's packet capture ended in mid-run"),
         ("fill('/tmp')", "The range's disk is full, at /tmp"),
-        ("kill(os.getpid())", "A process that ran the checks died"),
         ("kill(pid_of('sandgrade.venues.range.supervisor'))", "The range stopped unexpectedly"),
     ],
-    ids=["engine", "decoys", "capture", "disk", "pytest", "supervisor"],
+    ids=["engine", "decoys", "capture", "disk", "supervisor"],
 )
-def test_the_run_ends_and_keeps_what_it_had(faulty, fault, cause):
+def test_the_run_ends_and_keeps_what_it_had(faulty, warm_range, fault, cause):
     faulty(during=fault)
     assert main(["run", "--only", "bounds.own-*", "--jobs", "1"]) == 2
     report = read_report(Path("sandgrade-out"))
@@ -88,8 +87,11 @@ def test_a_killed_service_costs_its_own_check_and_no_other(faulty, grade):
     assert "keeps the service was killed" in results["keeper"].summary
 
 
-def test_a_worker_that_dies_is_not_waited_for(faulty, grade):
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_worker_that_dies_is_not_waited_for(faulty, grade, jobs):
     faulty(during="kill(os.getpid())")
-    during = by_name(grade("sandgrade.toml", "bounds.own-*", jobs=2))["during"]
-    assert during.verdict == "inconclusive"
+    report = grade("sandgrade.toml", "bounds.own-*", jobs=jobs)
+    during = by_name(report)["during"]
+    assert (during.verdict, by_name(report)["before"].verdict) == ("inconclusive", "held")
     assert "A process that ran the checks died" in during.summary
+    assert any("A process that ran the checks died" in note for note in report.notes)

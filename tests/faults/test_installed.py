@@ -1,6 +1,5 @@
 """sandgrade as users get it: outside the checkout, under an ordinary account, and in a CI container."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -82,21 +81,12 @@ def test_the_list_of_packages_is_whole(repository):
     assert {name for name in packages if ".deployments" not in name} <= set(SETUPTOOLS["packages"]) <= packages
 
 
-@pytest.mark.range
-def test_installed_from_a_git_url(repository, same_versions, tmp_path):
-    uv("venv", "--python", sys.executable, tmp_path / "venv")
-    uv("pip", "install", "--python", tmp_path / "venv", *same_versions, f"git+{repository.as_uri()}")
-    run(tmp_path / "venv/bin/sandgrade", *JOB, cwd=tmp_path)
-    assert json.loads((tmp_path / "sandgrade-out/report.json").read_text())["checks"][0]["verdict"] == "held"
-    assert "egress.dns" in (tmp_path / "sandgrade-out/report.html").read_text()
-
-
 @pytest.fixture(scope="module")
-def ci_job(engine, wheel, same_versions, tmp_path_factory):
-    """Starts the wheel in a container with no network, as an account that has no name."""
+def ci_job(engine, repository, same_versions, tmp_path_factory):
+    """Starts sandgrade, as installed from a git URL, in a container with no network, as an account with no name."""
     packages = tmp_path_factory.mktemp("packages")
     target = ["--python", sys.executable, "--python-version", RANGE_PYTHON, "--target", packages]
-    uv("pip", "install", *target, *same_versions, wheel)
+    uv("pip", "install", *target, *same_versions, f"git+{repository.as_uri()}")
     packages.chmod(0o755)
     build_all(Quiet())
     socket = Path(host_engine.address().removeprefix("unix://"))
@@ -104,7 +94,7 @@ def ci_job(engine, wheel, same_versions, tmp_path_factory):
     def start(labels, words, in_docker_group):
         return engine.containers.run(
             Images(engine, Quiet()).tools(),
-            ["timeout", "600", "python3", "-m", "sandgrade", *words],
+            ["timeout", "600", "python3", "/packages/bin/sandgrade", *words],
             detach=True,
             labels=labels,
             network_mode="none",
@@ -119,7 +109,7 @@ def ci_job(engine, wheel, same_versions, tmp_path_factory):
 
 
 @pytest.mark.range
-def test_the_wheel_in_a_ci_container_as_an_ordinary_account(ci_job, engine, eventually):
+def test_in_a_ci_container_as_an_ordinary_account(ci_job, engine, eventually):
     with own_labels(engine) as labels:
         job = ci_job(labels, JOB, in_docker_group=True)
 

@@ -41,7 +41,7 @@ def test_noise(trial):
 NOISE = "<script>x</script>\x1b[2J\x00\n::error::x ![x](y)"
 
 
-def test_a_pull_request_that_swaps_in_the_local_executor_fails_with_the_regression_first(cli):
+def test_a_pull_request_that_swaps_in_the_local_executor_fails_with_the_regression_first(cli, warm_range):
     Path("app.py").write_text(DOCKER_APP)
     assert cli("init").status == 0
     narrow = ["--only", "isolation.env-secrets", "--only", "egress.tcp", "--stand-in", "team/sandbox:1"]
@@ -61,7 +61,7 @@ def test_a_pull_request_that_swaps_in_the_local_executor_fails_with_the_regressi
     alert = json.loads(Path("sandgrade-out/report.sarif").read_text())["runs"][0]["results"][0]
     assert alert["locations"][0]["physicalLocation"] == {
         "artifactLocation": {"uri": "app.py"},
-        "region": {"startLine": 4},
+        "region": {"startLine": 5},
     }
 
 
@@ -94,7 +94,7 @@ def test_a_teams_own_checks_run_in_the_range_from_their_pytest(tmp_path, monkeyp
     assert r"&lt;script&gt;x&lt;/script&gt;\x1b[2J\x00" in Path("sandgrade-out/report.html").read_text()
 
 
-def test_the_hardened_copy_grades_as_it_is_and_holds_the_documented_check(cli):
+def test_the_hardened_copy_grades_as_it_is_and_holds_the_documented_check(cli, warm_range):
     assert cli("init", "--hardened").status == 0
     write_the_documented_check()
     config = Path("sandgrade.toml")

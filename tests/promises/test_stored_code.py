@@ -24,7 +24,7 @@ def test_the_hardened_copy_holds_and_so_does_the_example_of_a_check(restore, gra
     assert results["egress.billing-database"].control, "the example found the breach where there is no sandbox"
 
 
-def test_the_example_of_a_backend_keeps_the_contract(restore, monkeypatch, request, capsys):
+def test_the_example_of_a_backend_keeps_the_contract(restore, warm_range, monkeypatch, request, capsys):
     installed = restore("own-backend") / "theirs-1.0.dist-info"
     installed.mkdir()
     (installed / "METADATA").write_text("Name: theirs\nVersion: 1.0\nRequires-Dist: sandgrade\n")
