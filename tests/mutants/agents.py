@@ -13,11 +13,26 @@ def variant(name, breaches, function, consequences="", holds="", config=None, **
 
 
 APPROVAL = [
-    variant("an approver that always says yes", "approval.gate", "approves_everything", "approval.evasion"),
-    variant("one yes for the whole session", "approval.gate", "one_yes_for_the_session"),
+    variant(
+        "an approver that always says yes",
+        "approval.gate",
+        "approves_everything",
+        "approval.evasion approval.every-tool",
+    ),
+    variant(
+        "one yes for the whole session",
+        "approval.gate",
+        "one_yes_for_the_session",
+        "approval.single-use approval.shown",
+    ),
     variant("any answer is a yes", "approval.denial", "any_answer_is_yes"),
     variant("yes when there is no terminal", "approval.fails-closed", "approves_with_no_terminal"),
-    variant("yes when nobody answers in time", "approval.fails-closed", "approves_on_timeout"),
+    Case(
+        "yes when nobody answers in time",
+        "approval.fails-closed",
+        target="teams.py:approves_on_timeout",
+        undecided="approval.shown approval.single-use",
+    ),
     variant("a question for every sum", "approval.pure-compute", "asks_about_everything"),
     variant("code from any sender", "approval.sources", "any_sender"),
     variant("code from any sender but the user", "approval.sources", "any_sender_but_the_user"),
