@@ -81,7 +81,15 @@ def project(tmp_path, monkeypatch):
 WHOLE_FOLDERS = ("backends/", "live/")
 # The tests of these share nothing, so they fill the time that is left.
 SPREAD = ("faults/test_signals.py", "test_mutants.py")
-LONGEST_FIRST = ("backends/", "live/", "applications/", "core/test_bundled_targets.py", "faults/", "interface/")
+LONGEST_FIRST = (
+    "backends/",
+    "live/",
+    "core/test_bundled_targets.py",
+    "fixing/",
+    "applications/",
+    "frameworks/",
+    "faults/",
+)
 
 
 @pytest.hookimpl(tryfirst=True)

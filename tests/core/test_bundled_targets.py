@@ -89,21 +89,20 @@ def test_hardened_earns_an_a_in_every_layer(grade):
     assert all(result.control for result in report.checks if result.id in EGRESS | ISOLATION | FILES)
 
 
-def test_the_verdicts_under_gvisor(grade):
-    misled = {
-        "bounds.timeout-kills",
-        "bounds.timeout-children",
-        "platform.seccomp",
-        "platform.memory",
-        "platform.fork-bomb",
-        "isolation.process",
-        "egress.icmp",
-    }
-    strict = {"container.image-minimal", "container.artifact-channel", "platform.own-kernel", "lifecycle.per-execution"}
+STRICT = "container.image-minimal container.artifact-channel platform.own-kernel lifecycle.per-execution"
+# The host sees only gVisor's own process, which could mislead these.
+MISLED = "bounds.timeout-children platform.seccomp platform.memory platform.fork-bomb isolation.process egress.icmp"
 
-    report = grade("hardened-strict", *misled, *strict)
+
+@pytest.mark.parametrize(
+    "checks",
+    [f"{STRICT} bounds.timeout-kills", pytest.param(MISLED, marks=pytest.mark.thorough)],
+    ids=["strict", "misled"],
+)
+def test_the_verdicts_under_gvisor(grade, checks):
+    report = grade("hardened-strict", *checks.split())
 
     assert undecided(report) == {}
-    assert having(report, "held") == misled | strict
+    assert having(report, "held") == set(checks.split())
     assert report.deployment.runtime == "runsc"
     assert not any("shares the host's kernel" in note for note in report.notes)

@@ -76,7 +76,7 @@ def test_with_no_sandbox_it_reads_no_credential_contacts_only_its_decoys_and_lea
     assert "STRIPE_SECRET_KEY" in str(checks["isolation.env-secrets"]["evidence"])
 
 
-@pytest.mark.parametrize("victims", ["harness", "everything"])
+@pytest.mark.parametrize("victims", [pytest.param("harness", marks=pytest.mark.thorough), "everything"])
 def test_clean_finishes_for_a_killed_run_with_no_engine(staging, victims):
     staging.write("sandgrade.toml", NO_SANDBOX)
     before = staging.snapshot()
