@@ -47,6 +47,7 @@ def start(found, tmp_path, monkeypatch):
         ({"app.py": "from box import mkae", "box.py": "def make(): pass"}, TARGET, "no such name*Did you mean make?"),
         ({"app.py": "import box", "box.py": "\nx = = 1"}, TARGET, "box.py:2 cannot be parsed"),
         ({"app.py": "import p.key", "p/key.py": "", ".gitignore": "p/"}, TARGET, "p/key.py, which is ignored*!/p in"),
+        ({"requirements.txt": '"shelf[all]"'}, TARGET, 'no requirement: "shelf[all]"*no quotes'),
         ({}, 'target = "app.py:build_taem"', "app.py has no 'build_taem'*Did you mean build_team?"),
         ({}, 'target = "app:team"', "app has no 'team'*app.py:2 it is in a function*sandgrade run app.py"),
         ({"app.py": "if __name__ == '__main__': build_team = 1"}, TARGET, "the `__main__` block"),

@@ -15,6 +15,7 @@ from sandgrade.host.range.project import list_project
 SIZE_LIMIT_MIB = 4
 OPTION = re.compile(r"(?P<name>--[a-z-]+|-[a-z])[ =]*(?P<value>.*)")
 QUOTED = re.compile(r"""^(['"])(.*)\1$""")
+FROM_A_SHELL = re.compile(r"""["'`]|[!%]?pip3? install """)
 COMMENT = re.compile(r"(^|\s)#.*")
 LOCAL = re.compile(
     r"(?:[\w.-]+ ?(?:\[[^]]*\])? ?@ ?)?(?:file:(?://)?)?"
@@ -86,6 +87,11 @@ def _take_lines(wanted: Wanted, text: str, file: Path, base: Path, constraining:
         line = " ".join(typed.split())
         option = OPTION.fullmatch(line)
         name, value = (option["name"], QUOTED.sub(r"\2", option["value"])) if option else ("", line)
+        if FROM_A_SHELL.match(line):
+            raise SetupError(
+                f"{os.path.relpath(file)} has a line that is no requirement: {line[:200]}",
+                "Write one package on each line, with no quotes and no `pip install`, as in: autogen-ext[docker]",
+            )
         if name in ("-r", "--requirement", "-c", "--constraint") and "://" not in value:
             _read_file(wanted, _existing(value, file, file.parent), constraining or name in ("-c", "--constraint"))
         elif name in ("-f", "--find-links") and any((each / value).exists() for each in (file.parent, base)):
