@@ -17,7 +17,7 @@ from sandgrade.host.starter.routes import Routes, routes_of
 from sandgrade.host.starter.sources import code_of, is_notebook, parse
 
 MESSAGE = re.compile(r"task|message|msg|prompt|text|query|question|content|user_input|input")
-FILLED = re.compile(r"(\w+_)?(client|executor)|model|llm|docker|tenant(_id)?|user(_id)?")
+FILLED = re.compile(r"(?i)\w*(client|executor|model|llm)|docker|sandbox|tenant(_id)?|user(_id)?")
 FILE_NAME = re.compile(r"[\w.][\w./ -]{0,200}\.\w{2,8}")
 READS_A_VARIABLE = ("os.getenv", "os.environ.get")
 CHANGES_THE_PATH = re.compile(
