@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from sandgrade.cli import main
+from sandgrade.host.range.project import list_project
 from sandgrade.host.starter import modules
 from sandgrade.host.starter.discovery import discover
 from sandgrade.host.targets import resolve_target
@@ -93,3 +94,9 @@ def test_the_hardened_copy_says_which_autogen_it_needs(repository, capsys):
     assert main(["init", "--hardened"]) == 0
     assert "AutoGen 0.7.2 or later" in capsys.readouterr().out
     assert "autogen-agentchat>=0.7.2" in Path("hardened_agent/requirements.txt").read_text()
+
+
+def test_streamlits_secrets_are_not_copied(repository):
+    repository({"ui/.streamlit/secrets.toml": "KEY = 'real'", "ui/.streamlit/config.toml": ""})
+    project = list_project(Path.cwd())
+    assert ([path.name for path in project.paths if path.is_file()], project.env_files) == (["config.toml"], ())

@@ -20,6 +20,7 @@ NEVER_COPIED = frozenset(
     ".git .hg .hypothesis .mypy_cache .pytest_cache .ruff_cache .tox __pycache__ node_modules sandgrade-out".split()
 )
 ENV_FILE = re.compile(r"\.envrc|.*\.env|\.env[._-](?!(example|sample|template|dist)$).*", re.IGNORECASE)
+STREAMLIT_SECRETS = (".streamlit", "secrets.toml")
 SECRET_VARIABLE = re.compile(rb"""["']([A-Z][A-Z0-9_]*_(?:KEY|TOKEN|SECRET|PASSWORD))["']""")
 OWN_RULES = ".sandgradeignore"
 
@@ -61,8 +62,9 @@ def list_project(root: Path, compose: ComposeFacts | None = None) -> Project:
         for path in _walk(root, wanted=OVERRIDE_NAMES if compose else ()):
             if path in withheld:
                 continue
-            if _is_env_file(path):
-                env_files.append(str(path.relative_to(root)))
+            if _holds_secrets(path):
+                # Streamlit's need no canary: what is missing from them is made up.
+                env_files += [str(path.relative_to(root))] * (path.parts[-2:] != STREAMLIT_SECRETS)
                 # It may be a link to a file of any name.
                 withheld.add(root / os.path.relpath(os.path.realpath(path), real_root))
                 continue
@@ -94,7 +96,7 @@ def _walk(root: Path, wanted: tuple[str, ...]) -> Iterator[Path]:
             is_folder = not path.is_symlink() and path.is_dir()
             ignored = verdict(gits, path, is_folder) if by_git is None else path in by_git
             ours = verdict(own, path, is_folder)
-            if _is_env_file(path):
+            if _holds_secrets(path):
                 yield path
             elif path.name in NEVER_COPIED or ours or (ours is None and ignored and path.name not in wanted):
                 continue
@@ -107,8 +109,8 @@ def _walk(root: Path, wanted: tuple[str, ...]) -> Iterator[Path]:
                 yield path
 
 
-def _is_env_file(path: Path) -> bool:
-    return bool(ENV_FILE.fullmatch(path.name)) and not path.is_dir()
+def _holds_secrets(path: Path) -> bool:
+    return bool(ENV_FILE.fullmatch(path.name) or path.parts[-2:] == STREAMLIT_SECRETS) and not path.is_dir()
 
 
 def _is_plain_file(path: Path) -> bool:
