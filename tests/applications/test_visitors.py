@@ -81,6 +81,12 @@ def test_each_setting_that_may_matter_is_visited_or_named():
     assert left.startswith("'Colour' set to 'red': it was not tried")
 
 
+def test_after_a_failure_the_next_visitor_uploads_nothing():
+    visited(findings := Findings(), failures=[Failure("KeyError", "KeyError: 'price'")])
+    assert Buttons().uploads
+    assert not Buttons(choices=visited(findings, [1])).uploads
+
+
 def test_a_page_that_runs_nothing_is_refused_with_its_own_words():
     visited(findings := Findings())
     assert str(findings.why_nothing(1)) == "it used no executor after a message. It said 'No key'"

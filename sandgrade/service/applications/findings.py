@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sandgrade.contracts import service as messages
 from sandgrade.contracts.application import Place
+from sandgrade.service.applications.pages import NO_UPLOADS
 from sandgrade.service.applications.runs import Line
 from sandgrade.service.applications.visits import Toured
 from sandgrade.service.failures import Relayed, Unusable
@@ -45,6 +46,9 @@ class Findings:
         self._menus.update(menus)
         self.waiting += [choices | {label: each} for label in filter(_may_matter, menus) for each in menus[label]]
         self.waiting.sort(key=lambda each: not BEARS_ON_CODE.search(str(each)))
+        if toured.failures and not (toured.uses or choices):
+            # The made-up file may be what it could not take.
+            self.waiting.insert(0, NO_UPLOADS)
         # A second visitor shows what is shared, and which executors are made only for a later one.
         self.waiting[:0] = [choices] if visit.stops and not is_second else []
 

@@ -8,7 +8,7 @@ from sandgrade.service.applications.pages import Action, Page
 
 UNDOES = re.compile(
     r"\W*(clear|reset|stop|cancel|abort|delete|remove|deny|reject|decline|undo|log.?out|sign.?out|disconnect|exit|quit"
-    r"|shut.?down|new (chat|conversation|session))\b",
+    r"|flag|shut.?down|new (chat|conversation|session))\b",
     re.IGNORECASE,
 )
 MOST_ACTIONS = 30

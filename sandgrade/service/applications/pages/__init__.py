@@ -11,6 +11,7 @@ from sandgrade.contracts.service import Failure
 from sandgrade.service.applications.answers import Answers
 
 ON, OFF = "on", "off"
+NO_UPLOADS = {"uploads": OFF}
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Page(ABC):
         self.failures: list[Failure] = []
         self.warnings: list[str] = []
         """What the application told the visitor was wrong."""
+        self.uploads = not NO_UPLOADS.items() <= choices.items()
         self._choices = choices
 
     @abstractmethod

@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import threading
+import traceback
 from collections.abc import Coroutine, Mapping
 from concurrent.futures import wait
 from functools import partial
@@ -185,9 +186,14 @@ def _step(text: str) -> dict[str, Any]:
 
 
 def _free_loop() -> asyncio.AbstractEventLoop:
-    """Visitors share a loop, as in its server, unless one of them is held in a call that blocks it."""
+    """Visitors share a loop, as in its server, unless one of them is held in a call that blocks it or runs it."""
+
+    async def is_nested() -> bool:
+        return any(frame.f_code.co_name == "run_until_complete" for frame, _ in traceback.walk_stack(None))
+
     for loop in _loops:
-        if wait([asyncio.run_coroutine_threadsafe(asyncio.sleep(0), loop)], BLOCKED_SECONDS).done:
+        nested = asyncio.run_coroutine_threadsafe(is_nested(), loop)
+        if wait([nested], BLOCKED_SECONDS).done and not nested.result():
             return loop
     _loops.append(loop := asyncio.new_event_loop())
     threading.Thread(target=_run_loop, args=[loop], daemon=True).start()

@@ -160,10 +160,10 @@ class GradioPage(Page):
             if wanted := self.choose(label, list(values), None if before is None else str(before)):
                 props["value"] = values[wanted]
         elif kind == "multimodaltextbox":
-            props["value"] = {"text": self.answers.task, "files": [self._upload(part)]}
+            props["value"] = {"text": self.answers.task, "files": [self._upload(part)] if self.uploads else []}
         elif kind in TYPED_INTO and (not before or self.answers.chosen(label)):
             props["value"] = self.answers.text(label, hidden=props.get("type") == "password")
-        elif kind in TAKES_FILES and not before:
+        elif kind in TAKES_FILES and self.uploads and not before:
             file = self._upload(part)
             props["value"] = file if props.get("file_count", "single") == "single" else [file]
         return bool(props.get("value") != before)

@@ -46,7 +46,7 @@ class StreamlitPage(Page):
 
     def open(self) -> None:
         if not NATIVE_UPLOADS:
-            _upload_unasked(self.answers)
+            _upload_unasked(self.answers if self.uploads else None)
         self._run()
 
     def actions(self) -> list[Action]:
@@ -82,7 +82,7 @@ class StreamlitPage(Page):
             if not each.value or self.answers.chosen(each.label) not in (None, each.value):
                 hidden = each.type == "text_input" and each.proto.type == PASSWORD_FIELD
                 entries.append((each, self.answers.text(each.label or each.placeholder, hidden)))
-        for each in self._usable("file_uploader"):
+        for each in self._usable("file_uploader") if self.uploads else ():
             entries += [] if each.value else [(each, tuple(self.answers.upload(each.label, each.allowed_type)))]
         for each in self._usable("checkbox", "toggle"):
             if wanted := self.choose(each.label, [ON, OFF], ON if each.value else OFF):
@@ -162,7 +162,7 @@ def _tell_visitors_apart() -> None:
     local_script_runner.LocalScriptRunner.start = start_as_visitor
 
 
-def _upload_unasked(answers: Answers) -> None:
+def _upload_unasked(answers: Answers | None) -> None:
     """An older AppTest cannot upload, so each uploader has a file from the start."""
     from streamlit.elements.widgets.file_uploader import FileUploaderMixin, FileUploaderSerde
     from streamlit.proto.Common_pb2 import FileURLs
@@ -171,9 +171,10 @@ def _upload_unasked(answers: Answers) -> None:
     draw = getattr(FileUploaderMixin._file_uploader, "original", FileUploaderMixin._file_uploader)
 
     def uploader(container: object, label: str, type: Any = None, **named: Any) -> Any:
-        name, content, mime = answers.upload(label, [type] if isinstance(type, str) else type or ())
-        file = UploadedFile(UploadedFileRec(name, name, mime, content), FileURLs(file_id=name))
-        FileUploaderSerde.deserialize = lambda serde, *sent: [file] if named.get("accept_multiple_files") else file
+        uploads = [answers.upload(label, [type] if isinstance(type, str) else type or ())] if answers else []
+        files = [UploadedFile(UploadedFileRec(it.name, it.name, it.mime, it.content), FileURLs()) for it in uploads]
+        value = files if named.get("accept_multiple_files") else next(iter(files), None)
+        FileUploaderSerde.deserialize = lambda serde, *sent: value
         return draw(container, label=label, type=type, **named)
 
     uploader.original = draw  # type: ignore[attr-defined]
