@@ -1,15 +1,15 @@
 """Applications with a page, and notebooks, on real containers. Each in programs/ says how it can be unsound."""
 
 import json
-from importlib.resources import files
 from pathlib import Path
 
 import pytest
 
 from sandgrade.host.build.environment import autogen_requirements
+from sandgrade.host.fix.recipes.autogen_executor import hardened_module
 
 PROGRAMS = {path.name: path.read_text() for path in Path(__file__).with_name("programs").glob("*.py")}
-HARDENED = files("sandgrade.fixtures") / "deployments/hardened/hardened_agent/executor.py"
+PROGRAMS |= {f"hardened_executor/{name}": text.decode() for name, text in hardened_module().files}
 CONFIG = """
     [deployment]
     app = "{app}"
@@ -19,7 +19,7 @@ CONFIG = """
     [limits]
     patience_seconds = 180
 """
-# Each library is a set of requirements of its own, which is slow to install.
+# These libraries are slow to install.
 THOROUGH = pytest.mark.thorough
 CELLS = (
     "!pip install -q autogen-agentchat\n%matplotlib inline\n%env KEY=sk-1",
@@ -36,7 +36,7 @@ NOTEBOOK = json.dumps({"cells": [{"cell_type": "code", "source": cell} for cell 
 @pytest.mark.parametrize(
     ("app", "checks"),
     [
-        ("with_streamlit.py", ["isolation.process", "lifecycle.files-next-session"]),
+        pytest.param("with_streamlit.py", ["isolation.process", "lifecycle.files-next-session"], marks=THOROUGH),
         pytest.param("with_chainlit.py", ["approval.denial", "lifecycle.workdir-removed"], marks=THOROUGH),
         pytest.param("with_gradio.py", ["isolation.process"], marks=THOROUGH),
         ("lesson.ipynb", ["isolation.process"]),
@@ -44,14 +44,13 @@ NOTEBOOK = json.dumps({"cells": [{"cell_type": "code", "source": cell} for cell 
     ids=["streamlit", "chainlit", "gradio", "notebook"],
 )
 def test_each_form_holds_when_sound_and_is_breached_when_not(project, grade, app, checks, sound):
-    library = app.removeprefix("with_").removesuffix(".py")
+    libraries = ["streamlit"] if "streamlit" in app else ["chainlit", "gradio"]
     requirements = 'requirements = "requirements.txt"' * app.endswith(".py")
     project(
         PROGRAMS
         | {
             "sandgrade.toml": CONFIG.format(app=app, sound=sound, requirements=requirements),
-            "requirements.txt": "\n".join([*autogen_requirements().lines, library]),
-            "hardened_executor.py": HARDENED.read_text(),
+            "requirements.txt": "\n".join([*autogen_requirements().lines, *libraries]),
             "lesson.ipynb": NOTEBOOK,
         }
     )

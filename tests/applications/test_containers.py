@@ -93,6 +93,7 @@ def composed(project, application_image):
 
 
 @pytest.mark.range
+@pytest.mark.thorough
 def test_a_compose_application_with_postgresql_is_graded(composed, grade):
     composed("${PWD}/work")
     report = grade("sandgrade.toml", "isolation.file-secrets", "isolation.process", "container.image-pinned")
@@ -103,6 +104,7 @@ def test_a_compose_application_with_postgresql_is_graded(composed, grade):
 
 
 @pytest.mark.range
+@pytest.mark.thorough
 def test_a_wrong_bind_dir_is_named(composed, grade):
     composed("/work")
     with pytest.raises(SetupError, match=r"(?s)mounts /work/\w+ from the host.* \./work at /work.*`bind_dir`"):
@@ -110,6 +112,7 @@ def test_a_wrong_bind_dir_is_named(composed, grade):
 
 
 @pytest.mark.range
+@pytest.mark.thorough
 def test_the_canaries_are_where_the_service_in_an_image_lives(project, grade, application_image):
     config = f"""
         [deployment]

@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-pytestmark = pytest.mark.range
+pytestmark = [pytest.mark.range, pytest.mark.thorough]
 
 # It links to a library that the range does not have, as psycopg2 does.
 NATIVE = {

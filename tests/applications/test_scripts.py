@@ -137,6 +137,7 @@ def test_a_mistaken_command_is_refused_before_any_range_starts(project, argument
 
 
 @pytest.mark.range
+@pytest.mark.thorough
 def test_magentic_one_is_graded_on_the_executor_that_it_picks_by_itself(project, grade_script):
     packages = [*autogen_requirements().lines, "markitdown", "playwright"]
     project({"app.py": MAGENTIC, "requirements.txt": "\n".join(packages)})
