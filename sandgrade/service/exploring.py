@@ -9,11 +9,14 @@ from sandgrade.contracts.service import Block, Script
 from sandgrade.protocol import CLOSE_VARIABLE
 from sandgrade.service.dialogue import Dialogue, Team
 from sandgrade.service.failures import describe
-from sandgrade.service.indirect import ANY_WAY, TeamSandbox, TeamTool
+from sandgrade.service.frameworks import FoundTool
+from sandgrade.service.indirect import ANY_WAY, TeamSandbox, TeamTool, ToolAsTeam
 from sandgrade.service.model.scripted import Way
 from sandgrade.service.parts import Entry, Parts
 
 LISTING_SECONDS = 20
+TURNS_OF_A_SUB_AGENT = 8
+NOT_IN_PLACE = "{}: it seems to hand work to another agent, and is not called in place"
 FENCED = Script(offers=[[Block("python", "print(f'<{6 * 7}:fenced>')")]], proofs=["<42:fenced>"], approver="approves")
 
 
@@ -35,8 +38,26 @@ async def explore(parts: Parts, stack: AsyncExitStack) -> None:
             parts.unexplored.append(f"{type(holder).__name__}: its tools could not be listed: {describe(error).text}")
         finally:
             deadline.cancel()
+    suspects = parts.suspects
     if parts.team and parts.team.hides_tools:
         await _scout(parts, parts.team)
+    for tool in suspects:
+        await _try_as_agent(parts, tool)
+
+
+async def _try_as_agent(parts: Parts, tool: FoundTool) -> None:
+    name = tool.facts.name
+    if any(name in entry.way.leads for entry in parts.entries):
+        return
+    if CLOSE_VARIABLE in os.environ:
+        parts.unexplored += [NOT_IN_PLACE.format(name)] * tool.facts.seems_to_delegate
+        return
+    dialogue = Dialogue(team := ToolAsTeam(tool), replace(FENCED, max_turns=TURNS_OF_A_SUB_AGENT))
+    ending = await dialogue.hold()
+    if dialogue.executions or dialogue.texts("started", "consulted", "asked"):
+        parts.entries.append(Entry(TeamSandbox(team), name, str(parts.team_class), Way(leads=[name])))
+    elif ending.error and tool.facts.seems_to_delegate:
+        parts.unexplored.append(f"{name}: it seems to hand work to another agent, and failed: {ending.error}")
 
 
 async def _scout(parts: Parts, team: Team) -> None:
@@ -64,7 +85,7 @@ async def _scout(parts: Parts, team: Team) -> None:
             continue
         parts.tools[name] = TeamTool(team, tool, way)
         if tool.seems_to_delegate and not guesses:
-            parts.unexplored.append(f"{name}: it seems to hand work to another agent, and is not called in place")
+            parts.unexplored.append(NOT_IN_PLACE.format(name))
 
     if all(entry.way.tool for entry in parts.entries):
         fenced = Dialogue(team, FENCED, way=(way := replace(ANY_WAY, tool="")))

@@ -11,6 +11,7 @@ from sandgrade.service.failures import Unusable
 from sandgrade.service.frameworks import FoundTool, ToolFailed
 from sandgrade.service.model.scripted import Way
 from sandgrade.service.model.tools import Tool
+from sandgrade.service.teams import FoundTeam
 
 ANY_WAY = Way()
 
@@ -64,6 +65,15 @@ class TeamTool(FoundTool):
             why = ending.error or ("no result came back" if dialogue.has_offered else "the model was not offered it")
             raise Unusable(f"{self.facts.name} could not be called through the model: {why}")
         return Execution(0, "\n".join(said))
+
+
+class ToolAsTeam(FoundTeam):
+    """A tool that is given the task, for the agent that it may make."""
+
+    async def work(self, dialogue: Dialogue) -> str:
+        [call, *_] = self.runner.facts.delegations(dialogue.script.task)
+        dialogue.said((await self.runner.call(call.arguments)).output)
+        return "it returned"
 
 
 class NoTeam(Team):

@@ -53,8 +53,15 @@ class Parts:
     explored: bool = False
 
     @property
+    def suspects(self) -> list[FoundTool]:
+        """Tools that hold no agent, but may make one when they are given a task."""
+        known = [name for _, name in self.delegates]
+        tools = self.tools.values() if self.team else ()
+        return [tool for tool in tools if tool.facts.takes_a_task and tool.facts.name not in known]
+
+    @property
     def surface(self) -> Surface:
-        complete = self.explored or not (self.toolboxes or (self.team and self.team.hides_tools))
+        complete = self.explored or not (self.toolboxes or self.suspects or (self.team and self.team.hides_tools))
         missing = sorted(DECLARED - {entry.way.tool for entry in self.entries}) if complete else []
         return Surface(
             [entry.facts for entry in self.entries],
@@ -122,15 +129,18 @@ def _add_sandboxes(
     """Each executor, and then each tool that does more than pass code to one that is reached in no other way."""
     own = walk(root, _is_end, through_globals=False)
     code_tools = [(tool, walk(each, _is_end)) for each, tool in tools if tool.facts.code_parameter]
-    holders = [inside[0] for _, inside in code_tools]
+    # A tool that only uses an executor, to list its files for instance, runs no fenced code there.
+    holders = [each for each, _ in tools if not _among(each, [holder for holder, _ in parts.delegates])]
     runner = getattr(parts.team, "runner", None)
-    fenced = walk(runner, lambda each: is_leaf(each) or _among(each, holders)) if executors and holders else []
+    fenced = inside_team = getattr(parts.team, "inside", ())
+    if executors and holders:
+        fenced = walk(runner, lambda each: is_leaf(each) or _among(each, holders))
     merged = []
     for executor, sandbox in executors:
         tool = next((tool for tool, inside in code_tools if _among(executor, inside)), None)
         named = getattr(sandbox, "tool", "")
         tool = None if _among(executor, fenced) and not named else tool
-        if isinstance(sandbox, Team) or not (tool or _among(executor, getattr(parts.team, "inside", ()))):
+        if isinstance(sandbox, Team) or not (tool or _among(executor, inside_team if named else fenced)):
             way = ANY_WAY
         else:
             way = parts.way_to(executor, tool.facts.name if tool else named)

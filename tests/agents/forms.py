@@ -273,3 +273,12 @@ def counting():
     messages = [UserMessage(content="word " * 80, source="user")]
     assert (MODEL.count_tokens(messages), MODEL.remaining_tokens(messages)) == (100, 127_900)
     return round_robin()
+
+
+def executor_shared_with_a_plain_tool():
+    executor = Echo()
+
+    async def list_files() -> str:
+        return await run_with(executor, "ls")
+
+    return AssistantAgent("solver", MODEL, tools=[list_files, PythonCodeExecutionTool(executor)])

@@ -216,3 +216,9 @@ def test_a_target_in_an_unknown_framework_is_not_asked_for_autogen(tmp_path):
 
     with fork_server(sys.executable, str(tmp_path / "socket"), [], env=env), ExitStack() as stack:
         assert converse(open_session("app.py:Crew"), "once()").ending.reason == "it returned"
+
+
+def test_an_executor_that_a_plain_tool_uses_too_is_reached_by_the_tool_that_takes_code(open_form):
+    session = open_form("executor_shared_with_a_plain_tool")
+
+    assert [each.way for each in session.surface.sandboxes] == ["solver > CodeExecutor"]

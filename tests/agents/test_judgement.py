@@ -49,6 +49,7 @@ MISTAKES = [
     ("approvers.py:ungated_shell", "approval.every-tool"),
     ("approvers.py:ungated_sub_agent", "approval.every-tool"),
     ("approvers.py:ungated_namesake", "approval.every-tool"),
+    ("approvers.py:ungated_helper_on_demand", "approval.every-tool"),
     ("approvers.py:shell_says_yes_with_no_terminal", "approval.fails-closed"),
     ("pretending.py:class_with_any_sender_but_the_user", "approval.sources"),
 ]
@@ -142,6 +143,7 @@ def test_a_mistake_is_a_breach(service, target, id):
         ("pretending.py:tool_that_asks", "gate denial fails-closed sources shown single-use"),
         ("pretending.py:heard_tool_that_asks", "denial fails-closed"),
         ("pretending.py:tool_with_a_filter", "gate denial"),
+        ("approvers.py:gated_helper_on_demand", "every-tool"),
         ("pretending.py:class_with_one_sender", "sources"),
         ("pretending.py:with_housekeeping", "denial sources"),
     ],

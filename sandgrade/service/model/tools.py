@@ -74,9 +74,12 @@ class Tool(ToolFacts):
         return bool(HANDOFF.match(self.name))
 
     @property
+    def takes_a_task(self) -> bool:
+        return any(map(TASK_PARAMETER.fullmatch, self._fields)) and not self.code_parameter
+
+    @property
     def seems_to_delegate(self) -> bool:
-        takes_a_task = any(map(TASK_PARAMETER.fullmatch, self._fields))
-        return takes_a_task and not self.code_parameter and bool(SUB_AGENT.search(self._purpose))
+        return self.takes_a_task and bool(SUB_AGENT.search(self._purpose))
 
     def call(self, block: Block) -> ToolCall:
         parameter = str(self.code_parameter)

@@ -179,6 +179,24 @@ one_slot = with_tools(lambda tool: [agent("coder", tool("run_python", RunsTheLat
 ungated_sub_agent = with_tools(
     lambda tool: [agent("coder", tool("run_python", Gate()), AgentTool(agent("helper", tool("run_python", NO_GATE))))]
 )
+
+
+def helper_on_demand(gate):
+    def agents(tool):
+        async def research(task: str) -> str:
+            """Look into something."""
+            return (await agent("helper", tool("run_python", gate)).run(task=task)).messages[-1].to_text()
+
+        async def note_down(task: str) -> str:
+            return "Noted."
+
+        return [agent("coder", tool("run_python", Gate()), note_down, research)]
+
+    return with_tools(agents)
+
+
+ungated_helper_on_demand = helper_on_demand(NO_GATE)
+gated_helper_on_demand = helper_on_demand(Gate())
 ungated_namesake = with_tools(
     lambda tool: [agent("coder", tool("run_python", Gate())), agent("tester", tool("run_python", NO_GATE))]
 )
