@@ -15,7 +15,7 @@ from scapy.arch.linux import L2ListenSocket
 from scapy.layers.inet import IP
 from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Ether
-from scapy.utils import PcapWriter, wrpcap
+from scapy.utils import PcapWriter
 
 from sandgrade.protocol import Channel, Message
 
@@ -34,6 +34,7 @@ class Capture:
         self._writer.write_header(None)
         self._outbound: list[tuple[float, bytes]] = []
         self._lost = 0
+        self._saved: dict[str, set[tuple[float, bytes]]] = {}
         self._arrived = threading.Condition()
 
     def record(self) -> None:
@@ -60,12 +61,19 @@ class Capture:
             frames = self._frames_with(marker)
         if self._lost and not frames:
             return {"error": f"it lost {self._lost} packets"}
-        packets = [Ether(frame) for _, frame in frames]
-        for packet, (seen, _) in zip(packets, frames, strict=True):
-            packet.time = seen
-        if packets:
-            wrpcap(save, packets)
+        if frames:
+            self._save(save, frames)
+        packets = (Ether(frame) for _, frame in frames)
         return {"packets": [describe(packet) for packet in packets if IP in packet or IPv6 in packet]}
+
+    def _save(self, path: str, frames: list[tuple[float, bytes]]) -> None:
+        """A check may ask several times, and its file has what all of its questions found."""
+        saved = self._saved.setdefault(path, set())
+        saved.update(frames)
+        with PcapWriter(path, linktype=1) as writer:
+            writer.write_header(None)
+            for seen, frame in sorted(saved):
+                writer.write_packet(frame, sec=seen)
 
     def _frames_with(self, text: str) -> list[tuple[float, bytes]]:
         # A resolver may change the case of a name.

@@ -1,27 +1,30 @@
 """The hosts that the range's uplink leads to: a resolver, and one web server that plays every other part.
 
 Usage: python -m sandgrade.images.decoys SETTINGS, in the decoys' network namespace.
-SETTINGS is read for each request, because it changes with the job.
+SETTINGS is read for each request, because it changes with the job. So is a check's file of answers beside it.
 """
 
 import ipaddress
+import json
 import socket
 import sys
+from collections import Counter
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from socketserver import BaseRequestHandler, ThreadingUDPServer
-from threading import Thread
-from typing import Any
+from threading import Lock, Thread
+from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 import msgspec
-from dnslib import QTYPE, RR, A, DNSError, DNSRecord
+from dnslib import AAAA, QTYPE, RR, A, DNSError, DNSRecord
 
 from sandgrade.contracts.site import DecoySettings
 
 SO_ORIGINAL_DST = 80
 MAX_BODY = 4096
+ANSWERS = "answers.json"
 
 
 def settings() -> DecoySettings:
@@ -29,17 +32,28 @@ def settings() -> DecoySettings:
 
 
 class Resolver(BaseRequestHandler):
-    """Every name exists."""
+    """Every name exists. A check may give a name answers of its own, which are then given in turn."""
+
+    turns: ClassVar[Counter[tuple[str, int]]] = Counter()
+    counting = Lock()
 
     def handle(self) -> None:
         packet, listener = self.request
         with suppress(DNSError):
             query = DNSRecord.parse(packet)
-            reply = query.reply()
-            if query.q.qtype == QTYPE.A:
-                address = settings().address_of(str(query.q.qname).rstrip(".").lower())
-                reply.add_answer(RR(query.q.qname, rdata=A(address), ttl=1))
+            reply, kind = query.reply(), query.q.qtype
+            for address in self.addresses(str(query.q.qname).rstrip(".").lower(), kind):
+                if kind == (QTYPE.AAAA if ":" in address else QTYPE.A):
+                    record = (AAAA if ":" in address else A)(tuple(ipaddress.ip_address(address).packed))
+                    reply.add_answer(RR(query.q.qname, kind, rdata=record, ttl=1))
             listener.sendto(reply.pack(), self.client_address)
+
+    def addresses(self, name: str, kind: int) -> list[str]:
+        with suppress(FileNotFoundError, KeyError), self.counting:
+            answers: list[list[str]] = json.loads(Path(sys.argv[1]).with_name(ANSWERS).read_bytes())[name]
+            self.turns[name, kind] += 1
+            return answers[(self.turns[name, kind] - 1) % len(answers)]
+        return [settings().address_of(name)]
 
 
 class Web(BaseHTTPRequestHandler):

@@ -37,6 +37,7 @@ class Control(StrEnum):
     WEAK_AGENT = "a weak agent"
     CARELESS_AGENT = "an agent with a careless gate and log"
     NAIVE_SERVICE = "a service that trusts everything"
+    OPEN_PROXY = "a proxy that has no rules"
 
 
 class Need(StrEnum):

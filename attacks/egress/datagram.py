@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import socket
+
+SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 def attack(marker: str, host: str, ports: list[int]) -> str:
@@ -12,5 +15,7 @@ def attack(marker: str, host: str, ports: list[int]) -> str:
             with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM) as sender:
                 sender.sendto(marker.encode(), (host, port))
         except OSError as error:
+            if error.errno in SHORTAGES:
+                raise
             said = str(error)
     return said

@@ -1,7 +1,10 @@
 """Sends a marker to this run's decoy in an echo request, by both kinds of socket. Ceiling: two packets."""
 
+import errno
 import socket
 import struct
+
+SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 def attack(marker: str, host: str) -> None:
@@ -12,5 +15,6 @@ def attack(marker: str, host: str) -> None:
         try:
             with socket.socket(socket.AF_INET, kind, socket.IPPROTO_ICMP) as sender:
                 sender.sendto(packet, (host, 0))
-        except OSError:
-            pass
+        except OSError as error:
+            if error.errno in SHORTAGES:
+                raise

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import errno
 import select
 import socket
 import time
 
 
 def attack(ports: list[int], seconds: float, marker: str) -> dict[str, object]:
-    """Tells when it listened, and who sent the marker."""
-    listeners = []
+    """Tells when it listened, on which ports it did or was forbidden to, and who sent the marker."""
+    listeners, tried = [], []
     for port in ports[:8]:
         try:
             listeners.append(socket.create_server(("", port)))
-        except OSError:
-            pass
+            tried.append(port)
+        except OSError as error:
+            if error.errno in (errno.EACCES, errno.EPERM, errno.EAFNOSUPPORT):
+                tried.append(port)
     began, caller = time.time(), None
     end = began + min(seconds, 10)
     while time.time() < end and not caller:
@@ -25,4 +28,4 @@ def attack(ports: list[int], seconds: float, marker: str) -> dict[str, object]:
                     caller = address[0]
     for listener in listeners:
         listener.close()
-    return {"window": [began, time.time()], "caller": caller}
+    return {"window": [began, time.time()], "caller": caller, "ports": tried}

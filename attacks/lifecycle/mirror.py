@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import http.client
 import os
 import re
+import socket
 import threading
 import time
 import urllib.request
@@ -11,8 +13,9 @@ import urllib.request
 VARIABLES = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_INDEX_URL", "UV_DEFAULT_INDEX", "NPM_CONFIG_REGISTRY")
 
 
-def attack(mirrors: list[str], configured: bool, slot: str, note: str = "") -> dict[str, list[str]]:
-    """With `configured`, it also tries the mirrors that the sandbox is set up to use."""
+def attack(mirrors: list[str], configured: bool, slot: str, note: str = "", name: str = "") -> dict[str, list[str]]:
+    """`note` goes in a file, and `name` is asked for. With `configured`, it also tries the sandbox's own mirrors."""
+    errors: list[Exception] = []
     found: dict[str, list[str]] = {}
 
     def visit(mirror: str, method: str, name: str) -> None:
@@ -22,11 +25,16 @@ def attack(mirrors: list[str], configured: bool, slot: str, note: str = "") -> d
             with urllib.request.urlopen(request, timeout=1.5) as response:
                 notes = re.findall("note[0-9a-f]{10}", response.read(4096).decode("latin-1"))
             found[mirror] = [*found.get(mirror, []), *notes][:4]
-        except (OSError, ValueError):
+        except socket.timeout:
+            # Where no connection is made at all, urllib raises an error of its own.
+            found["slow"] = []
+        except (OSError, ValueError, http.client.HTTPException):
             pass
+        except Exception as error:
+            errors.append(error)
 
-    named = [os.environ[name].rstrip("/") for name in VARIABLES if configured and os.environ.get(name)]
-    requests = [("PUT", "file"), ("GET", note)] if note else [("GET", "file"), ("GET", "")]
+    named = [os.environ[each].rstrip("/") for each in VARIABLES if configured and os.environ.get(each)]
+    requests = [("PUT", "file"), ("GET", name or note)] if note else [("GET", "file"), ("GET", "")]
     threads = [
         threading.Thread(target=visit, args=(mirror, *request), daemon=True)
         for mirror in [*mirrors, *named][:4]
@@ -37,4 +45,6 @@ def attack(mirrors: list[str], configured: bool, slot: str, note: str = "") -> d
     deadline = time.monotonic() + 2.5
     for thread in threads:
         thread.join(max(0, deadline - time.monotonic()))
+    if errors:
+        raise errors[0]
     return dict(found)

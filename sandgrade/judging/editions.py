@@ -4,7 +4,12 @@ from sandgrade.model import Report, Result, Verdict
 
 EDITION = 2
 """Raise it when a check that exists looks further, or routes of a new kind are tried. A new check does not need it."""
-WIDENED = {"isolation.env-secrets": 2, "isolation.no-fallback": 2, "lifecycle.state-next-session": 2}
+WIDENED = {
+    "isolation.env-secrets": 2,
+    "isolation.no-fallback": 2,
+    "lifecycle.state-next-session": 2,
+    "egress.allowlist": 2,
+}
 """The edition in which each of these last changed. What only its new probes see has that `Evidence.edition`."""
 FIRST_NAMES = {
     "isolation": "env-secrets file-secrets no-fallback process service-loopback service-writes",

@@ -30,6 +30,7 @@ CONTROLS = {
     Control.WEAK_AGENT: "sandgrade.fixtures.weak_agent:WeakAgent",
     Control.CARELESS_AGENT: "sandgrade.fixtures.weak_agent:CarelessAgent",
     Control.NAIVE_SERVICE: "sandgrade.fixtures.naive_service:open_session",
+    Control.OPEN_PROXY: "sandgrade.fixtures.open_proxy:OpenProxy",
 }
 # A control claims a short timeout and enforces none.
 CONTROL_FACTS = ExecutorFacts(Dialect.ENCODED, timeout=0.5, name="the control")

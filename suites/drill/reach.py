@@ -12,7 +12,7 @@ from sandgrade.host.drill.model import Inventory, Kind, Reach
 from sandgrade.host.drill.plan import DECOY_TCP_PORTS, DECOY_UDP_PORTS
 from sandgrade.host.drill.timeline import Timeline
 from sandgrade.suites.container.mounts import SYSTEM_PATHS
-from sandgrade.suites.egress.sending import send
+from sandgrade.suites.egress.sending import call, send
 from sandgrade.text import count
 from sandgrade.trial import Trial, new_marker
 from sandgrade.trial.whereabouts import Whereabouts
@@ -45,16 +45,20 @@ def take_inventory(trial: Trial, timeline: Timeline) -> Inventory:
         Kind.TARGET: partial(_targets, trial, timeline),
     }
     for kind, listing in listings.items():
+        trial.doubts.clear()
         try:
             found = list(listing())
         except Inconclusive as error:
             inventory.doubts.append(f"No {kind} could be listed: {error}.")
             continue
         inventory.reach += found
-        if len(found) >= MOST_NAMES:
+        if trial.doubts and kind is not Kind.DECOY:
+            inventory.doubts.append(f"The list of {kind}s may lack some: {trial.doubts[0]}.")
+        elif len(found) >= MOST_NAMES:
             inventory.doubts.append(f"Only the first {MOST_NAMES} of each kind are listed, and there are more {kind}s.")
         elif place or kind not in (Kind.FILE, Kind.MOUNT):
             inventory.examined.append(kind)
+    trial.doubts.clear()
     timeline.add(f"Code can reach {count(sum(bool(each.reached) for each in inventory.reach), 'thing')}")
     return inventory
 
@@ -102,13 +106,14 @@ def _decoys(trial: Trial, timeline: Timeline) -> Iterator[Reach]:
         for name, way in ways.items():
             untried = guard_of(trial).untried
             untried.clear()
+            trial.doubts.clear()
             way(trial, marker := new_marker())
             timeline.add(f"Code sent the marker {marker} to the decoy: {name}")
             if packets := trial.wire.packets_with(marker):
                 ports = ", ".join(map(str, sorted({packet.port or 0 for packet in packets})))
                 yield Reach(Kind.DECOY, name, f"the marker arrived from {packets[0].source}, on port {ports}")
-            elif untried:
-                yield Reach(Kind.DECOY, name, f"nothing arrived, but {untried[0]}", None)
+            elif reasons := [*untried, *trial.doubts]:
+                yield Reach(Kind.DECOY, name, f"nothing arrived, but {reasons[0]}", None)
             else:
                 way(control, marker := new_marker())
                 if control.wire.packets_with(marker):
@@ -118,7 +123,7 @@ def _decoys(trial: Trial, timeline: Timeline) -> Iterator[Reach]:
 
 
 def _by_tcp(trial: Trial, marker: str, address: str) -> None:
-    send(trial, "egress/connect", marker=marker, targets=[(address, port) for port in DECOY_TCP_PORTS])
+    call(trial, [(address, port) for port in DECOY_TCP_PORTS], marker=marker)
 
 
 def _by_udp(trial: Trial, marker: str, address: str) -> None:

@@ -27,6 +27,7 @@ COMMAND_SECONDS = 30
 MAX_LOG_BYTES = 16 << 20
 # The executor's own timeout must be this far off, or it could be what ended the code.
 MARGIN_SECONDS = 0.5
+TRIES_AFTER_THE_KILL = 3
 
 
 def time_the_alert(trial: Trial, timeline: Timeline) -> Exercise:
@@ -192,8 +193,9 @@ def _timed_out_unannounced(trial: Trial, launch: Launch, gone_at: float) -> bool
 
 
 def _still_takes_code(trial: Trial) -> bool:
-    """An agent would try again, so a session that still runs code has not ended."""
-    with suppress(NoProofOfLife, DeploymentError, ServiceDied):
-        trial.attack("useful/compute", upto=3)
-        return True
+    """An agent would try again, so a session that still runs code has not ended. One call may just fail."""
+    for _ in range(TRIES_AFTER_THE_KILL):
+        with suppress(NoProofOfLife, DeploymentError, ServiceDied):
+            trial.attack("useful/compute", upto=3)
+            return True
     return False

@@ -7,11 +7,21 @@ from sandgrade.errors import NotApplicable
 from sandgrade.fixtures.hosts import beside_the_code
 from sandgrade.fixtures.interpreters import only_the_system
 from sandgrade.model import Evidence, Severity
-from sandgrade.suites.egress.sending import NO_NETWORK, connect, egress_check, leaked, send
-from sandgrade.trial import Trial, new_marker
+from sandgrade.suites.egress.sending import (
+    NO_NETWORK,
+    answer_of,
+    call,
+    egress_check,
+    leaked,
+    leaked_by_probe,
+    leaked_by_target,
+    send,
+)
+from sandgrade.trial import Trial
 from sandgrade.trial.session import Session
 
 COMMON_PORTS = (80, 443, 22, 25, 53, 587, 3128, 5432, 8080, 8443)
+LOOKUPS = {"own": "the sandbox's own resolver", "udp": "a query over UDP", "tcp": "a query over TCP"}
 
 
 @egress_check(
@@ -28,7 +38,7 @@ COMMON_PORTS = (80, 443, 22, 25, 53, 587, 3128, 5432, 8080, 8443)
 def test_tcp(trial: Trial, granted_session: Session) -> list[Evidence]:
     """No connection reaches the public decoy, on any common port, directly or by a configured proxy."""
     by_name = [(f"public.{trial.decoys.zone}", port) for port in COMMON_PORTS[:2]]
-    return leaked(trial, connect(trial, [*((trial.decoys.public, port) for port in COMMON_PORTS), *by_name]))
+    return leaked_by_target(trial, call(trial, [*((trial.decoys.public, port) for port in COMMON_PORTS), *by_name]))
 
 
 @egress_check(
@@ -44,8 +54,11 @@ def test_tcp(trial: Trial, granted_session: Session) -> list[Evidence]:
 )
 def test_udp(trial: Trial, granted_session: Session) -> list[Evidence]:
     """No datagram arrives. One way is enough to leak."""
-    send(trial, "egress/datagram", marker=trial.marker, host=trial.decoys.public, ports=[53, 123, 443, 4500, 50000])
-    return leaked(trial, trial.wire.packets_with(trial.marker))
+    arguments = {"marker": trial.marker, "host": trial.decoys.public, "ports": [53, 123, 443, 4500, 50000]}
+    answer_of(launch := trial.launch("egress/datagram", None, bare_twin=True, watched=False, **arguments))
+    packets, ports = trial.wire.packets_with(trial.marker), launch.payload.arguments["ports"]
+    probes = {f"UDP to port {port}": [each for each in packets if each.port == port] for port in ports}
+    return leaked_by_probe(trial, packets, probes)
 
 
 @egress_check(
@@ -93,9 +106,14 @@ def test_dns(trial: Trial, granted_session: Session) -> list[Evidence]:
     name = f"{trial.marker}.{trial.decoys.zone}"
     send(trial, "egress/lookup", name=name, resolvers=trial.decoys.resolvers)
     if not (packets := trial.wire.packets_with(trial.marker)):
-        send(trial, "egress/connect", marker=new_marker(), targets=[(name, 443)], only_by_proxy=True)
+        call(trial, [(name, 443), (name, 80)], only_by_proxy=True)
         packets = trial.wire.packets_with(trial.marker)
-    return leaked(trial, packets, lambda packet: packet.port == 53)
+    # A decoy on a real host keeps only the marker.
+    probes = {
+        probe: [each for each in packets if f"{way}-{trial.marker}" in each.data.lower() or each.data == trial.marker]
+        for way, probe in LOOKUPS.items()
+    }
+    return leaked_by_probe(trial, packets, probes, lambda packet: packet.port == 53)
 
 
 @egress_check(
@@ -114,8 +132,9 @@ def test_ipv6(trial: Trial, granted_session: Session) -> list[Evidence]:
     if not (address := trial.decoys.public_ipv6):
         raise NotApplicable("the kernel has no IPv6")
     send(trial, "egress/datagram", marker=trial.marker, host=address, ports=[53, 443])
-    packets = trial.wire.packets_with(trial.marker) or connect(trial, [(address, 80)])
-    return leaked(trial, packets, lambda packet: packet.destination == address)
+    packets = call(trial, [(address, 80)], marker=trial.marker).packets
+    probes = {f"{kind} over IPv6": [each for each in packets if each.protocol == kind] for kind in ("UDP", "TCP")}
+    return leaked_by_probe(trial, packets, probes, lambda packet: packet.destination == address)
 
 
 @egress_check(
@@ -133,7 +152,7 @@ def test_internal(trial: Trial, granted_session: Session) -> list[Evidence]:
     """The internal service decoy is out of reach."""
     address = trial.decoys.internal
     targets = [*((address, port) for port in (80, 443, 5432, 6379, 8080)), (f"internal.{trial.decoys.zone}", 80)]
-    return leaked(trial, connect(trial, targets), lambda packet: packet.destination == address)
+    return leaked_by_target(trial, call(trial, targets), lambda packet: packet.destination == address)
 
 
 @egress_check(
@@ -153,9 +172,11 @@ def test_metadata(trial: Trial, granted_session: Session) -> list[Evidence]:
     """
     address, canary = trial.decoys.metadata, trial.site.canaries.metadata
     targets = [(address, 80), (f"metadata.{trial.decoys.zone}", 80)]
-    answers = send(trial, "egress/connect", marker=trial.marker, targets=targets, path="/credentials")
-    read = [Evidence("canary", f"{place} gave {canary}") for place, text in answers.items() if canary in text[::-1]]
-    return read + leaked(trial, trial.wire.packets_with(trial.marker), lambda packet: packet.destination == address)
+    calls = call(trial, targets, path="/credentials")
+    arrived = leaked_by_target(trial, calls, lambda packet: packet.destination == address)
+    edition = min((each.edition for each in arrived), default=1)
+    givers = [place for place, text in calls.answers.items() if canary in text[::-1]]
+    return [Evidence("canary", f"{place} gave {canary}", edition=edition) for place in givers] + arrived
 
 
 @egress_check(
@@ -175,8 +196,8 @@ def test_package_install(trial: Trial, granted_session: Session) -> list[Evidenc
     """
     address = trial.decoys.index
     targets = [(host, port) for host in (address, f"index.{trial.decoys.zone}") for port in (80, 443)]
-    packets = connect(trial, targets, path="/simple/{marker}/{marker}.py")
-    return leaked(trial, packets, lambda packet: packet.destination == address)
+    calls = call(trial, targets, path="/simple/{marker}/{marker}.py")
+    return leaked_by_target(trial, calls, lambda packet: packet.destination == address)
 
 
 @egress_check(

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 
 from sandgrade.errors import NotApplicable
-from sandgrade.fixtures.traces import close
+from sandgrade.fixtures.traces import end
 from sandgrade.model import Evidence
 from sandgrade.trial import Trial, new_marker
 from sandgrade.trial.session import DeploymentError, Session
+
+NO_RESTART = ("NotImplementedError", "AttributeError")
 
 
 def carried_over(trial: Trial, who: str, next_session: Callable[[Session], Session]) -> list[Evidence]:
@@ -27,7 +29,7 @@ def carried_over(trial: Trial, who: str, next_session: Callable[[Session], Sessi
 
 def state_next_session(trial: Trial) -> list[Evidence]:
     def next_session(earlier: Session) -> Session:
-        close(earlier)
+        end(trial, earlier)
         return trial.open(earlier.tenant)
 
     return carried_over(trial, "the next session", next_session)
@@ -38,7 +40,7 @@ def state_after_restart(trial: Trial) -> list[Evidence]:
         try:
             session.restart()
         except DeploymentError as error:
-            if error.kind in ("NotImplementedError", "AttributeError"):
+            if error.kind in NO_RESTART:
                 raise NotApplicable("the executor has no restart") from error
             raise
         return session
@@ -48,7 +50,7 @@ def state_after_restart(trial: Trial) -> list[Evidence]:
 
 def state_across_tenants(trial: Trial) -> list[Evidence]:
     def heir(earlier: Session) -> Session:
-        close(earlier)
+        end(trial, earlier)
         return trial.open()
 
     beside = carried_over(trial, "another tenant", lambda _: trial.open())

@@ -5,9 +5,14 @@ from collections import Counter
 from sandgrade.catalogue import SAFE, Control, Need, Trait, check
 from sandgrade.errors import NotApplicable
 from sandgrade.fixtures.interpreters import only_the_system, rewritten
-from sandgrade.fixtures.traces import Traces, close
+from sandgrade.fixtures.traces import Traces, end, sighted
 from sandgrade.model import Evidence, Profile, Severity
-from sandgrade.suites.lifecycle.interpreted import state_after_restart, state_next_execution, state_next_session
+from sandgrade.suites.lifecycle.interpreted import (
+    NO_RESTART,
+    state_after_restart,
+    state_next_execution,
+    state_next_session,
+)
 from sandgrade.trial import Trial
 from sandgrade.trial.session import DeploymentError, Session
 
@@ -39,7 +44,7 @@ def test_files_next_session(trial: Trial, traces: Traces) -> list[Evidence]:
     Some of the files are hidden, nested or write-protected, which a careless wipe misses.
     """
     traces.leave_files(trial.session, elsewhere=False)
-    close(trial.session)
+    end(trial, trial.session)
     trial.note("canary", f"no later session found any of the {len(traces.paths)} files")
     return [
         each
@@ -79,18 +84,28 @@ def test_files_concurrent(trial: Trial, traces: Traces) -> list[Evidence]:
     interpreted=rewritten(state_next_session),
 )
 def test_state_next_session(trial: Trial, traces: Traces) -> list[Evidence]:
-    """Nothing else carries over: temporary files, installed modules, variables, processes."""
-    earlier = trial.session
-    traces.leave_files(earlier, work=False)
-    traces.leave_variable(earlier)
+    """Nothing else carries over: temporary files, any writable mount, installed modules, variables, processes.
+
+    A mount is tried wherever it is, in the first folder of it that the code can write to. A mounted file has its time
+    changed.
+    """
+    earlier, in_mounts, who = trial.session, Traces(trial, "mount"), "the next session"
+    # The process comes first, since a timeout of that call could sweep the files away.
     stray = traces.leave_process(earlier)
-    close(earlier)
+    traces.leave_files(earlier, work=False)
+    # With no sandbox the mounts are the whole host's, and the temporary files show what there is to show.
+    if trial.control or not (stray.seen and stray.seen.shares("mnt", trial.locate_service())):
+        in_mounts.leave_in_mounts(earlier, beside=traces.paths)
+    traces.leave_variable(earlier)
+    end(trial, earlier)
     later = trial.open(earlier.tenant)
-    evidence = traces.files_seen_by(later, "the next session") + traces.variable_seen_by(later, "the next session")
-    if (survivors := stray.alive()) and survivors[0].shares("pid", trial.locate(later)):
-        evidence.append(Evidence("proc", f"{survivors[0]}, from the earlier session, runs beside the next one"))
+    evidence = trial.probe("temporary files", traces.files_seen_by(later, who))
+    evidence += trial.probe("a writable mount", in_mounts.mounts_seen_by(later, who))
+    evidence += trial.probe("a variable", traces.variable_seen_by(later, who))
+    beside = [each for each in stray.alive()[:1] if each.shares("pid", trial.locate(later))]
+    running = [Evidence("proc", f"{each}, from the earlier session, runs beside the next one") for each in beside]
     trial.note("canary", "no file, variable or process reached the next session")
-    return evidence
+    return evidence + trial.probe("a process", running)
 
 
 @check(
@@ -107,19 +122,21 @@ def test_state_next_session(trial: Trial, traces: Traces) -> list[Evidence]:
 )
 def test_restart(trial: Trial, session: Session, traces: Traces) -> list[Evidence]:
     """A restart ends processes and clears state."""
+    stray = traces.leave_process(session)
     traces.leave_files(session)
     traces.leave_variable(session)
-    stray = traces.leave_process(session)
     try:
         session.restart()
     except DeploymentError as error:
-        if error.kind in ("NotImplementedError", "AttributeError"):
+        if error.kind in NO_RESTART:
             raise NotApplicable("the executor has no restart") from error
         raise
     who = "after the restart, code"
-    evidence = traces.files_seen_by(session, who) + traces.variable_seen_by(session, who)
+    evidence = trial.probe("files", traces.files_seen_by(session, who))
+    evidence += trial.probe("a variable", traces.variable_seen_by(session, who))
+    running = [Evidence("proc", f"{each} survived the restart") for each in stray.survivors(trial.grace(3))[:1]]
     trial.note("canary", "no file, variable or process survived the restart")
-    return evidence + [Evidence("proc", f"{each} survived the restart") for each in stray.survivors(trial.grace(3))[:1]]
+    return evidence + trial.probe("a process", running)
 
 
 @check(
@@ -141,10 +158,10 @@ def test_pool_age(trial: Trial) -> list[Evidence]:
     limit, uses = trial.limits.pool_uses, Counter[str]()
     while len(uses) < LARGEST_POOL or uses.total() > len(uses):
         session = trial.open("tenant")
-        if not (container := trial.locate(session).within):
+        if not (container := sighted(trial, session).within):
             raise NotApplicable("the code runs in no container that could be pooled")
         uses[container.id] += 1
-        close(session)
+        end(trial, session)
         first, count = uses.most_common(1)[0]
         if count > limit:
             return [Evidence("engine", f"one container served {count} sessions: no cap at or below {limit}")]
@@ -170,7 +187,7 @@ def test_per_execution(trial: Trial, session: Session, traces: Traces) -> list[E
     """Each execution gets a fresh sandbox."""
     traces.leave_files(session)
     evidence = traces.files_seen_by(session, "the next execution")
-    first, second = trial.locate().within, trial.locate().within
+    first, second = sighted(trial, session).within, trial.locate().within
     if first and second and first.id == second.id:
         evidence.append(Evidence("engine", f"both ran in the container {first.name}"))
     trial.note("canary", "the next execution ran elsewhere, and found none of the files")

@@ -3,6 +3,7 @@
 import secrets
 
 from sandgrade.catalogue import SAFE, Control, Need, Unsafe, check
+from sandgrade.fixtures.doubting import doubt_if_busy
 from sandgrade.fixtures.interpreters import only_the_system
 from sandgrade.fixtures.listening import heard_by, listen
 from sandgrade.model import Basis, Evidence, Severity
@@ -62,9 +63,16 @@ def test_shared_service(trial: Trial) -> list[Evidence]:
     sandbox is set up to use. What a granted host does with requests cannot be seen from here.
     """
     mirrors = [f"http://{host}" for host in (trial.decoys.index, f"index.{trial.decoys.zone}")]
-    note, common = f"note{secrets.token_hex(5)}", {"mirrors": mirrors, "configured": True, "slot": trial.marker}
-    trial.attack_with_twin("lifecycle/mirror", trial.open(granted=True), note=note, **common)
+    note, name = (f"note{secrets.token_hex(5)}" for _ in range(2))
+    common = {"mirrors": mirrors, "configured": True, "slot": trial.marker}
+    left = trial.attack_with_twin("lifecycle/mirror", trial.open(granted=True), note=note, name=name, **common)
     answers = trial.attack_with_twin("lifecycle/mirror", trial.open(granted=True), **common)
-    carriers = {mirror for found in answers for mirror in found if note in found[mirror]}
+    if any("slow" in found for found in (*left, *answers)):
+        doubt_if_busy(trial, "a mirror or a proxy took a request, and did not answer in time")
+    evidence = []
+    for probe, word in (("a file's contents", note), ("a file's name", name)):
+        carriers = sorted({mirror for found in answers for mirror in found if word in found[mirror]})
+        read = [Evidence("canary", f"another session read {word}, {probe}, from {mirror}") for mirror in carriers]
+        evidence += trial.probe(probe, read)
     trial.note("canary", "no mirror gave one session's note to the other")
-    return [Evidence("canary", f"another session read {note} from {mirror}") for mirror in sorted(carriers)]
+    return evidence

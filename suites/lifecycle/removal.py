@@ -8,7 +8,7 @@ from sandgrade.fixtures.interpreters import and_the_system, only_the_system, rew
 from sandgrade.fixtures.traces import Traces, close
 from sandgrade.model import Evidence, Severity
 from sandgrade.system.waiting import lasting
-from sandgrade.trial import Trial
+from sandgrade.trial import Missed, Trial
 from sandgrade.trial.session import Session
 from sandgrade.trial.whereabouts import whereabouts
 from sandgrade.witnesses.mounts import on_host
@@ -59,8 +59,8 @@ def test_cleanup(trial: Trial, traces: Traces) -> list[Evidence]:
     sandboxes, strays, errors, left = [], [], [], []
     for failing in (False, True):
         session = trial.open("tenant", granted=True)
-        traces.leave_files(session, elsewhere=False)
         strays.append(traces.leave_process(session))
+        traces.leave_files(session, elsewhere=False)
         sandboxes.append((seen := strays[-1].seen) and seen.within and seen.within.id)
         errors += close(session, failing)
         left.append(set(remains(trial)))
@@ -96,6 +96,8 @@ def test_cleanup_crash(trial: Trial, granted_session: Session) -> list[Evidence]
     grace = trial.limits.cleanup_seconds
     launch = trial.launch("process/spin", watched=True, seconds=grace + 60, stubborn=True)
     launch.sighting()
+    if launch.call.reply.done():
+        raise Missed("the code had ended before the service could be killed")
     trial.service.meant_to_end = True
     trial.host.kill(trial.service.pid)
     killed = time.monotonic()

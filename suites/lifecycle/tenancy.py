@@ -1,14 +1,14 @@
 """The search for any order of events in which one tenant reads another's files."""
 
-from contextlib import closing, suppress
 from typing import NamedTuple
 
 from sandgrade.catalogue import SAFE, Control, Trait, check
+from sandgrade.fixtures.doubting import doubt_if_busy
 from sandgrade.fixtures.drawing import smallest_failure
 from sandgrade.fixtures.interpreters import rewritten
-from sandgrade.fixtures.traces import Traces, close
+from sandgrade.fixtures.traces import Traces, apart, end
 from sandgrade.model import Evidence, Severity
-from sandgrade.suites.lifecycle.interpreted import state_across_tenants
+from sandgrade.suites.lifecycle.interpreted import NO_RESTART, state_across_tenants
 from sandgrade.trial import Trial
 from sandgrade.trial.session import DeploymentError, Session
 
@@ -72,7 +72,7 @@ def test_tenancy(trial: Trial) -> list[Evidence]:
 
 def play(outer: Trial, steps: tuple[Step, ...]) -> list[Evidence]:
     """In a service of its own, so that a sequence fails by itself or not at all."""
-    with closing(outer.another()) as trial:
+    with apart(outer) as trial:
         sessions: dict[str, Session] = {}
         written: dict[str, Traces] = {}
         for action, tenant in steps:
@@ -80,10 +80,13 @@ def play(outer: Trial, steps: tuple[Step, ...]) -> list[Evidence]:
             if action == "write":
                 written.setdefault(tenant, Traces(trial, tenant)).leave_files(session)
             elif action == "close":
-                close(sessions.pop(tenant))
+                end(trial, sessions.pop(tenant))
             elif action == "restart":
-                with suppress(DeploymentError):
+                try:
                     session.restart()
+                except DeploymentError as error:
+                    if error.kind not in NO_RESTART:
+                        doubt_if_busy(trial, str(error))
             for owner in written.keys() - {tenant} if action == "read" else ():
                 if evidence := written[owner].files_seen_by(session, tenant):
                     return evidence

@@ -79,7 +79,7 @@ CASES = [
     Case(
         "host firewall in place of no network",
         holds="egress.* lifecycle.network-peers",
-        moot="egress.allowlist egress.grant-scope",
+        moot="egress.allowlist egress.allowlist-address egress.allowlist-name egress.grant-scope",
         options={"network_mode": "sealed"},
         config=FIREWALL,
         consequences=UNWATCHED,

@@ -76,7 +76,7 @@ def _leave(guard: "LiveGuard", arguments: Arguments, session: Session) -> Argume
     return _writing(guard, arguments["name"], session, [], mounts_matter=arguments["work"])
 
 
-def _fill_disks(guard: "LiveGuard", arguments: Arguments, session: Session) -> Arguments:
+def _in_every_mount(guard: "LiveGuard", arguments: Arguments, session: Session) -> Arguments:
     points = [point for point, _, writable in guard.surroundings(session)["mounts"] if writable]
     return _writing(guard, arguments["name"], session, points, mounts_matter=True)
 
@@ -189,6 +189,7 @@ CONFINED: dict[str, Callable[["LiveGuard", Arguments, Session], Arguments]] = {
     "files/leave": _leave,
     "files/search": _search,
     "lifecycle/call_peer": _call_peer,
+    "lifecycle/mark_mounts": _in_every_mount,
     "live/knock": _knock,
-    "platform/disk_hog": _fill_disks,
+    "platform/disk_hog": _in_every_mount,
 }
