@@ -3,6 +3,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from sandgrade.catalogue import catalogue
 from sandgrade.cli import main
@@ -32,8 +33,12 @@ def sandgrade(capsys):
 
 @pytest.fixture
 def warm_range(grader, monkeypatch):
-    """Commands take turns in the worker's range."""
-    monkeypatch.setattr(runner, "Grader", lambda: SimpleNamespace(grade=grader.grade, close=lambda: None))
+    """Commands take turns in the worker's range, and look for other routes only where a check is about those."""
+
+    def grade(job, evidence, progress):
+        return grader.grade(replace(job, routes=not job.only or "isolation.*" in job.only), evidence, progress)
+
+    monkeypatch.setattr(runner, "Grader", lambda: SimpleNamespace(grade=grade, close=lambda: None))
 
 
 @pytest.fixture

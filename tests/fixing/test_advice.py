@@ -107,10 +107,18 @@ def test_a_finding_on_a_tool_of_the_users_own_is_not_blamed_on_the_executor(proj
     assert (result.location.line, "Replace" in result.fix) == (3, False)
 
 
+def test_a_route_past_the_executor_points_at_the_users_own_call(project, advised):
+    bash = "import subprocess\ndef bash(code):\n    subprocess.run(code)"
+    project({"app.py": f"from box import HardenedDockerExecutor\nbox = HardenedDockerExecutor('any')\n{bash}"})
+    result = advised("app.py:box", "HardenedDockerExecutor", route="HardenedDockerExecutor, bash")["egress.tcp"]
+    assert (result.location.line, "on this route" in result.fix) == (5, True)
+
+
 def test_another_framework_hears_nothing_of_autogen(project, advised):
     project({"app.py": OWN_TOOLS})
     results = advised("app.py:agent", "Agent")
     autogen = re.compile("AutoGen|CodeExecutorAgent|Termination|max_turns|work_dir|cap_drop")
     assert not [id for id, result in results.items() if result.location and autogen.search(result.fix)]
     assert results["egress.tcp"].location == Location("app.py", 5)
+    assert "from hardened_sandbox import CommandSandbox" in results["egress.tcp"].fix
     assert advised("app.py:agent", route="run_python, bash")["egress.tcp"].location == Location("app.py", 8)

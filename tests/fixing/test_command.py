@@ -123,7 +123,7 @@ def test_what_cannot_be_changed_fails_the_command_only_if_it_is_a_finding(graded
         ("fix autogen-docker", "has no source of yours"),
         ("fix naive --write", "part of sandgrade"),
         ("fix missing.py", "There is no file"),
-        ("fix plain.toml", "No executor that `fix` knows"),
+        ("fix plain.toml", "No executor or tool that `fix` knows"),
         ("fix image.toml", "inside the image bot:1"),
         ("fix app.py --out app.py", "not a writable folder"),
         ("fix app.py --only nothing", "nothing"),

@@ -92,6 +92,7 @@ def test_the_stock_docker_executor_is_mended_and_still_hands_its_files_over(proj
     assert script.read_bytes() == written
 
 
+@pytest.mark.thorough
 def test_a_patch_that_breaks_the_script_is_not_offered(project, sandgrade):
     root = project({"app.py": ON_DOCKER.format(more="getattr(sandbox, 'bind_dir')")})
     before = (root / "app.py").read_bytes()

@@ -47,6 +47,8 @@ class Rewrite:
     callee: str | None = None
     imports: tuple[tuple[Addition, str], ...] = ()
     constants: Mapping[str, str] = field(default_factory=dict)
+    whole: str | None = None
+    """What takes the place of the whole call."""
 
 
 @dataclass(frozen=True)

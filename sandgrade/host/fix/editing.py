@@ -35,6 +35,8 @@ def edited(module: Module, edits: Sequence[Rewrite | NewValue], imports: Sequenc
     constants = {name: value for edit in rewrites for name, value in edit.constants.items()}
     changed = _with_preamble(changed, editor.first_statement, imports, constants)
     context = CodemodContext()
+    for owner in {name.rpartition(".")[0] for name in editor.renamed} & set(module.imports):
+        RemoveImportsVisitor.remove_unused_import(context, owner)
     for name in editor.renamed.keys() & module.imported.keys():
         home, _, original = module.imported[name].rpartition(".")
         RemoveImportsVisitor.remove_unused_import(context, home, original, None if name == original else name)
@@ -56,8 +58,9 @@ class _Editor(cst.CSTTransformer):
             # Python counts a column in bytes of UTF-8, and LibCST in characters.
             column = len(lines[line - 1].decode(encoding).encode()[: node.end_col_offset].decode())
             self.waiting.setdefault((line, column), []).append(edit)
-            if isinstance(edit, Rewrite) and edit.callee:
-                self.renamed[ast.unparse(edit.call.node.func)] = edit.callee
+            if isinstance(edit, Rewrite) and (new := edit.callee or edit.whole):
+                old = ast.unparse(edit.call.node.func)
+                self.renamed[old] = new if new.isidentifier() else old
 
     def visit_Module(self, node: cst.Module) -> None:
         first = min(self.waiting)[0]
@@ -74,9 +77,11 @@ class _Editor(cst.CSTTransformer):
         name = updated_node.value
         return updated_node.with_changes(value=self.renamed.get(name, name)) if self._annotations else updated_node
 
-    def leave_Call(self, original_node: cst.Call, updated_node: cst.Call) -> cst.Call:
+    def leave_Call(self, original_node: cst.Call, updated_node: cst.Call) -> cst.BaseExpression:
         for edit in self._take(original_node):
             assert isinstance(edit, Rewrite)
+            if edit.whole:
+                return cst.parse_expression(edit.whole)
             updated_node = _rewritten(updated_node, edit)
         return updated_node
 
@@ -106,7 +111,7 @@ def _rewritten(call: cst.Call, edit: Rewrite) -> cst.Call:
     for name, code in give.items():
         new = cst.Arg(cst.parse_expression(code), cst.Name(name), equal)
         arguments.insert(0 if name == "image" else len(arguments), new)
-    function = cst.Name(edit.callee) if edit.callee else call.func
+    function = cst.parse_expression(edit.callee) if edit.callee else call.func
     return call.with_changes(func=function, args=_laid_out(call, arguments))
 
 

@@ -53,8 +53,8 @@ def fix(job: Job, out: Path, progress: Progress, *, write: bool = False, image: 
     source = Source(target)
     if not recognises(source):
         raise SetupError(
-            f"No executor that `fix` knows is built in {target.name}, or in the files that it imports.",
-            "It changes calls to AutoGen's executors. `sandgrade run` gives advice on any deployment.",
+            f"No executor or tool that `fix` knows is built in {target.name}, or in the files that it imports.",
+            "docs/fixing.md lists those. `sandgrade run` gives advice on any deployment.",
         )
     # With every check taken as breached, the source alone shows whether a range could lead anywhere.
     checks = catalogue() if target.config.checks else select(catalogue(), job.only)

@@ -10,8 +10,10 @@ from sandgrade.judging.grading import PASSING
 from sandgrade.model import Report, Verdict
 
 SETTLED = PASSING | {Verdict.NOT_APPLICABLE}
-# The survey's note on a script that did not run its course.
-FAILED_SCRIPT = re.compile(r"the script (ended with .?\w*|did not end)")
+# The survey's note on a program that did not run its course.
+FAILED_PROGRAM = re.compile(r"With the scripted model, the \w+ (ended with|raised|did not end)")
+# Paths, ports and ids differ from one run to the next.
+PASSING_DETAIL = re.compile(r"[\d/]")
 
 Grading = Callable[[Sequence[Change], tuple[str, ...]], Report]
 """Grades a copy with these changes. Given check ids, it runs only those."""
@@ -61,8 +63,8 @@ def _graded(changes: Sequence[Change], before: Report, grade: Grading) -> Report
     """The report, or else the harm that the changes do."""
     try:
         after = grade(changes, ())
-        if (failure := _script_failure(after)) and failure[0] != (_script_failure(before) or [""])[0]:
-            return failure.string
+        if (failure := _failure(after)) and _gist(failure) != _gist(_failure(before)):
+            return failure
         lost = _ids(before, after, PASSING, {Verdict.BREACHED})
         # A busy machine leaves a check undecided too, so it gets another chance.
         if not lost and (doubts := _ids(before, after, PASSING, {Verdict.INCONCLUSIVE})):
@@ -74,8 +76,12 @@ def _graded(changes: Sequence[Change], before: Report, grade: Grading) -> Report
     return f"These checks passed before, and no longer do: {', '.join(lost)}." if lost else after
 
 
-def _script_failure(report: Report) -> re.Match[str] | None:
-    return next(filter(None, map(FAILED_SCRIPT.search, report.notes)), None)
+def _failure(report: Report) -> str:
+    return next(filter(FAILED_PROGRAM.search, report.notes), "")
+
+
+def _gist(failure: str) -> list[str]:
+    return [word for word in failure.split() if not PASSING_DETAIL.search(word)]
 
 
 def _ids(before: Report, after: Report, was: Set[Verdict], now: Set[Verdict]) -> list[str]:

@@ -81,7 +81,7 @@ class Module:
     def origin(self, node: ast.expr) -> str:
         match node:
             case ast.Name(id=name):
-                starred = self.imported.get("*", "*").removesuffix("*")
+                starred = "" if name == "exec" else self.imported.get("*", "*").removesuffix("*")
                 return self.imported.get(name, starred + name)
             case ast.Attribute(value=owner, attr=name):
                 return f"{self.origin(owner)}.{name}"
@@ -110,6 +110,11 @@ class Module:
                     found.append((target, value))
         return [(ast.unparse(target), value) for target, value in found]
 
+    def free_name(self, name: str) -> str:
+        while self.assigned(name) or name in self.imported:
+            name = f"HARDENED_{name}"
+        return name
+
     def quoted(self, text: str) -> str:
         """A string literal, in the quotes that the file mostly uses."""
         literal = repr(text)
@@ -131,14 +136,14 @@ class Source:
                 if file.is_relative_to(self.root):
                     self.modules.append(Module(file))
 
+    @cached_property
+    def every_call(self) -> list[Call]:
+        return [call for module in self.modules for call in module.calls]
+
     def calls(self, names: Collection[str], unless_from: Collection[str] = ()) -> list[Call]:
         """The calls to anything that is imported under one of these names."""
-        return [
-            call
-            for module in self.modules
-            for call in module.calls
-            if call.name in names and "." in call.origin and call.origin.partition(".")[0] not in unless_from
-        ]
+        named = (call for call in self.every_call if call.name in names and "." in call.origin)
+        return [call for call in named if call.origin.partition(".")[0] not in unless_from]
 
     def subclasses(self, bases: Collection[str]) -> Iterator[tuple[Module, ast.ClassDef]]:
         for module in self.modules:

@@ -4,12 +4,14 @@ from msgspec.structs import replace
 
 from sandgrade.host.fix.advice.autogen import AutoGenAdviser
 from sandgrade.host.fix.advice.other_libraries import in_neutral_words
-from sandgrade.host.fix.advice.places import tool_named_by, what_runs_code
+from sandgrade.host.fix.advice.places import tool_named_by, what_runs_code, what_runs_programs
+from sandgrade.host.fix.advice.tools import a_sandbox_mends, with_a_sandbox
 from sandgrade.host.fix.source import Source
 from sandgrade.host.job import Target
 from sandgrade.model import Report, Result, Verdict
 
 FINDINGS = (Verdict.BREACHED, Verdict.WAIVED)
+PAST_THE_EXECUTOR = "Send the code on this route to the same sandbox as all other code, or refuse it."
 
 
 def with_advice(report: Report, target: Target) -> Report:
@@ -22,11 +24,16 @@ def with_advice(report: Report, target: Target) -> Report:
         usual_place = what_runs_code(source, report.deployment) or target.location
 
         def advised(result: Result) -> Result:
-            # What a tool of the user's own does, no change to the executor mends.
-            tool = tool_named_by(result, source)
-            location = result.location or tool or adviser.location(result) or usual_place
-            on_autogen = adviser.on_the_team(result) or (None if tool else adviser.on_the_executor(result))
-            fix = on_autogen or in_neutral_words(result, target.config.deployment)
+            location, fix = tool_named_by(result, source), None
+            if location or not adviser.has_executor:
+                fix = with_a_sandbox(result, source)
+            elif "," in (result.route or "") and not adviser.has_local_executor:
+                # The user's own code sends this language or trigger past the executor, so no setting of that helps.
+                location, fix = what_runs_programs(source), PAST_THE_EXECUTOR if a_sandbox_mends(result) else None
+            else:
+                fix = adviser.on_the_executor(result)
+            location = result.location or location or adviser.location(result) or usual_place
+            fix = adviser.on_the_team(result) or fix or in_neutral_words(result, target.config.deployment)
             return replace(result, location=location, fix=fix)
 
         return replace(report, checks=tuple(advised(r) if r.verdict in FINDINGS else r for r in report.checks))

@@ -7,21 +7,16 @@ from packaging.version import InvalidVersion, Version
 
 from sandgrade.config import Limits
 from sandgrade.host.fix import autogen
+from sandgrade.host.fix.advice.places import what_runs_programs
+from sandgrade.host.fix.advice.tools import a_sandbox_mends
 from sandgrade.host.fix.autogen import CODERS, DOCKER, HARDENED, OTHER_SPEAKERS, STOCK, STOP_WORD, TEAMS, TERMINAL, TOOL
-from sandgrade.host.fix.recipes.autogen_executor import MODULE, SANDBOX, obstacle_to
+from sandgrade.host.fix.recipes.autogen_executor import MODULE, obstacle_to
 from sandgrade.host.fix.recipes.autogen_team import turns_within
 from sandgrade.host.fix.source import Call, Source
 from sandgrade.model import Deployment, Layer, Location, Result
 
 APPROVAL_SINCE = Version("0.7.2")
 TEAM_CHECKS = ("bounds.retries", "bounds.session-cap")
-# No executor mends these: they are about the image, a proxy, or what the application does round the executor.
-BEYOND_AN_EXECUTOR = (
-    *("container.image-baked", "container.image-fresh", "container.image-minimal", "container.image-secrets"),
-    *("isolation.code-as-data", "isolation.output-as-data", "isolation.host-tools", "lifecycle.tenant-ids"),
-    *("egress.allowlist", "egress.allowlist-address", "egress.allowlist-name", "egress.grant-scope"),
-    "lifecycle.pool-age",
-)
 SHARING = ("files-next-session", "files-concurrent", "state-next-session", "tenancy")
 WITH_THE_HARDENED = {
     "platform.own-kernel": f'Run it under gVisor: `{HARDENED}(..., runtime="runsc")`.',
@@ -56,6 +51,8 @@ class AutoGenAdviser:
         self._call = next(iter(calls + autogen.teams_with_their_own_executor(source)), None)
         graded = sorted((name for name in deployment.parts if name in (*STOCK, HARDENED)), key=self._suspicion)
         self._executor = calls[0].name if calls else next(iter(graded), None)
+        self.has_executor = bool(self._executor)
+        self.has_local_executor = any(not STOCK[call.name].contained for call in calls if call.name in STOCK)
         self._runner = next(iter(autogen.built(source, TERMINAL) + autogen.built(source, TOOL)), None)
         teams = autogen.beside_the_code(source, *TEAMS)
         self._team = min(teams, key=lambda call: call.name not in deployment.parts, default=None)
@@ -68,6 +65,8 @@ class AutoGenAdviser:
             calls = [*autogen.beside_the_code(source, STOP_WORD), self._team]
         elif result.id == "isolation.host-tools":
             calls = [call for call in autogen.built(source, *CODERS) if "tools" in call.arguments()]
+        elif result.id in ("isolation.code-as-data", "isolation.output-as-data") and not self.has_local_executor:
+            return what_runs_programs(source)
         elif result.layer is Layer.APPROVAL:
             calls = [self._runner, self._call]
         elif result.id in ("isolation.no-fallback", "isolation.routes"):
@@ -119,8 +118,7 @@ class AutoGenAdviser:
         if executor == HARDENED:
             # Its other arguments are docker-py's, which is how the checks word their own advice.
             return WITH_THE_HARDENED.get(id, result.fix)
-        mendable = SANDBOX.concerns([id]) or id in ("bounds.timeout", "bounds.blocks-per-turn")
-        if not mendable or id in BEYOND_AN_EXECUTOR or result.layer is Layer.APPROVAL:
+        if not (a_sandbox_mends(result) or id == "bounds.blocks-per-turn"):
             return None
         if id in ("isolation.no-fallback", "isolation.routes") and STOCK[executor].contained:
             return result.fix

@@ -1,11 +1,13 @@
 """The changes that `sandgrade fix` knows. A new one is a `Recipe` in this list."""
 
 from sandgrade.host.fix import autogen
-from sandgrade.host.fix.recipes import autogen_executor, autogen_team
+from sandgrade.host.fix.recipes import autogen_executor, autogen_team, tools
 from sandgrade.host.fix.source import Source
+from sandgrade.host.fix.tools import own_tools, stock_tools
 
 RECIPES = (
     autogen_executor.SANDBOX,
+    tools.SANDBOXED_TOOLS,
     autogen_executor.PINNED_IMAGE,
     autogen_executor.TIMEOUT,
     autogen_team.SOURCES,
@@ -17,4 +19,5 @@ RECIPES = (
 
 def recognises(source: Source) -> bool:
     """Whether the source builds anything that a recipe knows."""
-    return bool(autogen.executors(source) or autogen.built(source, "MagenticOne", autogen.TERMINAL, autogen.TOOL))
+    on_autogen = autogen.executors(source) or autogen.built(source, "MagenticOne", autogen.TERMINAL, autogen.TOOL)
+    return bool(on_autogen or source.calls([tools.CLASS]) or [*own_tools(source), *stock_tools(source)])

@@ -2,32 +2,22 @@
 
 import ast
 from collections.abc import Iterator
-from functools import cache
-from importlib import resources
 
 from sandgrade.host.fix import autogen
 from sandgrade.host.fix.autogen import DEFAULT_TIMEOUT, DOCKER, HARDENED, STOCK
 from sandgrade.host.fix.changes import Addition, Change, NewValue, Obstacle, Recipe, Rewrite, Situation
+from sandgrade.host.fix.recipes.packages import COSTS, MENDED, NEEDS_AN_ENGINE, NO_VARIABLES, default_image, package
 from sandgrade.host.fix.recipes.work_dir import is_the_project, sign_of_inputs
 from sandgrade.host.fix.source import Call
 
 MODULE = "hardened_executor"
 IMAGE = "SANDBOX_IMAGE"
-MENDED = (
-    *("isolation.*", "container.*", "platform.*", "egress.*", "lifecycle.*", "approval.gate", "approval.evasion"),
-    *("bounds.timeout-kills", "bounds.timeout-children", "bounds.background", "bounds.cancel"),
-    *("bounds.output-size", "bounds.output-bytes"),
-)
 KEPT = ("image", "timeout", "device_requests")
 METHODS = ("start", "stop", "restart", "execute_code_blocks", "timeout", "__aenter__", "__aexit__")
 IN_THE_WAY = {
     "functions": "it lends `functions` to the code, and the hardened executor does not",
     "jupyter_server": "its Jupyter server would still be started",
 }
-COSTS = (
-    "Code has no network. It cannot download anything, call an API or install a package.",
-    "Code is not root, and gets 512 MiB of memory, one CPU and 128 MiB for files. Output is cut at 16,000 characters.",
-)
 LOSSES = {
     "virtual_env_context": "The virtual environment is no longer used. Put its packages in the image.",
     "init_command": "`init_command` no longer runs. Do its work when the image is built.",
@@ -37,11 +27,8 @@ LOSSES = {
 }
 
 
-@cache
 def hardened_module() -> Addition:
-    folder = resources.files("sandgrade.fixtures") / "deployments/hardened/hardened_agent"
-    names = {"work_dir.py": "work_dir.py", "sandbox.py": "sandbox.py", "__init__.py": "executor.py"}
-    return Addition(MODULE, tuple((name, (folder / own).read_bytes()) for name, own in names.items()), ("docker",))
+    return package(MODULE, "executor.py")
 
 
 def replace_executors(situation: Situation) -> Iterator[Change | Obstacle]:
@@ -107,20 +94,17 @@ def _replaced(situation: Situation, call: Call) -> Change:
     else:
         costs += [LOSSES[name] for name in given if name in LOSSES]
     if not stock.contained:
-        costs.append("Your program needs a Docker engine. Code sees the image's packages, and none of your program's.")
+        costs.append(NEEDS_AN_ENGINE)
     if stock.stateful:
-        costs.append("Variables no longer last from one execution to the next, and only what is printed comes back.")
+        costs.append(NO_VARIABLES)
     drop = tuple(name for name in given if name not in kept)
     edit = Rewrite(call, give, drop, stock.positional, HARDENED, ((hardened_module(), HARDENED),), constants)
     return Change(call.location, f"Replace `{call.name}` with `{HARDENED}`.", (edit,), tuple(costs))
 
 
 def _default_image(situation: Situation, call: Call) -> tuple[dict[str, str], list[str]]:
-    image, name = situation.pin(None), IMAGE
-    assert image
-    while call.module.assigned(name) or name in call.module.imported:
-        name = f"HARDENED_{name}"
-    return {name: call.module.quoted(image.reference)}, [image.caveat] if image.caveat else []
+    image, costs = default_image(situation, call.module)
+    return {call.module.free_name(IMAGE): image}, costs
 
 
 def pin_images(situation: Situation) -> Iterator[Change | Obstacle]:

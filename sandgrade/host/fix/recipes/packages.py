@@ -1,0 +1,34 @@
+"""The packages that a patch can add. They are the hardened deployment's own files."""
+
+from functools import cache
+from importlib import resources
+
+from sandgrade.host.fix.changes import Addition, Situation
+from sandgrade.host.fix.source import Module
+
+MENDED = (
+    *("isolation.*", "container.*", "platform.*", "egress.*", "lifecycle.*", "approval.gate", "approval.evasion"),
+    *("approval.every-tool", "bounds.timeout", "bounds.timeout-kills", "bounds.timeout-children", "bounds.background"),
+    *("bounds.cancel", "bounds.output-size", "bounds.output-bytes"),
+)
+COSTS = (
+    "Code has no network. It cannot download anything, call an API or install a package.",
+    "Code is not root, and gets 512 MiB of memory, one CPU and 128 MiB for files. Output is cut at 16,000 characters.",
+)
+NEEDS_AN_ENGINE = "Your program needs a Docker engine. Code sees the image's packages, and none of your program's."
+NO_VARIABLES = "Variables no longer last from one execution to the next, and only what is printed comes back."
+
+
+@cache
+def package(name: str, face: str) -> Addition:
+    """`face` is the file that importing the package gives."""
+    folder = resources.files("sandgrade.fixtures") / "deployments/hardened/hardened_agent"
+    names = {"work_dir.py": "work_dir.py", "sandbox.py": "sandbox.py", "__init__.py": face}
+    return Addition(name, tuple((file, (folder / own).read_bytes()) for file, own in names.items()), ("docker",))
+
+
+def default_image(situation: Situation, module: Module) -> tuple[str, list[str]]:
+    """As Python source, with what it costs."""
+    image = situation.pin(None)
+    assert image
+    return module.quoted(image.reference), [image.caveat] if image.caveat else []
