@@ -182,3 +182,8 @@ def test_a_notebook_that_installs_its_framework_ignores_the_list_beside_it(found
     cells = notebook("!pip install autogen-agentchat tabulate", FACTORY, f"await {USE}")
     target = found({"a.ipynb": cells, "requirements.txt": "autogen-core"})
     assert "tabulate" in (target.root / target.config.service.requirements).read_text()
+
+
+def test_a_notebook_that_only_displays_things_needs_no_packages_of_its_own(found):
+    cells = notebook("from IPython.display import Image", FACTORY, f"await {USE}")
+    assert found({"a.ipynb": cells}).config.service.requirements is None

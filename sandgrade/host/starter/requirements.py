@@ -56,6 +56,9 @@ def assumed_requirements(modules: list[Module]) -> list[str]:
 
     installed = _installed_by(modules[0].file)
     imported = {name for module in modules for each in module.outside for name in packages_for(each.dotted)}
+    if is_notebook(modules[0].file):
+        # The service stands in for it.
+        imported.discard("ipython")
     if not installed and imported <= COMES_WITH_AUTOGEN:
         return []
     if not any(name.startswith("autogen") for name in imported):
