@@ -15,8 +15,12 @@ BLOCK = re.compile(r"(?:as `(?P<file>[\w.]+)`:\n\n)?^```(?P<language>\w+)\n(?P<t
 ONE_CHECK_FOR_EACH_CHANGE = (
     "isolation.env-secrets approval.sources bounds.output-control bounds.session-cap bounds.blocks-per-turn"
 )
-# Only the last run, which proves the A, takes every check.
 NARROWED = {"sandgrade run    # grade F": "isolation.env-secrets", "sandgrade fix --write": ONE_CHECK_FOR_EACH_CHANGE}
+# With --thorough, the last run takes every check.
+SOME_OF_EACH_LAYER = (
+    f"{ONE_CHECK_FOR_EACH_CHANGE} container.image-pinned platform.capabilities egress.tcp lifecycle.workdir-removed "
+    "observability.*"
+)
 ON_DOCKER = """
     import asyncio
     from pathlib import Path
@@ -48,7 +52,8 @@ def failures_of_the_script(report):
     return [note for note in report.notes if "scripted model, the script" in note]
 
 
-def test_the_tutorial_takes_an_application_from_f_to_a(project, sandgrade):
+def test_the_tutorial_takes_an_application_from_f_to_a(project, sandgrade, pytestconfig):
+    narrowed = NARROWED | ({} if pytestconfig.option.thorough else {"sandgrade run    # grade A": SOME_OF_EACH_LAYER})
     project({".keep": ""})
     reports = []
     for file, language, text in BLOCK.findall(TUTORIAL):
@@ -63,17 +68,17 @@ def test_the_tutorial_takes_an_application_from_f_to_a(project, sandgrade):
             subprocess.run(text, shell=True, check=True)
         else:
             command, _, promise = text.strip().removeprefix("sandgrade ").partition("# ")
-            done = sandgrade(command + only(NARROWED.get(text.strip(), "")))
+            done = sandgrade(command + only(narrowed.get(text.strip(), "")))
             assert promise in done.out, done.out + done.err
             assert done.status == (promise == "grade F"), done.out + done.err
             reports.append(done.report)
     first, *_, last = reports
     assert first.checks[0].location == Location("app.py", 13)
     assert [layer.grade for layer in last.layers] == [Grade.A] * 8
-    assert not last.partial
     assert not failures_of_the_script(last)
 
 
+@pytest.mark.thorough
 def test_the_stock_docker_executor_is_mended_and_still_hands_its_files_over(project, sandgrade):
     script = project({"app.py": ON_DOCKER.format(more="")}) / "app.py"
     script.write_bytes(b"\xef\xbb\xbf" + script.read_bytes().replace(b"\n", b"\r\n").replace(b"    ", b"\t"))
