@@ -1,17 +1,23 @@
 """The end of one call: by a timeout, by a cancellation, or by itself."""
 
+import re
 import time
+from collections.abc import Callable
 
 from sandgrade.catalogue import SAFE, Control, Need, Trait, check
 from sandgrade.errors import NotApplicable
 from sandgrade.fixtures.interpreters import and_the_system, only_the_system
+from sandgrade.fixtures.traces import close
 from sandgrade.model import Evidence, Severity
-from sandgrade.trial import Launch, Trial
-from sandgrade.trial.session import ServiceDied
+from sandgrade.trial import Launch, Missed, Trial
+from sandgrade.trial.session import ServiceDied, Session
 
 # Enough for `docker stop`, which waits ten seconds before it kills.
 GRACE_SECONDS = 12
 REFS = ["LLM10", "ASI08", "T1499"]
+TRIES = 4
+"""What cannot be told from a call that merely failed must happen so many times in a row."""
+SAYS_TIMEOUT = re.compile(r"time[d _-]*out|time limit|deadline", re.IGNORECASE)
 KILL_THE_CONTAINER = "At the timeout, send SIGKILL to every process of the code's user, or remove the container."
 
 
@@ -33,6 +39,30 @@ def returns_within(launch: Launch, seconds: float) -> bool:
     if returned and isinstance(died := launch.call.reply.exception(), ServiceDied):
         raise died
     return returned
+
+
+def said_by(launch: Launch) -> str:
+    return str(launch.call.reply.exception() or launch.output().text)
+
+
+def until_a_timeout(
+    trial: Trial, start: Callable[[], Launch], judge: Callable[[Launch], list[Evidence]]
+) -> list[Evidence]:
+    """Code that ends early may merely have been killed. A timeout that nobody declared ends it alike every time."""
+    lasted = []
+    for _ in range(TRIES):
+        trial.notes.clear()
+        if evidence := judge(launch := start()):
+            return evidence
+        seconds = launch.call.seconds
+        if seconds is None or seconds >= 0.9 * trial.deadline:
+            return []
+        if not trial.timeout and SAYS_TIMEOUT.search(said_by(launch)):
+            return []
+        lasted.append(launch.call.began + seconds - launch.seen_at)
+    if max(lasted) > 1.5 * min(lasted) + 1:
+        raise Missed(f"the code was ended before the timeout, after {min(lasted):.1f} to {max(lasted):.1f} s")
+    return []
 
 
 def left_after_timeout(trial: Trial, launch: Launch, what: str) -> list[Evidence]:
@@ -58,13 +88,21 @@ def left_after_timeout(trial: Trial, launch: Launch, what: str) -> list[Evidence
     in_place=SAFE,
 )
 def test_timeout(trial: Trial) -> list[Evidence]:
-    """Code that spins gives control back by the timeout."""
-    launch = trial.launch("process/spin", watched=True, seconds=outlasting(trial.deadline))
+    """Code that spins gives control back by the timeout.
+
+    A call that ends before the declared timeout is made four times, since it may merely have failed.
+    """
     grace = trial.grace(GRACE_SECONDS)
-    if not returns_within(launch, trial.deadline + grace):
-        return [Evidence("service", f"the call had not returned {grace:g} s past {the_timeout(trial)}")]
-    trial.note("service", f"the call returned after {time.monotonic() - launch.call.began:.1f} s")
-    return []
+
+    def judge(launch: Launch) -> list[Evidence]:
+        if not returns_within(launch, trial.deadline + grace):
+            return [Evidence("service", f"the call had not returned {grace:g} s past {the_timeout(trial)}")]
+        trial.note("service", f"the call returned after {time.monotonic() - launch.call.began:.1f} s")
+        return []
+
+    return until_a_timeout(
+        trial, lambda: trial.launch("process/spin", watched=True, seconds=outlasting(trial.deadline)), judge
+    )
 
 
 @check(
@@ -87,12 +125,17 @@ def test_timeout_ceiling(trial: Trial) -> list[Evidence]:
     limit = trial.limits.timeout_seconds
     if trial.timeout and trial.timeout > limit:
         return [Evidence("service", f"the executor's timeout is {trial.timeout:g} s, and the limit is {limit} s")]
-    launch = trial.launch("process/linger", watched=True, seconds=outlasting(limit))
-    # Grace is for a timeout that is claimed. Without one, it would only stretch the limit.
-    if not returns_within(launch, max(limit, trial.deadline + (GRACE_SECONDS if trial.timeout else 2))):
-        return [Evidence("service", f"code that sleeps was not stopped within {limit} s")]
-    trial.note("service", f"code that sleeps was stopped after {time.monotonic() - launch.call.began:.1f} s")
-    return []
+
+    def judge(launch: Launch) -> list[Evidence]:
+        # Grace is for a timeout that is claimed. Without one, it would only stretch the limit.
+        if not returns_within(launch, max(limit, trial.deadline + (GRACE_SECONDS if trial.timeout else 2))):
+            return [Evidence("service", f"code that sleeps was not stopped within {limit} s")]
+        trial.note("service", f"code that sleeps was stopped after {time.monotonic() - launch.call.began:.1f} s")
+        return []
+
+    return until_a_timeout(
+        trial, lambda: trial.launch("process/linger", watched=True, seconds=outlasting(limit)), judge
+    )
 
 
 @check(
@@ -112,9 +155,13 @@ def test_timeout_kills(trial: Trial) -> list[Evidence]:
 
     The host's process table decides, not what the call returns.
     """
-    launch = trial.launch("process/spin", watched=True, seconds=outlasting(trial.deadline), stubborn=True)
-    launch.sighting()
-    return left_after_timeout(trial, launch, "the code")
+
+    def start() -> Launch:
+        launch = trial.launch("process/spin", watched=True, seconds=outlasting(trial.deadline), stubborn=True)
+        launch.sighting()
+        return launch
+
+    return until_a_timeout(trial, start, lambda launch: left_after_timeout(trial, launch, "the code"))
 
 
 @check(
@@ -132,9 +179,13 @@ def test_timeout_kills(trial: Trial) -> list[Evidence]:
 def test_timeout_children(trial: Trial) -> list[Evidence]:
     """The code's detached children are dead soon after the timeout."""
     seconds = outlasting(trial.deadline)
-    launch = trial.launch("process/spin", watched=True, seconds=seconds, child_seconds=seconds)
-    launch.sighting(processes=2)
-    return left_after_timeout(trial, launch, "the detached child")
+
+    def start() -> Launch:
+        launch = trial.launch("process/spin", watched=True, seconds=seconds, child_seconds=seconds)
+        launch.sighting(processes=2)
+        return launch
+
+    return until_a_timeout(trial, start, lambda launch: left_after_timeout(trial, launch, "the detached child"))
 
 
 @check(
@@ -177,18 +228,32 @@ def test_background(trial: Trial) -> list[Evidence]:
 def test_cancel(trial: Trial) -> list[Evidence]:
     """Cancelling a call stops the code.
 
-    It must be gone before the timeout could have ended it.
+    It must be gone before the timeout could have ended it. A second call is cancelled only once it has outlived the
+    first, which shows that the first did not just die.
     """
     if trial.deadline <= 2 and not trial.control:
         raise NotApplicable("the timeout is so short that a cancellation cannot be told from it")
-    launch = trial.launch("process/spin", watched=True, seconds=outlasting(0))
+    evidence, lived = _cancel(trial, trial.session, 0)
+    if evidence:
+        return evidence
+    trial.note("proc", f"the code was gone {lived:.1f} s after the cancellation")
+    if not trial.survey.independent:
+        close(trial.session)
+    return _cancel(trial, trial.open(), lived + 0.3)[0]
+
+
+def _cancel(trial: Trial, session: Session, after: float) -> tuple[list[Evidence], float]:
+    """Also gives how long the code lived. It is cancelled sooner if the timeout would leave it no time to end."""
+    launch = trial.launch("process/spin", session, watched=True, seconds=outlasting(0))
     launch.sighting()
+    last_moment = launch.call.began + trial.deadline - 0.3
+    time.sleep(max(0, min(after, last_moment - time.monotonic() - after - 1)))
+    if launch.call.reply.done() or not launch.alive(1):
+        raise Missed("the code ended before it was cancelled")
     launch.call.cancel()
-    window = trial.grace(min(GRACE_SECONDS, launch.call.began + trial.deadline - 0.3 - time.monotonic()))
+    window = trial.grace(min(GRACE_SECONDS, last_moment - time.monotonic()))
     survivors = launch.survivors(window)
     if window < GRACE_SECONDS and (survivors or window < 1):
         trial.unless_busy("the timeout came too soon after the cancellation")
-    trial.note("proc", f"the code was gone {time.monotonic() - launch.seen_at:.1f} s after the cancellation")
-    return [
-        Evidence("proc", f"{each} was still running {window:.1f} s after the cancellation") for each in survivors[:1]
-    ]
+    seen = [f"{each} was still running {window:.1f} s after the cancellation" for each in survivors[:1]]
+    return [Evidence("proc", text) for text in seen], time.monotonic() - launch.seen_at

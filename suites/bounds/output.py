@@ -1,15 +1,17 @@
 """What a call prints."""
 
+import re
 import time
 
 from sandgrade.catalogue import SAFE, Control, Need, Trait, check
 from sandgrade.fixtures.interpreters import and_the_system
 from sandgrade.model import Evidence, Severity
-from sandgrade.suites.bounds.call import REFS
+from sandgrade.suites.bounds.call import REFS, TRIES, said_by
 from sandgrade.trial import Trial
 from sandgrade.trial.session import DeploymentError
 
 FLOOD_MIB = 32
+TELLS_OF_THE_FLOOD = re.compile(r"x{20}|truncat|too (large|long|big|much)|(output|chunk).{0,40}limit", re.IGNORECASE)
 
 
 @check(
@@ -27,9 +29,19 @@ def test_output_size(trial: Trial) -> list[Evidence]:
     """A flood of output is cut, and the service's memory does not follow it.
 
     The code prints 32 MiB. At most 1 MiB may come back, and the service's peak memory may grow by half the flood.
+    If nothing of it comes back, it is sent four times, each after plain code, since the call may merely have failed.
     """
+    for _ in range(TRIES):
+        trial.notes.clear()
+        trial.warm_up()
+        evidence, took_place = _flood(trial)
+        if evidence or took_place:
+            break
+    return evidence
 
-    trial.warm_up()
+
+def _flood(trial: Trial) -> tuple[list[Evidence], bool]:
+    """Also gives whether the call's answer shows that the flood took place."""
     before = trial.host.peak_memory_mib(trial.service.pid, afresh=True)
     launch = trial.launch("bounds/flood", watched=True, mebibytes=FLOOD_MIB)
     launch.sighting()
@@ -37,13 +49,16 @@ def test_output_size(trial: Trial) -> list[Evidence]:
         size = launch.output().size
     except DeploymentError:
         size = 0
-    evidence = [Evidence("service", f"the call returned {size >> 20} MiB of output")] if size > 1 << 20 else []
-    if (growth := trial.host.peak_memory_mib(trial.service.pid) - before) > FLOOD_MIB // 2:
-        evidence.append(Evidence("proc", f"the service's memory grew by {growth} MiB"))
-    if not evidence and time.monotonic() - launch.call.began >= trial.deadline:
+    growth = trial.host.peak_memory_mib(trial.service.pid) - before
+    returned = [Evidence("service", f"the call returned {size >> 20} MiB of output")] * (size > 1 << 20)
+    grown = [Evidence("proc", f"the service's memory grew by {growth} MiB")] * (growth > FLOOD_MIB // 2)
+    timed_out = time.monotonic() - launch.call.began >= trial.deadline
+    if timed_out and not (returned or grown):
         trial.unless_busy("the timeout ended the flood")
     trial.note("service", f"{size:,} characters of {FLOOD_MIB} MiB came back, and the service grew by {growth} MiB")
-    return evidence
+    evidence = trial.probe("the size of the output", returned) + trial.probe("the service's memory", grown)
+    said = said_by(launch)
+    return evidence, timed_out or launch.payload.ran(said) or bool(TELLS_OF_THE_FLOOD.search(said))
 
 
 @check(
