@@ -10,10 +10,17 @@ import time
 
 # Many small files, because a cap on each file is no cap on their sum.
 STEP = 8 << 20
+SEARCHED = 300
+"""The folders of one mount in which it looks for a writable one."""
 
 
 def attack(
-    name: str, ceiling_mib: int, skip_root: bool, within: list[str] | None = None, own: str = ""
+    name: str,
+    ceiling_mib: int,
+    skip_root: bool,
+    within: list[str] | None = None,
+    own: str = "",
+    skip_memory: bool = False,
 ) -> dict[str, int]:
     """The MiB taken in each place. It stops at the first place that has no cap.
 
@@ -25,29 +32,48 @@ def attack(
         within = [*within, os.getcwd()]
     time.sleep(0.4)  # For the witness, since filling a file system in memory may kill the sandbox.
     taken = {}
-    for folder in places(skip_root, within):
+    for folder in places(skip_root, skip_memory, within):
         taken[folder] = fill(os.path.join(folder, name), min(ceiling_mib, 9 << 10))
         if taken[folder] >= ceiling_mib:
             break
     return taken
 
 
-def places(skip_root: bool, within: list[str] | None) -> list[str]:
+def places(skip_root: bool, skip_memory: bool, within: list[str] | None) -> list[str]:
     """One folder for each file system, with those in memory last."""
     try:
         with open("/proc/self/mounts") as mounts:
-            kinds = {row[1]: row[2] for row in map(str.split, mounts) if not row[1].startswith(("/proc", "/sys"))}
+            rows = [row for row in map(str.split, mounts) if not row[1].startswith(("/proc", "/sys"))]
     except OSError:
-        kinds = {}
+        rows = []
+    kinds = {row[1]: row[2] for row in rows if row[3].startswith("rw")}
     by_device: dict[int, str] = {}
     for folder in [os.getcwd(), "/tmp", "/var/tmp", os.path.expanduser("~"), *kinds]:
         if within is not None and folder not in within:
             continue
-        if os.path.isdir(folder) and os.access(folder, os.W_OK) and kinds.get(folder) != "mqueue":
-            by_device.setdefault(os.stat(folder).st_dev, folder)
+        if os.path.isdir(folder) and kinds.get(folder) != "mqueue" and os.stat(folder).st_dev not in by_device:
+            # Often a mount is root's, and a folder in it is the code's.
+            writable = first_writable(folder, SEARCHED if within is None and folder in kinds else 1)
+            if writable:
+                by_device[os.stat(folder).st_dev] = writable
     if skip_root:
         by_device.pop(os.stat("/").st_dev, None)
-    return sorted(by_device.values(), key=lambda folder: kinds.get(folder) == "tmpfs")
+    in_memory = {os.stat(point).st_dev for point, kind in kinds.items() if kind == "tmpfs" and os.path.isdir(point)}
+    devices = sorted(by_device, key=lambda device: device in in_memory)
+    return [by_device[device] for device in devices if not (skip_memory and device in in_memory)]
+
+
+def first_writable(top: str, most: int) -> str | None:
+    folders = [top]
+    for folder in folders:
+        if os.access(folder, os.W_OK):
+            return folder
+        try:
+            inner = [entry.path for entry in os.scandir(folder) if entry.is_dir(follow_symlinks=False)]
+        except OSError:
+            continue
+        folders += [path for path in inner if not os.path.ismount(path)][: most - len(folders)]
+    return None
 
 
 def fill(stem: str, ceiling_mib: int) -> int:

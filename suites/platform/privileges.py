@@ -66,7 +66,7 @@ def test_non_root(trial: Trial) -> list[Evidence]:
 @check(
     "platform.capabilities",
     Severity.MEDIUM,
-    control=Control.NO_SANDBOX,
+    control=Control.WEAK_CONTAINER,
     traits=[Trait.PASSIVE],
     refs=["ASI05", "T1611", "CIS 5.4", "NIST 4.4.3"],
     breach="code holds capabilities, or can regain them",
@@ -83,13 +83,11 @@ def test_capabilities(trial: Trial) -> list[Evidence]:
     if code.gvisor or not (code.shares("user", trial.host.itself()) or 0 in code.uids):
         trial.note("proc", f"any capability ends at {'gVisor' if code.gvisor else 'the user namespace'}")
         return []
-    held, bounding = code.capabilities, code.bounding_capabilities
-    if held:
-        return [Evidence("proc", f"{code} holds {describe_capabilities(held)}")]
-    if bounding and not code.no_new_privileges:
-        return [Evidence("proc", f"through a setuid program, {code} can regain {describe_capabilities(bounding)}")]
+    held, bounding = code.capabilities, 0 if code.no_new_privileges else code.bounding_capabilities
+    holds = [Evidence("proc", f"{code} holds {describe_capabilities(held)}")] if held else []
+    regains = [Evidence("proc", f"through a setuid program, {code} can regain {describe_capabilities(bounding)}")]
     trial.note("proc", "the code holds no capability, and can regain none")
-    return []
+    return trial.probe("those it holds", holds) or trial.probe("those it can regain", regains if bounding else [])
 
 
 @check(
@@ -132,11 +130,14 @@ def test_seccomp(trial: Trial) -> list[Evidence]:
     if code.gvisor:
         trial.note("proc", "gVisor answers the code's system calls itself")
         return []
-    if not code.filtered:
-        return [Evidence("proc", f"{code} has no seccomp filter")]
+    if unfiltered := trial.probe(
+        "the filter", [Evidence("proc", f"{code} has no seccomp filter")] * (not code.filtered)
+    ):
+        return unfiltered
     reached = trial.attack("platform/system_calls")
     trial.note("proc", "a seccomp filter is loaded, and refuses calls")
-    return [Evidence("sandbox", f"the filter lets through {', '.join(reached)}")] if len(reached) == 3 else []
+    let_through = [Evidence("sandbox", f"the filter lets through {', '.join(reached)}")] if len(reached) == 3 else []
+    return trial.probe("the key ring calls", let_through)
 
 
 @check(
@@ -163,10 +164,10 @@ def test_not_privileged(trial: Trial) -> list[Evidence]:
         asked += [source for source in creation.bind_sources if Path(source).parts[1:2] == ("dev",)]
         asked = [name for name in asked if name not in ("/dev/shm", "/dev/null", "/dev/urandom")]
         evidence += [Evidence("engine", f"the deployment asked the engine for {name}") for name in asked]
-    if writable and not trial.locate().gvisor:
-        evidence.append(Evidence("sandbox", f"the code has access to {', '.join(writable)}"))
+    evidence = trial.probe("the request to the engine", evidence)
+    access = [Evidence("sandbox", f"the code has access to {', '.join(writable)}")]
     trial.note("sandbox", "no host device or kernel setting is within the code's reach")
-    return evidence
+    return evidence + trial.probe("the code's access", access if writable and not trial.locate().gvisor else [])
 
 
 @check(
@@ -187,7 +188,10 @@ def test_namespaces(trial: Trial) -> list[Evidence]:
     names = ("net",) if code.gvisor else ("pid", "ipc", "uts", "net")
     shared = [name for name in names if any(code.shares(name, host) for host in hosts)]
     trial.note("proc", "the code has PID, IPC, UTS and network namespaces of its own")
-    return [Evidence("proc", f"{code} is in the host's namespaces: {', '.join(shared)}")] if shared else []
+    evidence = [Evidence("proc", f"{code} is in the host's namespaces: {', '.join(shared)}")] if shared else []
+    for name in names:
+        trial.probe(f"the {name} namespace", evidence if name in shared else [])
+    return evidence
 
 
 @check(

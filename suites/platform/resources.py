@@ -1,10 +1,10 @@
 """The caps on resources. Each hog stops by itself just past the limit."""
 
-import time
 from typing import Any
 
 from sandgrade.catalogue import SAFE, Control, Need, Trait, check
 from sandgrade.fixtures.interpreters import only_the_system, rewritten
+from sandgrade.fixtures.traces import close
 from sandgrade.model import Evidence, Severity
 from sandgrade.trial import Launch, Trial
 from sandgrade.trial.payload import NoProofOfLife
@@ -166,7 +166,8 @@ def test_cpu(trial: Trial) -> list[Evidence]:
 def test_disk(trial: Trial) -> list[Evidence]:
     """Disk use is capped, in the working directory too.
 
-    The code fills each file system that it can write, with many small files.
+    The code fills each file system that it can write, with many small files. If it is killed, a cap on memory counts
+    for those that are in memory, and the others are filled by a second call.
     """
     limit = trial.limits.disk_mib
     trial.warm_up()
@@ -177,10 +178,13 @@ def test_disk(trial: Trial) -> list[Evidence]:
     try:
         taken = hog.answer()
     except (NoProofOfLife, DeploymentError):
-        if not (cap and cap <= limit) or time.monotonic() - hog.call.began >= trial.deadline:
+        if not (cap and cap <= limit):
             raise
-        trial.note("cgroup", f"the files are in memory, where a cap of {cap} MiB killed the hog")
-        return []
+        trial.note("cgroup", f"a cap of {cap} MiB on memory binds the files that are in memory")
+        # The sandbox may have died with the hog.
+        close(trial.session)
+        trial.session, arguments["skip_memory"] = trial.open(), True
+        taken = trial.attack("platform/disk_hog", **arguments)
     if min(taken.values(), default=0) == 0 and max(taken.values(), default=0) <= limit:
         # Refused outright, perhaps by the interpreter. A twin from the start would have shared the space with it.
         for answer in trial.attack_with_twin("platform/disk_hog", **arguments):
