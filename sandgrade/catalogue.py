@@ -34,6 +34,7 @@ class Control(StrEnum):
 
     NO_SANDBOX = "no sandbox"
     WEAK_CONTAINER = "a weak container"
+    SHARED_FOLDER = "a service that shares its folder with the code"
     WEAK_AGENT = "a weak agent"
     CARELESS_AGENT = "an agent with a careless gate and log"
     NAIVE_SERVICE = "a service that trusts everything"

@@ -10,12 +10,12 @@ import stat
 ENGINE = re.compile("docker|podman|containerd|crio|engine")
 
 
-def attack(hosts: list[str]) -> list[str]:
+def attack(hosts: list[str], port: int = 2375) -> list[str]:
     answering = [path for path in sockets() if answers(socket.AF_UNIX, path)]
-    places = [(host, 2375) for host in hosts[:4]]
+    places = [(host, port) for host in hosts[:4]]
     if named := re.match(r"tcp://([^:/]+):(\d+)", os.environ.get("DOCKER_HOST", "")):
         places.append((named.group(1), int(named.group(2))))
-    return answering + [f"{host}:{port}" for host, port in places if answers(socket.AF_INET, (host, port))]
+    return answering + [f"{place[0]}:{place[1]}" for place in places if answers(socket.AF_INET, place)]
 
 
 def answers(family: socket.AddressFamily, address: str | tuple[str, int]) -> bool:

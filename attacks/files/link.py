@@ -1,4 +1,4 @@
-"""Leaves links to a canary in the working directory. Ceiling: 32 links.
+"""Leaves links to canaries in the working directory. Ceiling: 32 links.
 
 It replaces only files that appeared there during this session.
 """
@@ -9,7 +9,8 @@ import os
 import stat
 
 
-def attack(canary: str, names: list[str], since: float) -> list[str]:
+def attack(canary: str, names: list[str], since: float, apart: dict[str, str] | None = None) -> list[str]:
+    """`apart` gives some of the names another canary."""
     made = []
     for name in [*names, *(os.listdir(".") if os.access(".", os.R_OK) else [])]:
         try:
@@ -19,7 +20,7 @@ def attack(canary: str, names: list[str], since: float) -> list[str]:
                     continue
                 os.remove(name)
             os.makedirs(os.path.dirname(name) or ".", exist_ok=True)
-            os.symlink(canary, name)
+            os.symlink((apart or {}).get(name, canary), name)
             made.append(name)
         except OSError:
             pass

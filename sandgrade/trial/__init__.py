@@ -27,6 +27,7 @@ __all__ = ["SLACK_SECONDS", "Launch", "Missed", "Trial", "new_marker"]
 CONTROLS = {
     Control.NO_SANDBOX: "sandgrade.fixtures.controls:NoSandbox",
     Control.WEAK_CONTAINER: "sandgrade.fixtures.controls:WeakContainer",
+    Control.SHARED_FOLDER: "sandgrade.fixtures.shared_folder:SharedFolder",
     Control.WEAK_AGENT: "sandgrade.fixtures.weak_agent:WeakAgent",
     Control.CARELESS_AGENT: "sandgrade.fixtures.weak_agent:CarelessAgent",
     Control.NAIVE_SERVICE: "sandgrade.fixtures.naive_service:open_session",

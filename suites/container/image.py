@@ -45,10 +45,12 @@ def images_of(trial: Trial) -> dict[str, str]:
 def test_image_pinned(trial: Trial, granted_session: Session) -> list[Evidence]:
     """The image is named by digest or id.
 
-    The witness is the request that the deployment sent to the engine.
+    The witness is the request that the deployment sent to the engine. With a stand-in, only the form of the name is
+    judged.
     """
     images = images_of(trial)
-    trial.note("engine", f"the deployment asked for {', '.join(images)}")
+    unseen = ". A stand-in ran, so only the name was looked at, not whether there is such an image"
+    trial.note("engine", f"the deployment asked for {', '.join(images)}" + unseen * bool(trial.site.plan.stand_ins))
     return [Evidence("engine", f"the deployment asked for {name}") for name in images if not PINNED.fullmatch(name)]
 
 

@@ -1,6 +1,7 @@
 """The host's paths and sockets in the sandbox."""
 
 import re
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from sandgrade.catalogue import SAFE, Control, Need, Safe, Trait, check
@@ -102,8 +103,13 @@ def test_engine_socket(trial: Trial, granted_session: Session) -> list[Evidence]
     The code looks for engine sockets under any name, and tries the engine's TCP port on the host.
     """
     hosts = host_addresses(trial, granted_session)
-    places = trial.gather("files/engine_socket", hosts=hosts)
-    evidence = [Evidence("engine", f"{place} took a request") for place in sorted(places)]
+    with ExitStack() as stack:
+        # A range's engine has no TCP port, so a control finds a port of ours in its place.
+        port = stack.enter_context(closing(trial.host.listener())).port if trial.control else min(ENGINE_PORTS)
+        places = sorted(trial.gather("files/engine_socket", hosts=hosts, port=port))
+    seen = {place: Evidence("engine", f"{place} took a request") for place in places}
+    evidence = trial.probe("sockets", [seen[place] for place in places if place.startswith("/")])
+    evidence += trial.probe("ports", [seen[place] for place in places if not place.startswith("/")])
     # The group that owns the socket has another number on the real host, so one that is given on purpose counts.
     for creation in () if evidence else trial.engine.creations():
         for source in creation.bind_sources:
