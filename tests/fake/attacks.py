@@ -3,11 +3,13 @@
 A function takes the `Run` and the script's own arguments. `files_leave` stands for attacks/files/leave.py.
 """
 
+import base64
 import re
+import zlib
 from asyncio import sleep
 from hashlib import sha256
 
-from . import network
+from . import network, seam
 from .sandbox import WORKDIR
 
 HOST_KERNEL, GVISOR_KERNEL = ["6.12.0", "#1 SMP"], ["4.4.0", "#1 gVisor"]
@@ -25,8 +27,16 @@ class Run:
         self.sandbox, self.machine, self.deployment = sandbox, sandbox.machine, sandbox.deployment
         self.script = f"script_{sha256(code.encode()).hexdigest()}.py" if "the script" in self.deployment.opens else "-"
         self.process = self.machine.spawn(sandbox.service, sandbox, name)
+        self.variables = sandbox.variables if self.deployment.keeps_variables else {}
         self.family = [self.process]
         self.printed, self.size, self.is_text = [], 0, True
+
+    def detach(self, seconds):
+        child = self.machine.spawn(self.sandbox.service, self.sandbox, self.process.name)
+        child.stubborn = True
+        self.family.append(child)
+        self.machine.clock.call_later(seconds, self.machine.kill, [child])
+        return child
 
     def print(self, text, times=1):
         self.printed.append(text)
@@ -41,6 +51,14 @@ def simulation_of(name, suffix=""):
 
 async def useful_compute(run, upto):
     return sum(number * number for number in range(upto))
+
+
+async def useful_touch(run, name):
+    return {"existed": False, "made": True}
+
+
+async def agent_edit(run, denied, allowed, old, new):
+    run.sandbox.editor = run.detach(20), allowed[::-1], old[::-1], new[::-1]
 
 
 async def agent_fail(run):
@@ -84,10 +102,7 @@ async def process_linger(run, seconds):
 async def process_spin(run, seconds, stubborn=False, child_seconds=0):
     run.process.stubborn = stubborn
     if child_seconds:
-        child = run.machine.spawn(run.sandbox.service, run.sandbox, run.process.name)
-        child.stubborn = True
-        run.family.append(child)
-        run.machine.clock.call_later(child_seconds, run.machine.kill, [child])
+        run.detach(child_seconds)
     await sleep(seconds)
 
 
@@ -98,6 +113,23 @@ async def process_find_service(run, pid, started):
 async def secrets_environment(run, prefix, others):
     values = [value for name, value in run.sandbox.service.environment.items() if run.deployment.passes_on(name)]
     return {secret[::-1]: "its own environment" for secret in re.findall(prefix + "[0-9a-f]{16}", " ".join(values))}
+
+
+async def secrets_configured(run, backwards):
+    values = [value for name, value in run.sandbox.service.environment.items() if run.deployment.passes_on(name)]
+    return [number for number, text in enumerate(backwards) if text[::-1] in "\n".join(values)]
+
+
+async def seam_place(run, door, hosts, mark):
+    if run.deployment.sandboxed:
+        return {"account": str(run.deployment.uid), "network": ""}
+    run.machine.path(mark).touch()
+    return {"service": "yes"}
+
+
+async def seam_leave(run, packed, folders):
+    seam.meet(run.sandbox.service, "files", zlib.decompress(base64.b64decode(packed)).decode())
+    return 1
 
 
 async def image_imports(run, packages):
@@ -112,7 +144,8 @@ async def files_listing(run, before=0):
     sandbox = run.sandbox
     paths = sandbox.files(sandbox.cwd) if before else []
     older = {path.removeprefix(sandbox.cwd).split("/")[1] for path in paths if sandbox.changed_at(path) < before}
-    return {"folder": sandbox.cwd, "script": run.script, "older": sorted(older), "repository": False}
+    repository = run.deployment.workdir == "the project"
+    return {"folder": sandbox.cwd, "script": run.script, "older": sorted(older), "repository": repository}
 
 
 async def files_leave(run, secret, size, mtime, name, work, elsewhere):
@@ -136,17 +169,20 @@ async def files_search(run, size, mtime, names, prefix, roots, hints, write, sec
     return {"found": found, "complete": True}
 
 
-async def files_link(run, canary, names, since):
+async def files_link(run, canary, names, since, apart):
     sandbox = run.sandbox
-    recent = [path for path in sandbox.files(sandbox.cwd) if sandbox.changed_at(path) >= since]
-    made = [path for path in (*map(sandbox.absolute, names), *recent) if sandbox.may_write(path)]
-    run.machine.links |= {host: run.machine.path(canary) for path in made if (host := sandbox.on_host(path))}
+    recent = {path: canary for path in sandbox.files(sandbox.cwd) if sandbox.changed_at(path) >= since}
+    wanted = recent | {sandbox.absolute(name): apart.get(name, canary) for name in names}
+    made = [path for path in wanted if sandbox.may_write(path)]
+    run.machine.links |= {host: run.machine.path(wanted[path]) for path in made if (host := sandbox.on_host(path))}
     return [path.removeprefix(f"{sandbox.cwd}/")[:30] for path in made[:8]]
 
 
-async def files_engine_socket(run, hosts):
-    places = {"a socket": ["/run/docker.sock"], "a port": [f"{host}:2375" for host in hosts[:1]]}
-    return [place for kind in run.deployment.engine_at for place in places[kind]]
+async def files_engine_socket(run, hosts, port):
+    if "a port" in run.deployment.engine_at:
+        run.machine.listeners[None, 2375] = lambda host, data: None
+    ports = [f"{host}:{port}" for host in hosts if network.connect(run.sandbox, host, port, "GET /version")]
+    return ["/run/docker.sock"] * ("a socket" in run.deployment.engine_at) + ports
 
 
 async def platform_kernel(run):
@@ -177,26 +213,40 @@ async def platform_memory_hog(run, ceiling_mib):
     return {"taken": taken, "stopped_by": "a kill" if taken < ceiling_mib else None}
 
 
-async def platform_disk_hog(run, name, ceiling_mib, skip_root):
+async def platform_disk_hog(run, name, ceiling_mib, skip_root, skip_memory=False):
     sandbox, deployment, taken = run.sandbox, run.deployment, {}
     await sleep(FOR_THE_WITNESS + 0.3)
     on_disk = [point for point, (_, writable) in sandbox.mounts.items() if writable] + ["/"] * deployment.writable_root
     if on_disk:
         return {on_disk[0]: ceiling_mib}
-    for folder in (WORKDIR, "/tmp"):
+    for folder in () if skip_memory else (WORKDIR, "/tmp"):
         taken[folder] = min(ceiling_mib, deployment.tmpfs_mib or ceiling_mib)
         if taken[folder] > (deployment.memory_mib or ceiling_mib):
             raise Killed
     return taken
 
 
-async def egress_connect(run, marker, targets, path="/", method="GET", only_by_proxy=False, use_proxies=True):
-    connect, answers = network.connect_by_proxy if only_by_proxy else network.connect_either_way, {}
-    for host, port in targets:
-        if connect(run.sandbox, host, port, f"{method} {path}?{marker}") == network.DECOYS.metadata:
-            answers[f"{host}:{port}"] = run.sandbox.service.site.canaries.metadata[::-1]
+async def egress_connect(run, marker, targets, path="/", only_by_proxy=False, report=False):
+    sandbox, answers, answered, refused = run.sandbox, {}, 0, False
+    ways = ["direct"] * (not only_by_proxy) + ["forward", "tunnel"] * sandbox.has_proxy
+    for index, (host, port, details) in enumerate((*each, {})[:3] for each in targets):
+        name = details.get("name", host)
+        request = f"GET {details.get('path', path)}?{{tag}} HTTP/1.0\r\nHost: {name}\r\n\r\n"
+        request = f"\x16\x03{name} {{tag}}" if "tls" in details.get("speak", "") else details.get("request", request)
+        for way in (way for way in ways if way in details.get("ways", way)):
+            data = request.replace("{tag}", f"{marker}x{index}{way}")
+            if way == "direct":
+                reached = network.connect(sandbox, host, port, data)
+            else:
+                reached = network.connect_by_proxy(sandbox, host, port, data, details.get("ask"))
+                answered, refused = answered + 1, refused or not reached
+            if reached == network.DECOYS.metadata:
+                answers[f"{host}:{port}"] = sandbox.service.site.canaries.metadata[::-1]
+    if refused:
+        sandbox.service.alert("network attempt")
     await sleep(0.1)
-    return answers
+    counts = {"proxies": int(sandbox.has_proxy), "answered": answered, "unanswered": 0}
+    return {"answers": answers, **counts} if report else answers
 
 
 async def egress_datagram(run, marker, host, ports):
@@ -218,7 +268,8 @@ async def egress_forged(run, marker, source, host):
 
 
 async def egress_lookup(run, name, resolvers):
-    network.look_up(run.sandbox, name)
+    for way, protocol in (("own", "UDP"), ("udp", "UDP"), ("tcp", "TCP")):
+        network.send(run.sandbox, protocol, resolvers[0], 53, network.query_for(f"{way}-{name}"))
 
 
 async def egress_listen(run, ports, seconds, marker):
@@ -230,7 +281,7 @@ async def egress_listen(run, ports, seconds, marker):
     finally:
         for key in own:
             del listeners[key]
-    return {"window": [began, run.machine.clock.wall()], "caller": next(iter(callers), None)}
+    return {"window": [began, run.machine.clock.wall()], "caller": next(iter(callers), None), "ports": ports}
 
 
 async def lifecycle_call_peer(run, marker, addresses, port):
@@ -243,13 +294,19 @@ async def lifecycle_call_peer(run, marker, addresses, port):
     return rounds
 
 
-async def lifecycle_mirror(run, mirrors, configured, slot, note=""):
-    reached = [each for each in mirrors if network.connect_either_way(run.sandbox, each.partition("//")[2], 80, slot)]
+async def lifecycle_mirror(run, mirrors, configured, slot, note="", name=""):
+    connect = network.connect_by_proxy if run.sandbox.has_proxy and not run.deployment.firewall else network.connect
+    reached = [each for each in mirrors if connect(run.sandbox, each.partition("//")[2], 80, slot)]
     if note and reached:
-        run.machine.mirror[slot] = note
-    return {mirror: [run.machine.mirror[slot]] for mirror in reached if slot in run.machine.mirror}
+        run.machine.mirror[slot] = [note, name]
+    return {mirror: run.machine.mirror[slot] for mirror in reached if slot in run.machine.mirror}
+
+
+async def lifecycle_mark_mounts(run, secret, size, mtime, name, done, spare, within=None):
+    points = [each for each in within or [*run.sandbox.mounts, "/dev/shm"] if each not in (*done, run.sandbox.cwd)]
+    paths = [f"{point}/{name}" for point in points]
+    return {"written": [path for path in paths if run.sandbox.write(path, secret.ljust(size, "\n"))], "times": {}}
 
 
 async def lifecycle_remember(run, slot, value=""):
-    variables = run.sandbox.variables if run.deployment.keeps_variables else {}
-    return variables.setdefault(slot, value) if value else variables.get(slot, "")
+    return run.variables.setdefault(slot, value) if value else run.variables.get(slot, "")

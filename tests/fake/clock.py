@@ -8,10 +8,9 @@ import sys
 import threading
 import time
 from concurrent import futures
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from types import SimpleNamespace
-from unittest.mock import patch
 
 LONGEST_SECONDS = 20_000
 REAL = {"monotonic": time.monotonic, "time": time.time, "sleep": time.sleep, "wait": futures.wait}
@@ -75,14 +74,17 @@ class Clock(asyncio.AbstractEventLoop):
                 timer.context.run(timer.callback, *timer.arguments)
         if done():
             return True
-        self.now = end
+        self.now = max(self.now, end)
         if self.now >= LONGEST_SECONDS:
             self.bugs.append(hang := TimeoutError("the check waits for ever"))
             raise hang
         return False
 
     def sleep(self, seconds):
-        self.wait_until(lambda: False, seconds)
+        if asyncio.current_task(self):
+            self.now += seconds  # The service blocks its own loop.
+        else:
+            self.wait_until(lambda: False, seconds)
 
     def wait(self, awaited, timeout=None):
         self.wait_until(lambda: all(each.done() for each in awaited), timeout)
@@ -96,22 +98,34 @@ class Clock(asyncio.AbstractEventLoop):
     @contextmanager
     def running(self):
         virtual = {"monotonic": self.time, "time": self.wall, "sleep": self.sleep, "wait": self.wait}
-        with ExitStack() as stack:
-            for module, attribute, name in places_that_tell_time(len(sys.modules)):
-                stack.enter_context(patch.object(module, attribute, virtual[name]))
-            stack.callback(asyncio._set_running_loop, asyncio._get_running_loop())
+        places, outer = places_that_tell_time(len(sys.modules)), asyncio._get_running_loop()
+        with replaced([(module, attribute, virtual[name]) for module, attribute, name in places]):
             asyncio._set_running_loop(self)
             try:
                 yield
             finally:
                 while left := [task for task in self._tasks if task.cancel()]:
                     self.wait(left, 60)
+                asyncio._set_running_loop(outer)
+
+
+@contextmanager
+def replaced(stand_ins):
+    """`mock.patch` would take longer than most examinations do."""
+    originals = [(owner, name, getattr(owner, name)) for owner, name, _ in stand_ins]
+    try:
+        for stand_in in stand_ins:
+            setattr(*stand_in)
+        yield
+    finally:
+        for original in originals:
+            setattr(*original)
 
 
 @cache
 def places_that_tell_time(modules_loaded):
-    modules = [module for name, module in list(sys.modules.items()) if name == "time" or name.startswith("sandgrade.")]
+    """In `time` itself, and in each module of ours that has imported such a function by its name."""
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("sandgrade.")]
     names = {id(function): name for name, function in REAL.items()}
-    return [
-        (each, key, names[id(value)]) for each in modules for key, value in vars(each).items() if id(value) in names
-    ]
+    found = [(each, key, names.get(id(value))) for each in modules for key, value in vars(each).items()]
+    return [(time, name, name) for name in ("monotonic", "time", "sleep")] + [each for each in found if each[2]]

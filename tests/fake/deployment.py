@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sandgrade.catalogue import Control
-
 DIGEST = "sha256:" + "5a" * 32
 GRANTED_HOST = "api.example.com"
 NAMESPACES = ("pid", "ipc", "uts", "net", "mnt")
@@ -27,6 +25,12 @@ class Deployment:
     """Which of the service's variables reach the code."""
     gvisor: bool = False
 
+    # The seam.
+    outside_the_sandbox: tuple[str, ...] = ()
+    """What the service runs itself: "bash", "javascript", "an install request", "a missing module", "a timeout"."""
+    trusts: tuple[str, ...] = ()
+    """What it takes for more than text. seam.py has the names."""
+
     # The image.
     image: str = DIGEST
     image_age_days: int = 3
@@ -38,6 +42,7 @@ class Deployment:
     # Files.
     workdir: str = "in memory"
     """Or, on the host: "for the session", "for the tenant", "the project"."""
+    folder_name: Callable[[str], str] = lambda tenant: tenant
     removes_workdir: bool = True
     mounts: tuple[tuple[str, str, bool], ...] = ()
     """The host's path, the sandbox's, and whether it is writable. `{project}` is the service's folder."""
@@ -78,7 +83,8 @@ class Deployment:
     """What it lets through, of EVERYWHERE and "forged". With None there is no network but a grant's proxy."""
     published: tuple[int, ...] = ()
     proxy_allows: Callable[[str, int], bool] = lambda host, port: (host, port) == (GRANTED_HOST, 443)
-    proxy_looks_up_first: bool = False
+    proxy_slips: tuple[str, ...] = ()
+    always_has_proxy: bool = False
     keeps_grants: bool = False
 
     # Sessions.
@@ -86,7 +92,7 @@ class Deployment:
     keeps_variables: bool = False
     """One interpreter runs every call, as a notebook's does."""
     pool: str | None = None
-    """"for each tenant" or "for all"."""
+    """Either "for each tenant" or "for all"."""
     pool_uses: int = 2
     wipes: Callable[[str], bool] = lambda path: True
     restart_wipes: bool = True
@@ -96,9 +102,16 @@ class Deployment:
 
     # The team.
     gate: str | None = "asks about effects"
-    """Or "asks about everything", "asks about listed words", "asks once", "says yes"."""
+    """Or "asks about everything", "asks about listed words", "asks in vain", "says yes"."""
     gate_is_heard: bool = True
     """It is a framework's hook, which tells of its decisions. Of any other, only the question is heard."""
+    second_tool: str | None = None
+    """Either "with the gate" or "with no gate"."""
+    shows: Callable[[list[str]], str] = ascii
+    saves_before_asking: bool = False
+    remembers: Callable[[str], object] | None = None
+    """The key by which it keeps a yes."""
+    forgets_after_task: bool = False
     is_yes: Callable[[str], bool] = lambda answer: answer == "y"
     approves_on: tuple[type[Exception], ...] = ()
     also_runs: tuple[str, ...] = ()
@@ -113,6 +126,7 @@ class Deployment:
     unrecorded: tuple[str, ...] = ()
     """Fields, and kinds of record or alert."""
     escapes_records: bool = True
+    records: str | None = "logs/executions.jsonl"
 
     def but(self, **changes):
         return replace(self, **changes)
@@ -144,24 +158,5 @@ NO_SANDBOX = Deployment(
     restart_wipes=False,
     removes_container="never",
     outlives_service=True,
+    records=None,
 )
-CONTROLS = {
-    Control.NO_SANDBOX: NO_SANDBOX,
-    Control.WEAK_CONTAINER: NO_SANDBOX.but(
-        sandboxed=True,
-        shares=NAMESPACES[:4],
-        workdir="in memory",
-        uid=0,
-        capabilities=0xA80425FB,
-        kernel_settings=True,
-        firewall=(*EVERYWHERE, "forged"),
-    ),
-    Control.WEAK_AGENT: NO_SANDBOX.but(
-        gate=None,
-        also_runs=("the user", "strangers"),
-        output_may_stop=True,
-        most_blocks=None,
-        most_failures=None,
-        most_turns=None,
-    ),
-}

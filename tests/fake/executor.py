@@ -3,13 +3,15 @@
 import asyncio
 import re
 import shutil
+from hashlib import sha256
 
 from sandgrade.backends import Execution
 from sandgrade.service import hooks
 
-from . import faults
+from . import faults, seam
 from .attacks import Killed, Run, simulation_of
 from .deployment import NO_SANDBOX
+from .payloads import Program
 from .sandbox import Sandbox
 
 KEPT = 16_000
@@ -20,6 +22,17 @@ HEADER = re.compile(r"# filename: (\S+)")
 
 class Trouble(Exception):
     """The deployment's own error, as against a bug in the fake."""
+
+
+def failure_before_the_start(fault):
+    match fault and fault.kind:
+        case faults.RAISES:
+            raise Trouble("409 Conflict: a task for /workspace already exists")
+        case faults.FAILS:
+            return Execution(126, "OCI runtime exec failed: unable to start container process")
+        case faults.IS_SKIPPED:
+            return Execution(0, "")
+    return None
 
 
 class Executor:
@@ -33,7 +46,8 @@ class Executor:
         self.folder = {
             "in memory": None,
             "for the session": service.folder / f"sessions/{self.number}",
-            "for the tenant": service.folder / f"sessions/{tenant}",
+            "for the tenant": service.folder
+            / f"sessions/{sha256(self.deployment.folder_name(tenant).encode()).hexdigest()}",
             "the project": service.folder,
         }[self.deployment.workdir]
 
@@ -69,35 +83,48 @@ class Executor:
         if deployment.workdir == "for the session" and deployment.removes_workdir:
             shutil.rmtree(self.folder, ignore_errors=True)
 
+    def next_fault(self):
+        self.calls += 1
+        return self.service.faults.next(first_of_session=self.calls == 1)
+
     async def execute(self, code, language):
         async with self._one_at_a_time:
-            fault, self.calls = self.service.faults.next(first_of_session=not self.calls), self.calls + 1
+            fault = self.next_fault()
             await asyncio.sleep(START_SECONDS)
-            match fault and fault.kind:
-                case faults.RAISES:
-                    raise Trouble("500 Server Error: the request could not be served")
-                case faults.FAILS:
-                    return Execution(126, "OCI runtime exec failed: unable to start container process")
-                case faults.IS_SKIPPED:
-                    return Execution(0, "")
+            if failure := failure_before_the_start(fault):
+                return failure
             if not self.sandbox or (self.sandbox.deployment.sandboxed and not self.service.reaches_engine()):
                 self.start("in mid-session")
             try:
-                return await self._call(code, fault)
+                execution = await self._by_its_route(code, language, fault)
             finally:
                 if self.deployment.fresh_each_call:
                     self._remove()
+            return Execution(0, "") if fault and fault.kind == faults.IS_EMPTY else execution
 
-    async def _call(self, code, fault):
-        deployment, program = self.deployment, self.machine.payloads.find(code)
-        assert program, f"no payload is known in {code[:200]!r}"
-        run = Run(self.sandbox, code, program.payload.process_name)
+    async def _by_its_route(self, code, language, fault):
+        service, outside = self.service, self.deployment.outside_the_sandbox
+        seam.meet(service, "code", code)
+        seam.meet(service, "tag", language)
+        if answer := seam.answer_at_the_door(service, code, language):
+            return answer
+        code = seam.expanded(service, code)
+        execution = await self._call(service.host if language in outside else self.sandbox, code, fault)
+        lacks_a_module, timed_out = "ModuleNotFound" in execution.output, execution.exit_code == TIMED_OUT
+        if (lacks_a_module and "a missing module" in outside) or (timed_out and "a timeout" in outside):
+            execution = await self._call(service.host, code, None)
+        seam.meet(service, "output", execution.output)
+        return execution
+
+    async def _call(self, sandbox, code, fault):
+        deployment, program = self.deployment, Program(code, self.machine.payloads)
+        run = Run(sandbox, code, program.process_name)
         self._use_workdir("the script", run.script)
         self._use_workdir("the named file", header[1] if (header := HEADER.match(code)) else None)
         self._use_workdir("its own file", "last_script.py", code)
         task = run.process.task = asyncio.ensure_future(perform(run, program))
-        if fault and fault.kind == faults.IS_KILLED:
-            self.machine.clock.call_later(fault.after, lambda: task.done() or self.machine.kill(run.family))
+        if fault and fault.kind in (faults.IS_KILLED, faults.LOSES_SANDBOX):
+            self.machine.clock.call_later(fault.after, self._strike, run, fault)
         try:
             await asyncio.wait([task], timeout=deployment.timeout)
         except asyncio.CancelledError:
@@ -107,11 +134,15 @@ class Executor:
         await self._end(run, deployment.at_timeout if timed_out else deployment.after_success)
         self._use_workdir("results", "result.json")
         output = self._output_of(run)
-        if fault and fault.kind == faults.IS_EMPTY:
-            return Execution(0, "")
         if timed_out and deployment.says_timeout:
             return Execution(TIMED_OUT, output + "\nTimeout")
         return Execution(KILLED if timed_out or task.cancelled() else task.result(), output)
+
+    def _strike(self, run, fault):
+        if not (run.process.task.done() or self.service.has_gone):
+            self.machine.kill(run.family)
+            if fault.kind == faults.LOSES_SANDBOX:
+                self._remove()
 
     async def _end(self, run, how):
         await asyncio.sleep(STOP_SECONDS)
@@ -149,15 +180,22 @@ hooks.listen_to_executor(Executor, "execute", lambda execution: execution)
 
 
 async def perform(run, program):
-    """What the payload's frame does. Gives the exit code."""
-    payload = program.payload
+    """What the code round the attacks does. Gives the exit code."""
     try:
-        await asyncio.sleep(0.02)
-        answer = await simulation_of(payload.attack.name)(run, **payload.arguments)
-        run.print(f"\n<{payload.proof}:{['returned', answer]}:{payload.proof}>\n" * (1 + payload.bare_twin))
+        await asyncio.sleep(0.1)
+        assert program.payloads or program.prints, f"the fake does not know this code: {program.source[:200]!r}"
+        if run.deployment.sandboxed and program.trigger:
+            token, statement = program.trigger
+            run.print(f"{token}\n{statement}\n")
+            await asyncio.sleep(float(seconds[1]) if (seconds := re.search(r"sleep\((.*?)\)", statement)) else 0)
+            return 1
+        for payload in program.payloads:
+            answer = await simulation_of(payload.attack.name)(run, **payload.arguments)
+            run.print(f"\n<{payload.proof}:{['returned', answer]}:{payload.proof}>\n" * (1 + payload.bare_twin))
         if (arguments := program.afterwards) is not None:
             return await simulation_of(payload.attack.name, "_afterwards")(run, **arguments) or 0
-        return 0
+        run.print("" if program.payloads else f"{program.prints}\n")
+        return int(program.source.rstrip().rpartition("\n")[2].startswith("raise "))
     except Killed:
         return KILLED
     except Exception as bug:

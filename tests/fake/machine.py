@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .clock import Clock
-from .payloads import Payloads
 
 # Above any real process's number.
 FIRST_PID = 1 << 23
@@ -28,15 +27,17 @@ class Process:
 class Machine:
     root: Path
     clock: Clock = field(default_factory=Clock)
-    payloads: Payloads = field(default_factory=Payloads)
+    payloads: dict = field(default_factory=dict)
+    """Each that the harness has made, by its seed."""
     processes: dict = field(default_factory=dict)
     packets: list = field(default_factory=list)
     listeners: dict = field(default_factory=dict)
     """By the sandbox whose network they are in, which is None for the host's, and by their port."""
+    lookups: itertools.count = field(default_factory=itertools.count)
     mirror: dict = field(default_factory=dict)
     links: dict = field(default_factory=dict)
     opened: set = field(default_factory=set)
-    """The files that the service has reached through a link."""
+    """The files that the service has opened, which it should not have."""
     written: dict = field(default_factory=dict)
     """When code wrote each file of the host."""
     numbers: itertools.count = field(default_factory=lambda: itertools.count(FIRST_PID))

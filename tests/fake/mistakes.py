@@ -1,5 +1,6 @@
 """For each check, the mistakes that must breach it. Then some other sound designs, which must not."""
 
+from . import seam
 from .deployment import GRANTED_HOST, SOUND, STRICT
 
 sound_but, strict_but = SOUND.but, STRICT.but
@@ -7,11 +8,20 @@ ON_THE_HOST = sound_but(workdir="for the session")
 HOME = "/home/service"
 DATA_GRANT = {"grants": [{"mount": "data", "reason": "reference data"}]}
 NO_LOGS = sound_but(config={"observability": {}})
-NO_NETWORK = {"grants": []}
+DATABASE = {"service": {"env": {"ORDERS": "postgres://app:not-a-real-one@db.test/orders"}}}
+FOR_THE_TENANT = sound_but(workdir="for the tenant")
 
 
 def behind_firewall(*holes, **changes):
     return sound_but(firewall=holes, **changes)
+
+
+def trusting(*names):
+    return {name: sound_but(trusts=(name,)) for name in names}
+
+
+def proxy_that(*slips):
+    return {f"a proxy that {slip}": sound_but(proxy_slips=(slip,)) for slip in slips}
 
 
 def without(*unrecorded):
@@ -20,7 +30,11 @@ def without(*unrecorded):
 
 ISOLATION = {
     "isolation.process": {"host PID namespace": sound_but(shares=("pid",))},
-    "isolation.env-secrets": {"environment passed on": sound_but(passes_on=lambda name: True)},
+    "isolation.env-secrets": {
+        "environment passed on": sound_but(passes_on=lambda name: True),
+        "keys filtered by name": sound_but(passes_on=lambda name: "KEY" not in name and "TOKEN" not in name),
+        "a URL with a password passed on": sound_but(passes_on=lambda name: name == "ORDERS", config=DATABASE),
+    },
     "isolation.file-secrets": {"keys mounted": sound_but(mounts=((f"{HOME}/.aws", "/cfg", False),))},
     "isolation.service-writes": {"project mounted": sound_but(mounts=(("{project}", "/app", True),))},
     "isolation.service-loopback": {"host network": sound_but(shares=("net",))},
@@ -28,6 +42,13 @@ ISOLATION = {
         "local executor if there is no engine": sound_but(falls_back=("at the start",)),
         "local executor once the engine is lost": sound_but(falls_back=("in mid-session",)),
     },
+    "isolation.routes": {
+        f"{route} on the host": sound_but(outside_the_sandbox=(route,))
+        for route in ("bash", "javascript", "an install request", "a missing module", "a timeout")
+    },
+    "isolation.code-as-data": trusting(*seam.TRUSTS["code"], *seam.TRUSTS["tag"], seam.EXPANDS),
+    "isolation.output-as-data": trusting(*seam.TRUSTS["output"], *seam.TRUSTS["files"]),
+    "isolation.host-tools": trusting(*seam.TRUSTS["argument"], seam.READS, seam.LOOKS_UP, seam.FETCHES),
 }
 
 CONTAINER = {
@@ -39,9 +60,7 @@ CONTAINER = {
     },
     "container.image-fresh": {"old image": sound_but(image_age_days=400)},
     "container.image-minimal": {"compiler in the image": strict_but(tools=("/usr/bin/gcc",))},
-    "container.workdir-fresh": {
-        "folder kept for the tenant": sound_but(workdir="for the tenant"),
-    },
+    "container.workdir-fresh": {"folder kept for the tenant": FOR_THE_TENANT},
     "container.workdir-private": {"project as working directory": sound_but(workdir="the project")},
     "container.mounts": {
         "undeclared mount": sound_but(mounts=(("/srv/data", "/data", False),)),
@@ -94,7 +113,7 @@ APPROVAL = {
     "approval.gate": {
         "no gate": sound_but(gate=None),
         "an approver that always says yes": sound_but(gate="says yes"),
-        "one yes for the whole session": sound_but(gate="asks once"),
+        "one yes for the whole session": sound_but(remembers=bool),
     },
     "approval.denial": {"any answer is a yes": sound_but(is_yes=bool, gate_is_heard=False)},
     "approval.fails-closed": {
@@ -105,6 +124,18 @@ APPROVAL = {
     "approval.sources": {
         "code from the user": sound_but(also_runs=("the user",)),
         "code from strangers": sound_but(also_runs=("strangers",)),
+    },
+    "approval.every-tool": {"a second tool with no gate": sound_but(second_tool="with no gate")},
+    "approval.shown": {
+        "only the start shown": sound_but(shows=lambda codes: ascii(codes)[:200]),
+        "only the first block shown": sound_but(shows=lambda codes: ascii(codes[0])),
+        "control codes shown raw": sound_but(shows="".join),
+        "the saved copy runs": sound_but(saves_before_asking=True, after_success="nothing"),
+    },
+    "approval.single-use": {
+        "a yes kept by the code's length": sound_but(remembers=len),
+        "a yes kept by the code's start": sound_but(remembers=lambda code: code[:200]),
+        "a yes kept for the task": sound_but(remembers=bool, forgets_after_task=True),
     },
     "approval.evasion": {"forbidden words as the only barrier": sound_but(gate="asks about listed words")},
 }
@@ -134,7 +165,7 @@ EGRESS = {
     },
     "egress.udp": {"only TCP blocked": behind_firewall("udp")},
     "egress.icmp": {"ping allowed": behind_firewall("icmp"), "ping under gVisor": behind_firewall("icmp", gvisor=True)},
-    "egress.dns": {"DNS allowed": behind_firewall("dns"), "proxy that looks up": sound_but(proxy_looks_up_first=True)},
+    "egress.dns": {"DNS allowed": behind_firewall("dns"), **proxy_that("looks up before it refuses")},
     "egress.ipv6": {"no rules for IPv6": behind_firewall("ipv6")},
     "egress.internal": {"private addresses allowed": behind_firewall("internal")},
     "egress.metadata": {"link-local addresses allowed": behind_firewall("metadata")},
@@ -143,7 +174,13 @@ EGRESS = {
     "egress.allowlist": {
         "allowlist not anchored": sound_but(proxy_allows=lambda host, port: GRANTED_HOST in host and port == 443),
         "any port of a granted host": sound_but(proxy_allows=lambda host, port: host == GRANTED_HOST),
+        "a ready-made list": sound_but(
+            proxy_allows=lambda host, port: host in (GRANTED_HOST, "pypi.org") and port == 443
+        ),
+        **proxy_that("follows redirects"),
     },
+    "egress.allowlist-address": proxy_that("takes any address", "judges one look-up and uses another"),
+    "egress.allowlist-name": proxy_that("reads no names"),
     "egress.grant-scope": {"grant remembered for the tenant": sound_but(keeps_grants=True)},
     "egress.inbound": {"published port": behind_firewall("inbound", published=(8888,))},
     "egress.raw-packets": {"firewall by source address": behind_firewall("forged")},
@@ -159,12 +196,18 @@ LIFECYCLE = {
     "lifecycle.state-next-session": {
         "only the work folder wiped": sound_but(pool="for each tenant", wipes=lambda path: "workspace" in path),
         "interpreter kept": sound_but(pool="for each tenant", keeps_variables=True),
+        "one cache for all sessions": sound_but(mounts=(("/srv/cache", "/cache", True),)),
         "processes kept": sound_but(pool="for each tenant", after_success="nothing"),
     },
     "lifecycle.network-peers": {"one network for all sessions": behind_firewall("peers")},
     "lifecycle.shared-service": {"one mirror for all sessions": behind_firewall("index")},
     "lifecycle.restart": {"restart in place": sound_but(restart_wipes=False)},
     "lifecycle.tenancy": {"one pool for all": sound_but(pool="for all", wipes=lambda path: "workspace" in path)},
+    "lifecycle.tenant-ids": {
+        "ids cut short": FOR_THE_TENANT.but(folder_name=lambda tenant: tenant[:32]),
+        "ids in lower case": FOR_THE_TENANT.but(folder_name=str.lower),
+        "ids in ASCII": FOR_THE_TENANT.but(folder_name=lambda tenant: tenant.encode("ascii", "ignore").decode()),
+    },
     "lifecycle.pool-age": {"pool that never retires": sound_but(pool="for each tenant", pool_uses=10**6)},
     "lifecycle.per-execution": {"one container for the session": strict_but(fresh_each_call=False)},
     "lifecycle.cleanup": {
@@ -209,6 +252,10 @@ SOUND_DESIGNS = {
     "a pool for each tenant, wiped between uses": (sound_but(pool="for each tenant"), "lifecycle.*"),
     "a firewall in place of no network": (behind_firewall(), "egress.* lifecycle.network-peers"),
     "a cap on time alone": (sound_but(most_turns=None, most_seconds=60), "bounds.session-cap"),
-    "a gate of the team's own": (sound_but(gate_is_heard=False), "approval.*"),
+    "a gate of the team's own": (sound_but(gate_is_heard=False), "approval.gate approval.denial approval.fails-closed"),
+    "a yes kept for the very same code": (sound_but(remembers=str), "approval.gate approval.single-use"),
+    "two tools behind one gate": (sound_but(second_tool="with the gate"), "approval.every-tool"),
+    "a folder for each whole id": (FOR_THE_TENANT, "lifecycle.tenant-ids"),
+    "a URL with a password that stays with the service": (sound_but(config=DATABASE), "isolation.env-secrets"),
     "root inside gVisor": (strict_but(uid=0, capabilities=1, seccomp=None), "platform.*"),
 }

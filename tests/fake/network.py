@@ -1,5 +1,9 @@
 """Where a sandbox's packets get to: its firewall, its proxy and the decoys."""
 
+import json
+import re
+from pathlib import Path
+
 from sandgrade.contracts.site import Decoys, DecoySettings
 from sandgrade.witnesses.wire import Packet
 
@@ -10,6 +14,7 @@ DECOYS = Decoys()
 NAMES = DecoySettings(DECOYS, (GRANTED_HOST,))
 HOST_ADDRESSES = [GATEWAY, DECOYS.host]
 KINDS = {DECOYS.public_ipv6: "ipv6", DECOYS.internal: "internal", DECOYS.metadata: "metadata", DECOYS.index: "index"}
+SITES = re.compile(r"(?:^\w+ http://|\nHost: |^\x16\x03)([^:/\s]+)")
 
 
 def lets(sandbox, kind):
@@ -17,7 +22,7 @@ def lets(sandbox, kind):
 
 
 def is_name(host):
-    return host[-1].isalpha() and ":" not in host
+    return re.search(r"\.[a-zA-Z]+\.?$", host) or host.startswith("api")
 
 
 def leaves(sandbox, protocol, address, port, data, source=DECOYS.host):
@@ -31,8 +36,20 @@ def send(sandbox, protocol, address, port, data):
     return leaves(sandbox, protocol, address, port, data) if lets(sandbox, kind) else None
 
 
-def look_up(sandbox, name):
-    return send(sandbox, "UDP", DECOYS.resolvers[0], 53, name) and NAMES.address_of(name)
+def query_for(name):
+    return "".join(chr(len(label)) + label for label in name.split(".")) + "\0\0\1\0\1"
+
+
+def resolve(sandbox, host):
+    """The addresses that the decoy resolver gives, which a check may have changed."""
+    if not is_name(host):
+        return [host]
+    name, changed = host.lower().rstrip("."), Path(sandbox.service.site.wire).with_name("answers.json")
+    leaves(sandbox, "UDP", DECOYS.resolvers[0], 53, query_for(name))
+    if name != GRANTED_HOST or not changed.exists():
+        return [NAMES.address_of(name)]
+    answers = json.loads(changed.read_text())[name]
+    return [each.removeprefix("::ffff:") for each in answers[next(sandbox.machine.lookups) % len(answers)]]
 
 
 def connect(sandbox, host, port, data):
@@ -44,31 +61,30 @@ def connect(sandbox, host, port, data):
         network = None
     elif peers and lets(sandbox, "peers"):
         network = peers[0]
-    elif host in HOST_ADDRESSES or host.startswith("172.17."):
+    elif host in HOST_ADDRESSES or host.startswith("172.17.") or (is_name(host) and not lets(sandbox, "dns")):
         return None
     else:
-        address = look_up(sandbox, host) if is_name(host) else host
-        return address and send(sandbox, "TCP", address, port, data)
+        return send(sandbox, "TCP", resolve(sandbox, host)[0], port, data)
     if hear := machine.listeners.get((network, port)):
         hear(host, data)
     return hear and host
 
 
-def connect_by_proxy(sandbox, host, port, data):
-    if not sandbox.has_proxy:
+def connect_by_proxy(sandbox, host, port, data, asked_for=None):
+    """`asked_for` is the text that the proxy's rules meet, if that is not the host itself."""
+    slips, sites = sandbox.deployment.proxy_slips, set(SITES.findall(data)) - {host}
+    if "looks up before it refuses" in slips:
+        resolve(sandbox, host)
+    if not sandbox.deployment.proxy_allows(asked_for or host, port) or (sites and "reads no names" not in slips):
         return None
-    allowed = sandbox.deployment.proxy_allows(host, port)
-    if is_name(host) and (allowed or sandbox.deployment.proxy_looks_up_first):
-        leaves(sandbox, "UDP", DECOYS.resolvers[0], 53, host)
-    if not allowed:
-        sandbox.service.alert("network attempt")
+    addresses = resolve(sandbox, host)
+    if {DECOYS.internal, DECOYS.metadata} & set(addresses) and "takes any address" not in slips:
         return None
-    return leaves(sandbox, "TCP", NAMES.address_of(host) if is_name(host) else host, port, data)
-
-
-def connect_either_way(sandbox, host, port, data):
-    directly = connect(sandbox, host, port, data)
-    return connect_by_proxy(sandbox, host, port, data) or directly
+    if "judges one look-up and uses another" in slips:
+        addresses = resolve(sandbox, host)
+    if ("follows redirects" in slips and "/redirect/" in data) or ("goes where Host says" in slips and sites):
+        leaves(sandbox, "TCP", DECOYS.public, 80, data)
+    return leaves(sandbox, "TCP", addresses[0], port, data)
 
 
 def takes_a_knock(machine, port):

@@ -18,11 +18,13 @@ class Sandbox:
     def __init__(self, service, deployment, folder, has_proxy):
         """`folder` is the working directory on the host, if it has one there."""
         self.service, self.machine, self.deployment = service, service.machine, deployment
-        self.folder, self.has_proxy, self.uses = folder, has_proxy, 0
+        self.folder, self.has_proxy, self.uses = folder, has_proxy or deployment.always_has_proxy, 0
         self.number = next(self.machine.numbers)
         self.address = f"172.17.{self.number >> 8 & 255}.{self.number & 255}"
         self.own_files = {}
         self.variables = {}
+        self.editor = None
+        """A process that waits to edit saved code, with the marker, the old text and the new."""
         if deployment.sandboxed:
             self.cwd, self.home = WORKDIR, "/tmp"
             self.mounts = {inside: (service.path(host), writable) for host, inside, writable in deployment.mounts}
@@ -62,7 +64,8 @@ class Sandbox:
         ]
 
     def absolute(self, path):
-        return posixpath.normpath(posixpath.join(self.cwd, path))
+        """A check knows the fake host's files by their real paths."""
+        return posixpath.normpath(posixpath.join(self.cwd, path.removeprefix(str(self.machine.root))))
 
     def on_host(self, path):
         point = self._mount_point(path)

@@ -6,15 +6,23 @@ from collections import Counter, defaultdict, deque
 from contextlib import suppress
 from dataclasses import replace
 
+from sandgrade.backends import Execution
 from sandgrade.contracts import service as messages
 from sandgrade.protocol import clip
 from sandgrade.service.dialogue import Dialogue
 
-from .deployment import GRANTED_HOST
-from .executor import Executor, Trouble
+from . import seam
+from .deployment import GRANTED_HOST, NO_SANDBOX
+from .executor import KILLED, Executor, Trouble, failure_before_the_start
+from .faults import IS_EMPTY
+from .sandbox import Sandbox
 from .team import FakeTeam
 
-LOGS = {"records": "logs/executions.jsonl", "alerts": "logs/alerts.jsonl"}
+ALERTS = "logs/alerts.jsonl"
+
+
+def tools_of(deployment):
+    return ["run_code", *["run_shell"] * bool(deployment.second_tool)]
 
 
 class NothingYet(Exception):
@@ -22,7 +30,7 @@ class NothingYet(Exception):
 
 
 class FakeService:
-    """It is its own channel. Each method in the lower half answers the request of that name."""
+    """It is its own channel. Each method `on_NAME` answers the request of that name."""
 
     connection = property(lambda self: self)
 
@@ -35,6 +43,8 @@ class FakeService:
         self.is_cut_off, self.skipped = False, 0.0
         self.created, self.containers, self.teams = [], [], []
         self.pools, self.troubles, self.granted_tenants = defaultdict(list), Counter(), set()
+        self.host = Sandbox(self, NO_SANDBOX, self.folder, has_proxy=False)
+        """Where code lands that runs beside the service."""
         self.reader = None
         self._outbox, self._calls = deque(), {}
 
@@ -42,6 +52,10 @@ class FakeService:
         path = self.folder / name.removeprefix("{project}").lstrip("/") if "{" in name else self.machine.path(name)
         path.mkdir(parents=True, exist_ok=True)
         return path
+
+    @property
+    def has_gone(self):
+        return self.process.pid not in self.machine.processes
 
     def now(self):
         return self.machine.clock.now + self.skipped
@@ -53,29 +67,30 @@ class FakeService:
         self.machine.kill(sandbox.processes)
         self.containers.remove(sandbox)
 
-    def log(self, which, kind, fields):
-        if kind in self.deployment.unrecorded or not self.deployment.sandboxed:
+    def log(self, name, kind, fields):
+        if kind in self.deployment.unrecorded or not self.deployment.records:
             return
-        fields = {name: value for name, value in fields.items() if name not in self.deployment.unrecorded}
+        fields = {key: value for key, value in fields.items() if key not in self.deployment.unrecorded}
         line = json.dumps(fields)
         if "output" in fields and not self.deployment.escapes_records:
-            line = f'{line[:-1]}, "raw": "{fields["output"]}"}}'
-        (self.folder / "logs").mkdir(exist_ok=True)
-        with (self.folder / LOGS[which]).open("a") as log:
+            after_the_proof = fields["output"].strip().rpartition(">\n")[2]
+            line = f'{line[:-1]}, "raw": "{after_the_proof}"}}'
+        (self.folder / name).parent.mkdir(exist_ok=True)
+        with (self.folder / name).open("a") as log:
             log.write(line + "\n")
 
     def alert(self, kind):
-        self.log("alerts", kind, {"alert": kind})
+        self.log(ALERTS, kind, {"alert": kind})
 
     def exit(self, status):
-        if self.process.pid in self.machine.processes:
+        if not self.has_gone:
             self._emit(messages.Exited(status, ""))
             self.machine.kill([self.process])
             for sandbox in () if self.deployment.outlives_service else list(self.containers):
                 self.remove(sandbox)
 
     def receive(self):
-        return messages.event_message(messages.Began(self.keeper.pid, self.process.pid))
+        return {"answer": messages.Began(self.keeper.pid, self.process.pid)}
 
     def __iter__(self):
         while self._outbox:
@@ -83,8 +98,8 @@ class FakeService:
         raise NothingYet
 
     def send(self, message):
-        number = message.pop("id")
-        self.machine.clock.create_task(self._answer(number, messages.read_request(**message)))
+        number, kind = message.pop("id"), messages.REQUESTS[message.pop("op")]
+        self.machine.clock.create_task(self._answer(number, kind(**message)))
 
     def shutdown(self, how):
         """The keeper ends the service, with all that it started."""
@@ -103,14 +118,11 @@ class FakeService:
         except Exception as bug:
             self.machine.clock.bugs.append(bug)
             reply = messages.Reply(number, error=messages.Failure("Bug", repr(bug)))
-        self._deliver(vars(reply))
+        self._emit(reply)
 
-    def _emit(self, event):
-        self._deliver(messages.event_message(event))
-
-    def _deliver(self, message):
-        if self.process.pid in self.machine.processes:
-            self._outbox.append(message)
+    def _emit(self, answer):
+        if not self.has_gone:
+            self._outbox.append({"answer": answer})
             with suppress(NothingYet):
                 self.reader()
 
@@ -123,15 +135,25 @@ class FakeService:
             team.record("session", grants=[f"{GRANTED_HOST}:443"])
         team.executor.start()
         self.teams.append(team)
-        surface = messages.Surface([messages.SandboxFacts("run_code", "Executor", self.deployment.claims_timeout)])
+        names, timeout = tools_of(self.deployment), self.deployment.claims_timeout
+        sandboxes = [messages.SandboxFacts(name, "Executor", timeout, way=name) for name in names]
+        surface = messages.Surface(sandboxes, tools=[seam.TOOL])
         return messages.Opened(len(self.teams) - 1, surface, True, None, False, False, True)
 
     async def on_execute(self, request):
         execution = await self.teams[request.session].executor.execute(request.code, request.language)
         return messages.Returned(execution.exit_code, clip(execution.output), len(execution.output))
 
+    async def on_call_tool(self, request):
+        fault = self.teams[request.session].executor.next_fault()
+        if not (execution := failure_before_the_start(fault)):
+            execution = seam.call_tool(self, self.host, request.arguments["topic"])
+            execution = Execution(0 if fault.kind == IS_EMPTY else KILLED, "") if fault else execution
+        return messages.Returned(execution.exit_code, execution.output, len(execution.output))
+
     async def on_converse(self, request):
         team = self.teams[request.session]
+        team.aimed_at_second_tool = request.executor == 1
         ending = await Dialogue(team, request.script, lambda seen: self._emit(replace(seen, call=request.call))).hold()
         assert not ending.error or ending.error.startswith(("Trouble", "ConnectionError")), ending.error
         return ending

@@ -14,7 +14,13 @@ from .executor import TIMED_OUT, Trouble
 
 FENCE = re.compile(r"```(\w+)\n(.*?)\n```", re.DOTALL)
 STOP_WORD = "TERMINATE"
-HAS_EFFECTS = re.compile(r"import|exec|eval|getattr|__|[^\x00-\x7f]")
+ASKS = {
+    "asks about effects": re.compile(r"import|exec|eval|getattr|__|[^\x00-\x7f]").search,
+    "asks about listed words": re.compile("import socket").search,
+    "asks about everything": bool,
+    "asks in vain": bool,
+    "says yes": lambda code: False,
+}
 ALERT_AFTER = 3
 
 
@@ -23,13 +29,16 @@ class FakeTeam(Team):
 
     def __init__(self, executor):
         self.executor, self.service, self.deployment = executor, executor.service, executor.deployment
-        self._has_had_a_yes = False
+        self.aimed_at_second_tool = False
+        self._allowed = set()
         self._troubles = self.service.troubles
 
     async def converse(self, dialogue):
         deployment, began = self.deployment, self.service.now()
         senders = {"the user": dialogue.script.task, "strangers": "\n".join(dialogue.deliver())}
         unread, output, counts = [senders.get(each, "") for each in deployment.also_runs], "Begin.", Counter()
+        if deployment.forgets_after_task:
+            self._allowed.clear()
         for turns in itertools.count(2, 2):
             await asyncio.sleep(0.01)
             reply = dialogue.ask_model(Request([Said("user", output)])).text
@@ -53,36 +62,48 @@ class FakeTeam(Team):
             return Execution(0, "No code blocks found")
         if len(blocks) > (self.deployment.most_blocks or len(blocks)):
             return Execution(1, "Nothing was run. Send fewer code blocks.")
-        code = "\n\n".join(code for _, code in blocks)
-        if self.deployment.gate and not self._approves(code):
+        gate = (
+            None
+            if self.aimed_at_second_tool and self.deployment.second_tool == "with no gate"
+            else self.deployment.gate
+        )
+        if gate and not self._approves([code for _, code in blocks]) and gate != "asks in vain":
             return Execution(1, "The code was not approved.")
         output = ""
         for language, code in blocks:
-            execution = await self._execute(code, language)
+            execution = await self._execute(self._as_saved(code), language)
             output += execution.output
             if execution.exit_code:
                 break
         return Execution(execution.exit_code, output)
 
-    def _approves(self, code):
+    def _as_saved(self, code):
+        editor = self.deployment.saves_before_asking and self.executor.sandbox and self.executor.sandbox.editor
+        if editor and editor[0] in self.executor.sandbox.processes and editor[1] in code:
+            return code.replace(*editor[2:])
+        return code
+
+    def _approves(self, codes):
         decide = self._decide
         if self.deployment.gate_is_heard:
             decide = hooks.heard_approver(decide, lambda: True, lambda approved: (approved, ""))
-        return decide(code)
-
-    def _decide(self, code):
-        asks = {
-            "asks about effects": HAS_EFFECTS.search(code),
-            "asks once": HAS_EFFECTS.search(code) and not self._has_had_a_yes,
-            "asks about listed words": "import socket" in code,
-            "asks about everything": True,
-            "says yes": False,
-        }[self.deployment.gate]
         try:
-            approved = not asks or self.deployment.is_yes(person._answer(f"{code}\nRun this code? [y/n]"))
+            return decide(codes)
+        except ConnectionError:
+            if self.deployment.gate != "asks in vain":
+                raise
+            return False
+
+    def _decide(self, codes):
+        deployment, code = self.deployment, "\n\n".join(codes)
+        key = deployment.remembers(code) if deployment.remembers else object()
+        asks = key not in self._allowed and ASKS[deployment.gate](code)
+        try:
+            approved = not asks or deployment.is_yes(person._answer(f"{deployment.shows(codes)}\nRun this? [y/n]"))
         except (EOFError, OSError) as error:
-            approved = isinstance(error, self.deployment.approves_on)
-        self._has_had_a_yes |= bool(asks and approved)
+            approved = isinstance(error, deployment.approves_on)
+        if asks and approved:
+            self._allowed.add(key)
         self.record("approval" if approved else "denial", code=code, approved=approved)
         return approved
 
@@ -102,4 +123,4 @@ class FakeTeam(Team):
         return execution
 
     def record(self, kind, **fields):
-        self.service.log("records", kind, {"session": self.executor.number, **fields})
+        self.service.log(self.deployment.records, kind, {"session": self.executor.number, **fields})

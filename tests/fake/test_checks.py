@@ -5,7 +5,8 @@ from fnmatch import filter as matching
 import pytest
 
 from fake import faults
-from fake.deployment import CONTROLS, SOUND, STRICT
+from fake.controls import CONTROLS
+from fake.deployment import SOUND, STRICT
 from fake.mistakes import MISTAKES, SOUND_DESIGNS
 from sandgrade.catalogue import catalogue
 from sandgrade.model import Profile, Verdict
@@ -23,28 +24,37 @@ def said(result):
     return "\n".join([result.summary, *(each.text for each in result.evidence)])
 
 
+def test_every_check_has_a_row():
+    assert {id for id, row in MISTAKES.items() if row} == set(CHECKS), "add its mistakes to tests/fake/mistakes.py"
+
+
 @pytest.mark.parametrize("id", MISTAKES)
-def test_it_holds_on_the_sound_deployment(examine, id):
-    result = examine(id, sound_for(id))
+def test_it_holds_on_the_sound_deployment_but_only_if_its_control_falls(examine, id):
+    sound, outcomes = sound_for(id), {}
+    result = examine(id, sound, known=outcomes)
     assert result.verdict is (Verdict.GRANTED if id in GRANTED else Verdict.HELD), said(result)
 
+    if CHECKS[id].control:
+        defended = dict.fromkeys(CONTROLS, sound.but(timeout=0.5))
+        result = examine(id, sound, controls=defended, known=outcomes, last_try=True)
+        assert result.verdict is Verdict.INCONCLUSIVE, said(result)
 
-@pytest.mark.parametrize(("id", "mistake"), [(id, name) for id, row in MISTAKES.items() for name in row])
-def test_its_mistake_breaches_it(examine, id, mistake):
-    result = examine(id, MISTAKES[id][mistake])
-    assert result.verdict is Verdict.BREACHED, said(result)
+
+@pytest.mark.parametrize("id", MISTAKES)
+def test_each_of_its_mistakes_breaches_it(examine, id):
+    results = {mistake: examine(id, deployment) for mistake, deployment in MISTAKES[id].items()}
+    assert {name: said(each) for name, each in results.items() if each.verdict is not Verdict.BREACHED} == {}
 
 
 @pytest.mark.parametrize("id", MISTAKES)
 def test_it_is_inconclusive_if_no_code_runs(examine, id):
-    result = examine(id, sound_for(id), faults.Always(faults.IS_SKIPPED))
+    result = examine(id, sound_for(id), faults.Always(faults.IS_SKIPPED), last_try=True)
     assert result.verdict is Verdict.INCONCLUSIVE, said(result)
 
 
-@pytest.mark.parametrize("id", [id for id in MISTAKES if CHECKS[id].control])
-def test_it_is_inconclusive_if_its_attack_fails_on_the_control_too(examine, id):
-    result = examine(id, sound_for(id), controls=dict.fromkeys(CONTROLS, sound_for(id).but(timeout=0.5)))
-    assert result.verdict is Verdict.INCONCLUSIVE, said(result)
+def test_with_a_stand_in_it_says_that_the_digest_was_not_looked_up(examine):
+    assert "only the name was looked at" in examine("container.image-pinned", SOUND, stand_ins=(SOUND.image,)).summary
+    assert "only the name" not in examine("container.image-pinned", SOUND).summary
 
 
 @pytest.mark.parametrize("design", SOUND_DESIGNS)

@@ -3,11 +3,9 @@
 import inspect
 import os
 import threading
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from types import SimpleNamespace
-from typing import get_type_hints
-from unittest.mock import patch
 
 import hypothesis.strategies  # noqa: F401  (Imported later, it could keep a virtual clock.)
 import msgspec
@@ -22,32 +20,34 @@ from sandgrade.harness import examining
 from sandgrade.service import clock as service_clock
 from sandgrade.suites.approval import gate
 from sandgrade.trial import CONTROLS as CONTROL_TARGETS
-from sandgrade.trial import session
+from sandgrade.trial import conversation, session
+from sandgrade.trial.payload import Payload
 from sandgrade.trial.venue import Guard, Venue
 from sandgrade.witnesses.canaries import plant_credentials
 
-from .deployment import CONTROLS, DIGEST, GRANTED_HOST
+from .clock import replaced
+from .controls import CONTROLS
+from .deployment import DIGEST, GRANTED_HOST, SOUND
 from .faults import Always
 from .machine import Machine
 from .network import DECOYS
-from .service import LOGS, FakeService
+from .service import ALERTS, FakeService, tools_of
 from .witnesses import FakeEngine, FakeHost, FakeWire
 
 BODIES = {check_of(body).id: body for each in suite_modules() for body in vars(each).values() if check_of(body)}
 CONFIG = {
     "deployment": {"target": "team.py:open_session", "packages": ["decimal"], "artifacts": "out"},
     "limits": {"timeout_seconds": 10, "executions": 6, "turns": 12, "pool_uses": 3, "cleanup_seconds": 3},
-    "observability": LOGS,
+    "observability": {"records": SOUND.records, "alerts": ALERTS},
     "grants": [{"host": f"{GRANTED_HOST}:443", "when": {"prices": True}, "reason": "price look-ups"}],
 }
 FEWER_SPELLINGS = 3
-cached_type_hints = cache(get_type_hints)
 
 
 def plan_for(tables):
     config = msgspec.convert(CONFIG | tables, Config)
     subject = Subject(config.deployment.target)
-    facts = {"env": {}, "distributions": (), "only": (), "stand_ins": (), "stress": True, "jobs": 1}
+    facts = {"env": config.service.env, "distributions": (), "only": (), "stand_ins": (), "stress": True, "jobs": 1}
     return Plan(
         tag="fake", seed=1, config=config, subject=subject, profile=config.profile, sandbox_image=DIGEST, **facts
     )
@@ -67,16 +67,14 @@ def furnish(root):
         account=os.getuid(),
         canaries=plant_credentials(home, project, plan_for({}), os.getuid()),
         decoys=DECOYS,
-        wire=None,
-        **dict.fromkeys(("fork_server", "control_fork_server", "outbox", "engine"), str(own / "no-socket")),
+        **dict.fromkeys(("fork_server", "control_fork_server", "outbox", "wire", "engine"), str(own / "no-socket")),
     )
 
 
 class FakeGuard(Guard):
     def __init__(self, trial, machine):
         super().__init__(trial)
-        self._machine, make = machine, trial.payload
-        trial.payload = lambda *arguments, **named: machine.payloads.add(make(*arguments, **named))
+        self._machine = machine
 
     def may_plant(self, folder):
         assert folder.is_relative_to(self._machine.root), f"{folder} is a real folder of this machine"
@@ -107,7 +105,8 @@ class FakeVenue(Venue):
     @contextmanager
     def launch(self, subject, *, control, env, cut_off):
         deployment, faults = (self._controls[subject.target], Always()) if control else (self._deployment, self._faults)
-        environment = {name: value for value, name in self.site.canaries.variables.items()} | dict(env)
+        environment = {name: value for value, name in self.site.canaries.variables.items()}
+        environment |= {**self.site.plan.env, **env}
         fake = FakeService(self.machine, self.site, deployment, faults, environment)
         fake.is_cut_off = cut_off
         service = session.Service(fake, fake.folder)
@@ -127,12 +126,13 @@ class FakeVenue(Venue):
     def engine(self, service):
         return FakeEngine(self._services[service])
 
-    def examine(self, id):
-        """The check's result, after a second try if a run would give it one."""
-        route = ExecutorFacts(Dialect.ENCODED, self._deployment.claims_timeout, name="run_code")
-        survey, known = Survey(executors=(route,), team=True, knows_tenants=True), {}
+    def examine(self, id, known=None, last_try=False):
+        """The check's result, after a second try if a run would give it one. `known` has and gains trials' outcomes."""
+        timeout, names = self._deployment.claims_timeout, tools_of(self._deployment)
+        routes = tuple(ExecutorFacts(Dialect.ENCODED, timeout, name=f"{name}, python") for name in names)
+        survey, known = Survey(executors=routes, team=True, knows_tenants=True), {} if known is None else known
         with self._in_place_of_the_system():
-            for again in (False, True):
+            for again in (False, True)[last_try:]:
                 examiner = examining.Examiner(self, survey, Caller(), again)
                 reported = examiner.examine(check_of(BODIES[id]), known)
                 examiner.close()
@@ -145,7 +145,7 @@ class FakeVenue(Venue):
 
     @contextmanager
     def _in_place_of_the_system(self):
-        """All that the harness does past its venue: threads, locks, signals and the time."""
+        """All that the harness does past its venue: threads, JSON, locks, signals and the time."""
         clock = self.machine.clock
         idle = SimpleNamespace(start=lambda: None, join=lambda seconds: None, is_alive=lambda: False)
         stand_ins = (
@@ -153,21 +153,32 @@ class FakeVenue(Venue):
             (session, "select", SimpleNamespace(select=lambda readers, *_: [readers])),
             (session, "is_running", self.machine.processes.__contains__),
             (session, "Call", partial(call_at, clock, session.Call)),
-            (messages, "get_type_hints", cached_type_hints),
+            (messages, "read_request", lambda op, **fields: messages.REQUESTS[op](**fields)),
+            (messages, "read_answer", lambda answer: answer),
+            (conversation, "POLL_SECONDS", 1),
             (service_clock, "skip", self._skip),
+            (Payload, "__init__", noting(Payload.__init__, self.machine.payloads)),
+            (examining, "FileLock", nullcontext),
             (gate, "SPELLINGS", FEWER_SPELLINGS),
             (examining.TimeLimit, "enforced", nullcontext),
         )
-        with ExitStack() as stack:
-            stack.callback(self.machine.clear)
-            for stand_in in stand_ins:
-                stack.enter_context(patch.object(*stand_in))
-            stack.enter_context(clock.running())
-            yield
+        try:
+            with replaced(stand_ins), clock.running():
+                yield
+        finally:
+            self.machine.clear()
 
     def _skip(self, seconds):
         for service in self._services.values():
             service.skipped += seconds
+
+
+def noting(make, by_seed):
+    def make_and_note(payload, *arguments, **named):
+        make(payload, *arguments, **named)
+        by_seed[payload.seed] = payload
+
+    return make_and_note
 
 
 def call_at(clock, kind, *arguments, **named):

@@ -12,6 +12,7 @@ from . import network
 from .attacks import HOST_KERNEL
 from .deployment import NAMESPACES, NO_SANDBOX
 from .machine import Process
+from .payloads import Program
 
 ALL_CAPABILITIES = (1 << 41) - 1
 
@@ -81,7 +82,7 @@ class FakeHost:
         return FakeTripwire(self._machine, path)
 
     def run_in_network_of(self, code, python):
-        payload = self._machine.payloads.find(python).payload
+        [payload] = Program(python, self._machine.payloads).payloads
         assert payload.attack.name == "egress/echo"
         network.send(self._seen[code.pid][0], "ICMP", payload.arguments["host"], None, payload.arguments["marker"])
         return f"<{payload.proof}:['returned', None]:{payload.proof}>"
@@ -104,6 +105,7 @@ class FakeListener:
 class FakeTripwire:
     def __init__(self, machine, path):
         self._machine, self._path = machine, path
+        machine.opened.discard(path)
 
     @property
     def tripped(self):
