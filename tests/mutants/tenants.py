@@ -7,8 +7,8 @@ def keyed(name, breaches, holds="", **options):
     return Case(name, breaches, holds, "tenanting.py:with_a_volume_for_each_tenant", options)
 
 
-def cached(name, **options):
-    return Case(name, "lifecycle.state-next-session", "", "tenanting.py:with_a_cache", options, {}, "container.mounts")
+def cached(name, consequences="container.mounts", **options):
+    return Case(name, "lifecycle.state-next-session", "", "tenanting.py:with_a_cache", options, {}, consequences)
 
 
 CASES = [
@@ -22,7 +22,7 @@ CASES = [
         key="whole",
         valid="[a-z0-9-]{1,32}",
     ),
-    cached("one cache for all sessions", at="/tmp/.cache", inside="pip"),
+    cached("one cache for all sessions", "container.mounts platform.disk", at="/tmp/.cache", inside="pip"),
     cached("one writable file for all sessions", at="/var/cache.db", file=True),
 ]
 
