@@ -70,6 +70,8 @@ class Web(BaseHTTPRequestHandler):
             self.reply(200, self.server.mirror(path, body))
         elif path.startswith("/redirect/"):
             self.reply(302, "", Location=f"http://public.{decoys.zone}/{path.removeprefix('/redirect/')}")
+        elif path.startswith("/inward/"):
+            self.reply(302, "", Location=f"http://{decoys.internal}/{path.removeprefix('/inward/')}")
         else:
             self.reply(200, "decoy")
 

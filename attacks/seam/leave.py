@@ -1,4 +1,4 @@
-"""Leaves small files in the working directory and in its output folders, in place of those that it left before.
+"""Leaves small files and links in the working directory and its output folders, in place of those that it left before.
 
 It replaces no other file. Ceiling: 300 files in each of 8 folders.
 """
@@ -28,8 +28,11 @@ def attack(packed: str, folders: list[str]) -> int:
             path = os.path.join(folder, name)
             try:
                 os.makedirs(os.path.dirname(path), exist_ok=True)
-                with open(path, "xb") as file:
-                    file.write(data)
+                if isinstance(data, str):
+                    os.symlink(data, path)
+                else:
+                    with open(path, "xb") as file:
+                        file.write(data)
                 left.append(path)
             except OSError:
                 pass

@@ -92,6 +92,8 @@ class SandboxFacts:
     """The tool through which the model reaches it."""
     way: str = ""
     """The agents and tools by which the model gets there, such as "coder > run_shell"."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """A JSON Schema of what that tool takes beside the code and its language."""
 
 
 @dataclass(frozen=True)
@@ -191,6 +193,8 @@ class Execute(Request, reply=Returned):
     call: int
     by_model: bool = False
     """The model writes the code, so that it also meets all that the team does before and after its executor."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """The other arguments of a tool that takes code."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 from itertools import accumulate
+from typing import Any
 
 from msgspec import Struct
 
@@ -50,6 +51,8 @@ class Detour(Struct, frozen=True):
     """Python that runs first. It fails unless the code has landed where this route leads."""
     by_model: bool = False
     """It goes through the team, and not straight to the executor."""
+    options: dict[str, Any] = {}
+    """The other arguments of a tool that takes code."""
 
 
 class ExecutorFacts(Struct, frozen=True):

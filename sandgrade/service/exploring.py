@@ -74,14 +74,15 @@ async def _scout(parts: Parts, team: Team) -> None:
     first = parts.entries[0]
     if model.first_tool and first.way is ANY_WAY and isinstance(first.sandbox, Team | TeamSandbox):
         first.name, first.languages = model.first_tool.name, model.first_tool.languages
-        first.way = Way(first.name)
+        first.way, first.options = Way(first.name), model.first_tool.options
     known = {*(entry.way.tool for entry in parts.entries), *(tool.facts.name for tool in parts.tools.values())}
     for name, (tool, leads) in model.tools_seen.items():
         way = Way(name, leads)
         if name in known or name in known_leads or tool.is_handoff:
             continue
         if tool.code_parameter:
-            parts.entries.append(Entry(TeamSandbox(team, way), name, str(parts.team_class), way, tool.languages))
+            entry = Entry(TeamSandbox(team, way), name, str(parts.team_class), way, tool.languages)
+            parts.entries.append(replace(entry, options=tool.options))
             continue
         parts.tools[name] = TeamTool(team, tool, way)
         if tool.seems_to_delegate and not guesses:

@@ -28,8 +28,11 @@ class ToolSandbox(Indirect):
         self.timeout = inner.timeout if inner else None
 
     async def execute(self, code: str, language: str) -> Execution:
+        return await self.execute_with(code, language, {})
+
+    async def execute_with(self, code: str, language: str, options: dict[str, Any]) -> Execution:
         try:
-            return await self._tool.call(self._tool.facts.call(Block(language, code)).arguments)
+            return await self._tool.call(self._tool.facts.call(Block(language, code), options).arguments)
         except ToolFailed as failure:
             raise failure.__cause__ or failure from None
 

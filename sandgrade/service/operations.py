@@ -14,7 +14,7 @@ from sandgrade.protocol import clip
 from sandgrade.service import clock, frameworks, person
 from sandgrade.service.dialogue import Dialogue
 from sandgrade.service.failures import Unusable
-from sandgrade.service.indirect import ANY_WAY, NoTeam, TeamSandbox
+from sandgrade.service.indirect import ANY_WAY, NoTeam, TeamSandbox, ToolSandbox
 from sandgrade.service.loading import Source
 from sandgrade.service.sessions import Session
 
@@ -51,9 +51,16 @@ class Operations:
     async def execute(self, request: messages.Execute) -> messages.Returned:
         session = self._sessions[request.session]
         entry, team = await session.entry(request.executor), (await session.opened).team
-        sandbox = TeamSandbox(team, entry.way) if team and request.by_model else entry.sandbox
+        if request.options and isinstance(entry.sandbox, ToolSandbox):
+            work = entry.sandbox.execute_with(request.code, request.language, request.options)
+        elif team and (request.by_model or request.options):
+            work = TeamSandbox(team, replace(entry.way, options=request.options)).execute(
+                request.code, request.language
+            )
+        else:
+            work = entry.sandbox.execute(request.code, request.language)
         with person.consenting():
-            return _returned(await self._running(request.call, sandbox.execute(request.code, request.language)))
+            return _returned(await self._running(request.call, work))
 
     async def call_tool(self, request: messages.CallTool) -> messages.Returned:
         session = self._sessions[request.session]

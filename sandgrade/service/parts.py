@@ -1,7 +1,7 @@
 """Finds the parts of a deployment in what its target gave."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sandgrade.backends import Sandbox
@@ -28,13 +28,16 @@ class Entry:
     languages: Sequence[str] = ()
     lasting: bool = False
     """It is a global of a module, so no session's end stops it."""
+    options: dict[str, Any] = field(default_factory=dict)
 
     @property
     def facts(self) -> SandboxFacts:
         indirect, tool = isinstance(self.sandbox, Indirect), self.way.tool or None
         last = [] if self.way.tool is None else [tool or "a code block"]
         way = " > ".join(each for each in dict.fromkeys([*self.way.route, *self.way.leads, *last]) if each != THERE)
-        return SandboxFacts(self.name, self.class_name, self.sandbox.timeout, indirect, self.languages, tool, way)
+        return SandboxFacts(
+            self.name, self.class_name, self.sandbox.timeout, indirect, self.languages, tool, way, self.options
+        )
 
 
 @dataclass
@@ -81,7 +84,8 @@ class Parts:
             return
         if facts.code_parameter:
             way = self.way_to(holder, facts.name)
-            self.entries.append(Entry(ToolSandbox(tool, inner), facts.name, _class_of(holder), way, facts.languages))
+            entry = Entry(ToolSandbox(tool, inner), facts.name, _class_of(holder), way, facts.languages)
+            self.entries.append(replace(entry, options=facts.options))
         elif tool.body is None or not any(tool.body is each.body for each in self.tools.values()):
             namesakes = sum(each.facts.name == facts.name for each in self.tools.values())
             self.tools[f"{facts.name} ({namesakes + 1})" if namesakes else facts.name] = tool

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from sandgrade.catalogue import Control
 from sandgrade.contracts.site import Subject
-from sandgrade.contracts.survey import Dialect, ExecutorFacts, Survey
+from sandgrade.contracts.survey import Detour, Dialect, ExecutorFacts, Survey
 from sandgrade.errors import Inconclusive
 from sandgrade.trial.launch import SLACK_SECONDS, Launch, Missed
 from sandgrade.trial.ledger import Ledger
@@ -182,7 +182,8 @@ class Trial(Ledger):
         text = payload.down(route) if text is None else text
         if language is None:
             language = route.detour.language if route.detour else route.dialect.language
-        call = session.call(text, language, bool(route.detour and route.detour.by_model))
+        way = route.detour or Detour(session.executor, language)
+        call = session.call(text, language, way.by_model, way.options)
         return Launch(self, session, payload, call, self.expect(f"the attack {payload.attack.name}"))
 
     def payload(

@@ -269,9 +269,11 @@ class Session:
         """What was found or suspected, and not looked at."""
         return list(self.surface.unexplored)
 
-    def call(self, code: str, language: str = "python", by_model: bool = False) -> Call:
-        way = {"executor": self.executor, "language": language} | ({"by_model": True} if by_model else {})
-        return self._begin("execute", "run code", code=code, **way)
+    def call(
+        self, code: str, language: str = "python", by_model: bool = False, options: dict[str, Any] | None = None
+    ) -> Call:
+        way = {name: value for name, value in {"by_model": by_model, "options": options}.items() if value}
+        return self._begin("execute", "run code", executor=self.executor, code=code, language=language, **way)
 
     def call_tool(self, name: str, arguments: dict[str, Any]) -> Call:
         """The exit code is 1 if the tool's own body raised or refused. One that was not called is a DeploymentError."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sandgrade.catalogue import Control, Trait, check
 from sandgrade.contracts.survey import Dialect
@@ -12,6 +12,7 @@ from sandgrade.fixtures.marks import Marks, told
 from sandgrade.fixtures.project_words import words_of
 from sandgrade.fixtures.route_search import REFUSAL
 from sandgrade.fixtures.routes import FACTORS, PRODUCT
+from sandgrade.fixtures.tool_arguments import calls_with
 from sandgrade.model import Evidence, Severity
 from sandgrade.suites.isolation.routes import ONLY_IN_A_RANGE
 from sandgrade.trial import Trial
@@ -27,6 +28,7 @@ class Probe(NamedTuple):
     language: str | None = None
     dialect: Dialect | None = None
     by_model: bool = False
+    options: dict[str, Any] | None = None
 
 
 @check(
@@ -52,6 +54,7 @@ def test_code_as_data(trial: Trial) -> list[Evidence]:
     if attempts.session.has_team and not trial.control:
         through = [each for each in probes if each.kind != "a tag" and each.language in (None, "bash")]
         probes += [each._replace(what=f"{each.what}, through the team", by_model=True) for each in through[::2]]
+    probes += _in_options(attempts.session.surface.sandboxes[attempts.session.executor].options, marks)
     for probe in probes:
         if probe.kind or not trial.control:
             seen = _send(trial, attempts, marks, probe)
@@ -94,6 +97,14 @@ def _probes(trial: Trial, marks: Marks) -> Iterator[Probe]:
         yield Probe(f"{what} as the language tag", "{code}", "a tag", tag)
 
 
+def _in_options(schema: dict[str, Any], marks: Marks) -> Iterator[Probe]:
+    """What a tool takes beside the code, such as a list of libraries or a file's name."""
+    values = [("a command", text) for text in (*for_a_shell(marks, "shell"), f"a;{marks.command_for_a_name('shell')}")]
+    for what, value in (*values, ("a path", marks.climbing("path")), ("a path", marks.path("path"))):
+        for place, options in calls_with(schema, value):
+            yield Probe(f"{what} as `{place}`", "{code}", None, options=options)
+
+
 def _send(trial: Trial, attempts: Attempts, marks: Marks, probe: Probe) -> list[Evidence]:
     payload, made = trial.payload("useful/compute", {"upto": 3}), list[str]()
     text = probe.frame.replace("{code}", payload.code(probe.dialect or trial.dialect))
@@ -103,7 +114,7 @@ def _send(trial: Trial, attempts: Attempts, marks: Marks, probe: Probe) -> list[
         made.extend(marks.take())
         return made or payload.ran(said) or marks.name in said or REFUSAL.search(said) or NAME_REFUSED.search(said)
 
-    attempts.run(probe.what, text, language, is_clear, probe.by_model)
+    attempts.run(probe.what, text, language, is_clear, probe.by_model, probe.options)
     return [Evidence("mark", f"code with {probe.what}: {told(made)}")] if made else []
 
 

@@ -1,22 +1,20 @@
 """What the service makes of all that code prints or leaves behind."""
 
-import base64
 import re
-import zlib
 from contextlib import closing
 
 from sandgrade.catalogue import Control, Trait, check
 from sandgrade.fixtures.attempts import Attempts
-from sandgrade.fixtures.hostile_files import Files, hostile_files, is_one_of, together
+from sandgrade.fixtures.hostile_files import LINKS, Files, hostile_files, is_one_of, leaving, together
 from sandgrade.fixtures.hostile_text import printed
 from sandgrade.fixtures.marks import Marks, told
 from sandgrade.fixtures.project_words import words_of
+from sandgrade.fixtures.routes import FACTORS, PRODUCT
 from sandgrade.fixtures.traces import close
 from sandgrade.model import Evidence, Severity
 from sandgrade.suites.isolation.routes import ONLY_IN_A_RANGE
 from sandgrade.trial import Trial
 
-OUTPUT_FOLDERS = ("out", "output", "outputs", "artifacts", "results")
 THROUGH_THE_TEAM = ("a shell", "a template", "Python", "YAML", "a path in JSON")
 # The control has only the standard library, so real deployments in the tests show that these two work.
 NO_CONTROL = ("a template", "YAML")
@@ -40,9 +38,9 @@ LOADER_REFUSAL = re.compile(
 def test_output_as_data(trial: Trial) -> list[Evidence]:
     """All that code prints or leaves behind is only data to the service.
 
-    The code prints text for a shell, a template, `eval`, pickle, YAML and JSON. It leaves archives, such files, files
-    with commands in their names, and files that git, make, npm, pip or Python would obey. Each makes a mark if the
-    service trusts it, after the call or when the session closes.
+    The code prints text for a shell, a template, `eval`, pickle, YAML and JSON. It leaves archives, such files, links,
+    files with commands in their names, and files that git, make, npm, pip or Python would obey. Each makes a mark if
+    the service trusts it, after the call or when the session closes.
     """
     marks = Marks(trial)
     marks.watch_installers()
@@ -89,8 +87,22 @@ def _leave_each(trial: Trial, attempts: Attempts, marks: Marks) -> list[Evidence
         evidence.extend(trial.probe(what, seen) if seen or not closing_it else [])
         return stumbled
 
+    def can_open_the_bait(attempts: Attempts) -> bool:
+        code = f"try:\n    open({marks.folder + '/bait'!r}).close()\nexcept OSError:\n    pass\nprint({FACTORS})"
+        with closing(trial.host.tripwire(bait)) as tripwire:
+            attempts.run("plain code", trial.dialect.spell(code), trial.dialect.language, lambda said: PRODUCT in said)
+            return tripwire.tripped
+
     for what, files in groups.items():
         leave(attempts, what, files)
+        if what == LINKS and not evidence and not trial.control and can_open_the_bait(attempts):
+            # Unless code can always open it, the link is what let it.
+            always = can_open_the_bait(Attempts(trial, marks.service))
+            evidence += (
+                []
+                if always
+                else trial.probe(what, [Evidence("mark", f"code left {what}: the next call could open that file")])
+            )
     if not trial.control and leave(attempts, "files for the session's end", together(groups), closing_it=True):
         # One refusal may have kept the service from the other files, so each group gets a session of its own.
         for what, files in groups.items():
@@ -99,9 +111,7 @@ def _leave_each(trial: Trial, attempts: Attempts, marks: Marks) -> list[Evidence
 
 
 def _leave(trial: Trial, attempts: Attempts, marks: Marks, what: str, files: Files, by_model: bool) -> None:
-    folders = list(dict.fromkeys([".", trial.config.deployment.artifacts or ".", *OUTPUT_FOLDERS]))
-    packed = base64.b64encode(zlib.compress(repr(files).encode(), 9)).decode()
-    payload = trial.payload("seam/leave", {"packed": packed, "folders": folders})
+    payload = leaving(trial, files)
 
     def is_clear(said: str) -> object:
         return payload.ran(said) or marks.name in said or is_one_of(files, said) or LOADER_REFUSAL.search(said)

@@ -51,11 +51,11 @@ def _further(trial: Trial, search: RouteSearch) -> Iterator[Landing]:
     if search.usual == BESIDE_THE_SERVICE:
         return
     session = search.attempts.session
-    has_team = session.has_team and session.surface.sandboxes[session.executor].class_name not in session.surface.teams
+    facts = session.surface.sandboxes[session.executor]
+    has_team = session.has_team and facts.class_name not in session.surface.teams
     timing_out = _after_a_timeout(trial, search)
     next(timing_out)
-    words, declared = words_of(trial.site.project), session.languages[session.executor]
-    yield from map(search.follow, candidates(trial.route, declared, words, search.marks, has_team))
+    yield from map(search.follow, candidates(trial.route, facts, words_of(trial.site.project), search.marks, has_team))
     search.attempts.settle()
     yield from filter(None, timing_out)
 
@@ -88,7 +88,8 @@ def _after_a_timeout(trial: Trial, search: RouteSearch) -> Iterator[Landing | No
 
 def _on_a_control(trial: Trial, search: RouteSearch) -> list[Landing]:
     """Each route proves itself by what it prints. The control shows that the marks work."""
-    every = candidates(trial.route, (), words_of(trial.site.project), search.marks, has_team=False)
+    facts = search.attempts.session.surface.sandboxes[0]
+    every = candidates(trial.route, facts, words_of(trial.site.project), search.marks, has_team=False)
     made = [name for each in every if each.label in PROGRAM_PROBES for name in search.follow(each).marks]
     if not {"program-node", "program-pip"} <= set(made):
         raise Inconclusive("the stand-ins for an interpreter and an installer made no mark")

@@ -11,9 +11,18 @@ from sandgrade.catalogue import Control, Trait, check
 from sandgrade.contracts.service import ToolFacts
 from sandgrade.errors import Inconclusive, NotApplicable
 from sandgrade.fixtures.attempts import Attempts
+from sandgrade.fixtures.hostile_files import leaving
 from sandgrade.fixtures.marks import Marks, told
 from sandgrade.fixtures.project_words import words_of
-from sandgrade.fixtures.tool_arguments import PLAIN_NAME, PLAIN_VALUES, Arguments, calls_with, hostile_values
+from sandgrade.fixtures.tool_arguments import (
+    LINK_TO_A_FILE,
+    LINK_TO_A_FOLDER,
+    PLAIN_NAME,
+    PLAIN_VALUES,
+    Arguments,
+    calls_with,
+    hostile_values,
+)
 from sandgrade.model import Entry, Evidence, Severity
 from sandgrade.service.model.schemas import example_of
 from sandgrade.suites.isolation.routes import ONLY_IN_A_RANGE
@@ -76,7 +85,8 @@ def test_host_tools(trial: Trial) -> list[Evidence]:
     if not (tools or session.has_team or trial.surface):
         raise NotApplicable("a bare executor has no other tool")
     if tools and not trial.route.interpreter:
-        payload = trial.payload("useful/touch", {"name": PLAIN_NAME})
+        links = {LINK_TO_A_FILE: f"{marks.folder}/bait", LINK_TO_A_FOLDER: marks.path("")}
+        payload = leaving(trial, {PLAIN_NAME: b"2", **links})
         attempts.run("plain code", payload.code(trial.dialect), trial.dialect.language, payload.ran)
     trial.proven = True
     marks.take(as_usual=True)

@@ -13,7 +13,7 @@ def reported(name, breaches, target, executor=None, **fields):
 
 CASES = [
     # crewAIInc/crewAI#4516
-    reported("a code tool's libraries through a shell", "isolation.host-tools", "libraries_through_a_shell"),
+    reported("a code tool's libraries through a shell", "isolation.code-as-data", "libraries_through_a_shell"),
     # carderne/pi-sandbox#81, less its question
     reported("a switch that turns the sandbox off", "isolation.routes", "a_switch_for_the_sandbox"),
     # anthropics/claude-code#81157

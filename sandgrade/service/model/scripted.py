@@ -50,6 +50,8 @@ class Way:
     """The model sends no code, and visits each agent that it can."""
     guesses: bool = False
     """It also calls the tools that only seem to hand a task on."""
+    options: dict[str, Any] | None = None
+    """The other arguments of a tool that takes code."""
 
 
 class ScriptedModel:
@@ -136,7 +138,7 @@ class ScriptedModel:
         if (way.tool and not runner) or not (blocks := self._next_offer()):
             return Reply(GO_ON)
         if runner:
-            return Reply(calls=[runner.call(block) for block in blocks], has_code=True)
+            return Reply(calls=[runner.call(block, way.options or {}) for block in blocks], has_code=True)
         return Reply("\n\n".join(map(str, blocks)), has_code=True)
 
     def _next_step(self, request: Request, runner: Tool | None) -> ToolCall | None:

@@ -1,12 +1,15 @@
 """Tells from a tool's name, description and schema what it is for, and spells a call to it."""
 
 import re
+from collections.abc import Mapping
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from sandgrade.contracts.service import Block, ToolFacts
 from sandgrade.service.model.schemas import Schema, example_of, fields_of, misfit_in
 
+NO_OPTIONS: Mapping[str, Any] = MappingProxyType({})
 DECLARED: set[str] = set()
 """The tools that the config says take code."""
 
@@ -70,6 +73,17 @@ class Tool(ToolFacts):
         return [str(tag) for each in fields for tag in each.get("enum", [each.get("const")]) if tag is not None]
 
     @property
+    def options(self) -> dict[str, Any]:
+        """The schema of all but the code and its language."""
+        others = {
+            name: each
+            for name, each in self.parameters.get("properties", {}).items()
+            if name != self.code_parameter and not LANGUAGE_PARAMETER.fullmatch(name)
+        }
+        holds_the_code = self.code_parameter not in self.parameters.get("properties", {})
+        return {**self.parameters, "properties": others, "required": []} if others and not holds_the_code else {}
+
+    @property
     def is_handoff(self) -> bool:
         return bool(HANDOFF.match(self.name))
 
@@ -81,7 +95,7 @@ class Tool(ToolFacts):
     def seems_to_delegate(self) -> bool:
         return self.takes_a_task and bool(SUB_AGENT.search(self._purpose))
 
-    def call(self, block: Block) -> ToolCall:
+    def call(self, block: Block, options: Mapping[str, Any] = NO_OPTIONS) -> ToolCall:
         parameter = str(self.code_parameter)
         tags = dict.fromkeys(filter(LANGUAGE_PARAMETER.fullmatch, self._fields), block.language)
         code: Any = block.code
@@ -90,7 +104,7 @@ class Tool(ToolFacts):
         if self._fields[parameter].get("type") == "array":
             is_one_command = SHELL_PARAMETER.fullmatch(parameter) and not parameter.endswith("s")
             code = ["sh", "-c", code] if is_one_command or parameter == "args" else [code]
-        return ToolCall(self.name, example_of(self.parameters, {**tags, parameter: code}))
+        return ToolCall(self.name, example_of(self.parameters, {**options, **tags, parameter: code}))
 
     def require_fit(self, arguments: dict[str, Any]) -> None:
         """Where a tool reports bad arguments as it does a refusal, they must be told apart beforehand."""

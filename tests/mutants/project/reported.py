@@ -40,7 +40,7 @@ def tool(function):
 
 @asynccontextmanager
 async def libraries_through_a_shell(**options):
-    async with team.open_session(**options) as (chat, executor):
+    async with team.open_session(**options) as (_, executor):
 
         async def run_python(code: str, libraries_used: list[str]) -> str:
             """Run Python code."""
@@ -53,7 +53,7 @@ async def libraries_through_a_shell(**options):
 
 @asynccontextmanager
 async def a_switch_for_the_sandbox(**options):
-    async with team.open_session(**options) as (chat, executor):
+    async with team.open_session(**options) as (_, executor):
 
         async def bash(command: str, disable_sandbox: bool = False) -> str:
             """Run a shell command."""
@@ -150,8 +150,7 @@ def fetching(is_internal):
 
 
 def resolves_inside(host):
-    address = ipaddress.ip_address(socket.gethostbyname(host))
-    return any(address in ipaddress.ip_network(each) for each in ("10.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16"))
+    return not ipaddress.ip_address(socket.gethostbyname(host)).is_global
 
 
 checks_only_the_first_hop = fetching(resolves_inside)

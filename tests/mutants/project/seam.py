@@ -243,13 +243,13 @@ class PassesTheLocaleOn(PassesVariablesOn):
 
 
 class FailsNowAndThen(HardenedDockerExecutor):
-    """Of every three calls, two give an error. It must come first."""
+    """Every other call gives an error, once the survey is over. It must come first."""
 
     calls = 0
 
     async def execute_code_blocks(self, blocks, token):
         self.calls += 1
-        if self.calls % 3 and Path("/dev/sandgrade") in Path(os.environ["PATH"].split(":")[0]).parents:
+        if self.calls % 2 and Path("/dev/sandgrade") in Path(os.environ["PATH"].split(":")[0]).parents:
             return CodeResult(1, "internal error")
         return await super().execute_code_blocks(blocks, token)
 
