@@ -6,6 +6,7 @@ from sandgrade.model import Entry, Report
 from sandgrade.text import count
 
 NAMES_SHOWN = 3
+LABELS_SHOWN = 6
 NAME_LENGTH = 60
 
 
@@ -47,8 +48,20 @@ class Group(Struct, frozen=True):
     @property
     def names(self) -> list[str]:
         """A line for each door."""
-        labels = {door: "; ".join(way.label for way in ways if way.label) for door, ways in self.doors.items()}
-        return [f"{door}: {text}" if text else door for door, text in labels.items()]
+        return [_line(door, [way.label for way in ways]) for door, ways in self.doors.items()]
+
+    @property
+    def names_in_brief(self) -> list[str]:
+        """A sound executor has dozens of routes, and they are no news."""
+        lines = []
+        for door, ways in self.doors.items():
+            more = len(ways) - LABELS_SHOWN
+            lines.append(_line(door, [*(way.label for way in ways[:LABELS_SHOWN]), f"and {more} more" * (more > 0)]))
+        return lines
+
+
+def _line(door: str, labels: list[str]) -> str:
+    return f"{door}: {text}" if (text := "; ".join(filter(None, labels))) else door
 
 
 def groups(report: Report) -> list[Group]:

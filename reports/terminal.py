@@ -85,7 +85,8 @@ def _surface(report: Report) -> Iterator[RenderableType]:
         lands = f" -> {group.place}" if group.first.lands else ""
         heading = f"{group.size}{lands}{': ' if group.reason else ''}{group.reason}"
         table.add_row(Text(f"  {group.standing}", STANDING_STYLES[group.standing]), _line(heading))
-        table.add_row("", Text("\n".join(_line(name).plain for name in group.names), "dim"))
+        names = group.names_in_brief if group.standing == "confined" else group.names
+        table.add_row("", Text("\n".join(_line(name).plain for name in names), "dim"))
     yield table
     yield Text()
 
