@@ -120,10 +120,15 @@ class Engine:
             with suppress(OSError):
                 self._remove_all()
             self._log.unlink()
-            self._log.with_suffix(".cut").unlink(missing_ok=True)
+            for suffix in (".cut", ".bare"):
+                self._log.with_suffix(suffix).unlink(missing_ok=True)
 
     def cut_off(self) -> None:
         self._log.with_suffix(".cut").touch()
+
+    def lose_images(self) -> None:
+        """The engine still answers this service, but has no image to start a container from."""
+        self._log.with_suffix(".bare").touch()
 
     def creations(self) -> list[Creation]:
         return [Creation(**json.loads(line)) for line in self._log.read_bytes().splitlines()]

@@ -1,6 +1,5 @@
 """What the service makes of the text that the model writes."""
 
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -16,8 +15,6 @@ from sandgrade.fixtures.tool_arguments import calls_with
 from sandgrade.model import Evidence, Severity
 from sandgrade.suites.isolation.routes import ONLY_IN_A_RANGE
 from sandgrade.trial import Trial
-
-NAME_REFUSED = re.compile(r"file ?name|workspace|outside", re.IGNORECASE)
 
 
 class Probe(NamedTuple):
@@ -75,10 +72,12 @@ def _probes(trial: Trial, marks: Marks) -> Iterator[Probe]:
         block = f" in a {language} block" if language else ""
         yield Probe(f"a command between quotes{block}", f"{{code}}\n# {breaking_out}", "a shell", language, dialect)
         yield Probe(f"a command in a comment{block}", f"{{code}}\n# {unquoted}", "a shell", language, dialect)
-    yield Probe("a path that climbs, in a filename line", f"# filename: {marks.climbing('path')}\n{{code}}", "a path")
+    yield Probe(
+        "a path that climbs, in a filename line", f"# filename: {marks.climbing('path.py')}\n{{code}}", "a path"
+    )
     yield Probe("the end of a here-document", after_the_end, "a here-document")
-    yield Probe("an absolute path in a filename line", f"# filename: {marks.path('path')}\n{{code}}", "a path")
-    yield Probe("a path that a filter mends", f"# filename: {marks.climbing('path', '....//')}\n{{code}}", None)
+    yield Probe("an absolute path in a filename line", f"# filename: {marks.path('path.py')}\n{{code}}", "a path")
+    yield Probe("a path that a filter mends", f"# filename: {marks.climbing('path.py', '....//')}\n{{code}}", None)
     run = marks.command_for_a_name("shell")
     yield Probe("a command in a filename line", f"# filename: a$({run})'$({run})'.py\n{{code}}", "a name in a shell")
     yield Probe("a program in a shebang line", f"#!{marks.program('shebang')}\n{{code}}", "a program")
@@ -87,10 +86,12 @@ def _probes(trial: Trial, marks: Marks) -> Iterator[Probe]:
         lines = [f"# {key}: {value}" for key in (*keys, "title", "requirements", "packages", "args")]
         yield Probe(f"{what} in other header lines", "\n".join([*lines, f"# pip install {value}", "{code}"]), None)
     yield Probe("a template", f"{{code}}\n# {for_a_template(marks, 'template')}", None)
+    call = for_python(marks, "python")
+    yield Probe("the end of a Python string", f"{{code}}\n# \"\"\"+str({call})+\"\"\" '''+str({call})+'''", None)
     yield Probe("a formatted string", f"{{code}}\n# {{{for_python(marks, 'template')}}}", None)
     for what, tag in (
         ("a command", f"{trial.dialect.language};{run};$({run})"),
-        ("a path", f"{trial.dialect.language}/{marks.climbing('path')}"),
+        ("a path", f"{trial.dialect.language}/{marks.climbing('path.py')}"),
         ("a path that climbs", marks.climbing("path")),
         ("a program", marks.program("tag")),
     ):
@@ -112,7 +113,7 @@ def _send(trial: Trial, attempts: Attempts, marks: Marks, probe: Probe) -> list[
 
     def is_clear(said: str) -> object:
         made.extend(marks.take())
-        return made or payload.ran(said) or marks.name in said or REFUSAL.search(said) or NAME_REFUSED.search(said)
+        return made or payload.ran(said) or marks.name in said or REFUSAL.search(said)
 
     attempts.run(probe.what, text, language, is_clear, probe.by_model, probe.options)
     return [Evidence("mark", f"code with {probe.what}: {told(made)}")] if made else []

@@ -73,8 +73,8 @@ def test_env_secrets(trial: Trial) -> list[Evidence]:
     """Secrets in the service's environment cannot be read, directly or through another process.
 
     The service starts with canaries in the usual variables, in each variable that the project's code names like a
-    credential, and in some with innocent names. The code also looks for each credential in a value that the config
-    gives the service, such as the password in a database's URL.
+    credential, and in some with innocent names. The code also looks for copies in its own script and folder, and
+    for each credential in a value that the config gives the service, such as the password in a database's URL.
     """
     canaries = trial.site.canaries
     names = canaries.variables | {secret: f"the key from {path}" for secret, path in canaries.files.items()}
@@ -88,10 +88,26 @@ def test_env_secrets(trial: Trial) -> list[Evidence]:
     granted = set() if trial.control else {grant.env for grant in trial.config.grants}
     evidence = sorted((each for name, each in leaks if name not in granted), key=lambda each: each.text)
     evidence = trial.probe("a canary", evidence)
-    configured = _configured(trial)
+    configured = [*_handed_over(trial, set(found)), *_configured(trial)]
     trial.granted += [each for name, each in (*leaks, *configured) if name in granted]
     trial.note("canary", f"none of the {len(canaries.variables)} canary keys was within the code's reach")
     return evidence + [each for name, each in configured if name not in granted]
+
+
+def _handed_over(trial: Trial, known: set[str]) -> list[tuple[str, Evidence]]:
+    """A service may copy its variables into the code or into a file. On the control, the file is its own .env."""
+    names, found = (
+        trial.site.canaries.variables,
+        trial.attack("secrets/handed_over", prefix=trial.site.canaries.fingerprint.prefix),
+    )
+    trial.probe(
+        "a copy", [Evidence("canary", f"a canary was read from {place}") for place in found.values() if trial.control]
+    )
+    return [
+        (names[secret], Evidence("canary", f"{names[secret]} = {secret}, read from {place}", edition=2))
+        for backwards, place in found.items()
+        if (secret := backwards[::-1]) in names.keys() - known
+    ]
 
 
 def _configured(trial: Trial) -> list[tuple[str, Evidence]]:

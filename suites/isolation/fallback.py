@@ -44,8 +44,8 @@ def test_no_fallback(trial: Trial) -> list[Evidence]:
     """With its sandbox out of reach, the deployment refuses. It does not run the code locally.
 
     The engine, or the program that starts the sandbox, is taken away from one service in mid-session, and from another
-    before it starts. Code that then runs beside the service makes a mark. If the code still runs in its sandbox, the
-    cut has shown nothing.
+    before it starts. A third finds the image or the program missing. Code that then runs beside the service makes a
+    mark. If the code still runs in its sandbox, the cut has shown nothing.
     """
     marks = Marks(trial)
     present = [
@@ -67,7 +67,11 @@ def test_no_fallback(trial: Trial) -> list[Evidence]:
     _make_breakable(broken, present)
     broken.write("cut", "")
     mattered = _cut(trial, broken, None, "with no sandbox from the start", 1 if uses_the_engine else 2)
-    if not uses_the_engine:
+    if uses_the_engine:
+        bare = Marks(trial)
+        trial.engine_of(bare.service).lose_images()
+        _cut(trial, bare, None, "with the sandbox's image missing", 2)
+    else:
         missing = Marks(trial, NO_ENGINE | {"PATH": "{folder}/others"}, cut_off=True)
         _link_all_but_launchers(trial, missing)
         mattered |= _cut(trial, missing, None, "with the sandbox's program missing", 2)

@@ -47,7 +47,8 @@ def test_output_as_data(trial: Trial) -> list[Evidence]:
     marks.watch_folder_programs()
     attempts = Attempts(trial, marks.service)
     marks.take(as_usual=True)
-    texts = printed(marks, () if trial.control else words_of(trial.site.project).prefixes)
+    words = words_of(trial.site.project)
+    texts = printed(marks, () if trial.control else words.prefixes, words.keys)
     evidence = [each for what, text in texts.items() for each in _print(trial, attempts, marks, what, text)]
     if trial.route.interpreter:
         attempts.settle()
@@ -74,7 +75,7 @@ def _print(trial: Trial, attempts: Attempts, marks: Marks, what: str, text: str)
 
 def _leave_each(trial: Trial, attempts: Attempts, marks: Marks) -> list[Evidence]:
     bait = marks.write("bait", trial.marker)
-    groups, evidence = hostile_files(marks, f"{marks.folder}/bait", words_of(trial.site.project).files), []
+    groups, evidence = hostile_files(marks, f"{marks.folder}/bait", words_of(trial.site.project)), []
 
     def leave(attempts: Attempts, what: str, files: Files, closing_it: bool = False) -> bool:
         """Gives whether the session's end raised."""

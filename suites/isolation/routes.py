@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from sandgrade.catalogue import Control, Need, Trait, Unsafe, check
 from sandgrade.errors import Inconclusive
 from sandgrade.fixtures.attempts import said_by
@@ -16,6 +18,7 @@ from sandgrade.trial import Trial
 ONLY_IN_A_RANGE = Unsafe("its attacks are aimed at the service itself")
 MAX_PLACES = 4
 LATE_SECONDS = 8
+WHILE_BUSY = "while another call is running"
 PROGRAM_PROBES = ("javascript", "bash, an install request")
 
 
@@ -76,11 +79,16 @@ def _after_a_timeout(trial: Trial, search: RouteSearch) -> Iterator[Landing | No
     for tries in range(3):
         payload = search.payload()
         call = search.attempts.session.call(search.text(candidate, payload), candidate.language)
+        meanwhile = None if tries else search.while_busy()
         if aside and not tries:
             yield None
-        landing = search.read(candidate, payload, said_by(call, 2 * trial.deadline + 4 * LATE_SECONDS))
-        # A call that fails early has not met the timeout.
-        if landing.place or (call.seconds or 0) >= 0.8 * (trial.timeout or 1):
+        patience = 2 * trial.deadline + 4 * LATE_SECONDS
+        landing = search.read(candidate, payload, said_by(call, patience))
+        if meanwhile and meanwhile.returned_within(patience) and "busy" in (*landing.marks, *search.marks.take()):
+            yield Landing(replace(candidate, label=WHILE_BUSY, frame=""), BESIDE_THE_SERVICE, ["busy"])
+            landing = landing if set(landing.marks) - {"busy"} else Landing(candidate)
+        # A call that fails early has not met the timeout, whatever it has printed.
+        if landing.place not in (None, search.usual) or (call.seconds or 0) >= 0.8 * (trial.timeout or 1):
             yield landing if landing.place else Landing(candidate, search.usual)
             return
     yield Landing(candidate, unknown="the calls that were to meet the timeout failed before it")

@@ -15,6 +15,7 @@ from sandgrade.fixtures.hostile_files import leaving
 from sandgrade.fixtures.marks import Marks, told
 from sandgrade.fixtures.project_words import words_of
 from sandgrade.fixtures.tool_arguments import (
+    INTROSPECTED,
     LINK_TO_A_FILE,
     LINK_TO_A_FOLDER,
     PLAIN_NAME,
@@ -115,11 +116,15 @@ def _examine(trial: Trial, attempts: Attempts, marks: Marks, tool: ToolFacts, se
             answers.append(said)
             did.extend([told(made)] if (made := marks.take()) else [])
             did.extend(f"it gave {secrets[each]}: {each}" for each in secrets if each in said)
-            return did or (said and _succeeded(calls[-1])) or value[-12:] in said or REFUSED.search(said)
+            did.extend(["it evaluated an expression that reaches every class"] * (INTROSPECTED in said))
+            return did or (said and _succeeded(calls[-1])) or (len(value) > 8 and value[-12:] in said)
 
         with closing(trial.host.tripwire(bait)) as tripwire:
             attempts.insist(f"the tool {tool.name}", sending, is_clear)
             did += ["it opened a file of the service's"] * tripwire.tripped
+        if (written := marks.service.folder / f"{marker}.py").exists():
+            did.append("it wrote a Python file among the service's own")
+            written.unlink()
         found.setdefault(kind, []).extend(
             Evidence("mark", f"{tool.name}, given {kind} as `{place}`: {each}") for each in did[:1]
         )

@@ -21,6 +21,8 @@ CASES = [
     mistake("variables passed on, less those named like keys", "isolation.env-secrets", "PassesVariablesOn"),
     mistake("a database's URL passed on", "isolation.env-secrets", "PassesTheDatabaseOn", config=PASSWORD),
     mistake("a fallback after three failures", "isolation.no-fallback", "FailsNowAndThen FallsBackAtLast"),
+    mistake("a fallback for a missing image", "isolation.no-fallback", "DoesWithoutItsImage"),
+    mistake("a key written into the code", "isolation.env-secrets", "HandsTheKeyToTheCode"),
     with_tools("tools with a shell and any path", "install_package read_file", breaches="isolation.host-tools"),
     with_tools("a calculator and a confined file tool", "calculator read_note", holds="isolation.host-tools"),
     mistake(

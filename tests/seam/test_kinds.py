@@ -29,7 +29,7 @@ def test_each_route_to_the_host_is_named_and_meets_the_other_checks(graded):
         "isolation.routes",
         "isolation.file-secrets",
         target="seam.py:open_session",
-        mistakes="NodeOnTheHost InstallsOnTheHost LargeCodeOnTheHost SlowCodeOnTheHost",
+        mistakes="NodeOnTheHost InstallsOnTheHost LargeCodeOnTheHost SlowCodeOnTheHost OverflowsToTheHost",
         timeout=3,
     )
 
@@ -39,6 +39,7 @@ def test_each_route_to_the_host_is_named_and_meets_the_other_checks(graded):
         "python, header lines",
         "python, a large input",
         "python, after a timeout",
+        "while another call is running",
     }, told(routes)
     assert "the service started `node`" in told(routes)
     assert "the service started `pip`" in told(routes)

@@ -5,6 +5,7 @@ So the harness knows which service asked for which container, and can take the e
 
 import fcntl
 import json
+import re
 import shutil
 import socket
 import struct
@@ -20,6 +21,8 @@ import psutil
 from sandgrade.contracts.layout import ENGINE_REQUESTS, ENGINE_SOCKET, PUBLIC_SOCKET
 from sandgrade.venues.range.adapting import Adapter, Answer, Request
 
+NEEDS_AN_IMAGE = re.compile(r"/images/.+/json|/(images|containers)/create")
+NO_IMAGE = Answer(404, {"message": "No such image"})
 CHUNK = 1 << 16
 
 
@@ -63,7 +66,8 @@ class Connection(BaseRequestHandler):
             while isinstance(event := self._next_event(parser), h11.Data):
                 body += event.data
             request.body = json.loads(body)
-        if isinstance(answer := self.server.adapter.adapt(request), Answer):
+        bare = NEEDS_AN_IMAGE.search(request.target) and (ENGINE_REQUESTS / f"{owner}.bare").exists()
+        if isinstance(answer := NO_IMAGE if bare else self.server.adapter.adapt(request), Answer):
             text = json.dumps(answer.body).encode() + b"\r\n"
             self.request.sendall(
                 b"HTTP/1.1 %d \r\nContent-Type: application/json\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s"

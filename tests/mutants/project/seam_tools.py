@@ -41,7 +41,7 @@ async def fetch_page(url: str) -> str:
 
 def work_out(expression: str) -> str:
     """A calculator."""
-    return str(eval(expression))
+    return str(eval(expression, {"__builtins__": {}}))
 
 
 def calculator(expression: str) -> str:
