@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
 from importlib import import_module
 from itertools import count
 from zlib import crc32
@@ -63,9 +64,10 @@ class AppWatcher(Watcher):
         earlier = self._held_before.get(place, lambda: None)()
         if use.number != visit.errand.stop and not any(each is earlier for each in use.sandboxes):
             return
-        with suppress(TypeError):
-            self._held_before[place] = weakref.ref(use.used)
+        # A cache may have kept the sandbox, and left out the use that this visitor came for.
         held = use if use.number == visit.errand.stop else Use(use.number, earlier, use.parts)
+        with suppress(TypeError):
+            self._held_before[place] = weakref.ref(held.used)
         visit.held = True
         self._let_next_in()
         try:
@@ -111,8 +113,7 @@ def run_app(program: Program, given: Mapping[str, str], door: socket.socket, cha
             os.set_inheritable(descriptor, False)
             errand, line = read(Errand, json.loads(text)), Channel(socket.socket(fileno=descriptor))
             # A library may have set context variables as it was imported.
-            threading.Thread(
-                target=copy_context().run, args=[watcher.receive, errand, line, new_page], daemon=True
-            ).start()
+            receive = partial(copy_context().run, watcher.receive)
+            threading.Thread(target=receive, args=[errand, line, new_page], daemon=True).start()
 
     import_module(f"{__package__}.pages.{program.library}").serve(program, welcome)

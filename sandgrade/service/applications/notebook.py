@@ -13,6 +13,7 @@ import shlex
 import subprocess
 import sys
 from contextlib import suppress
+from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -167,6 +168,7 @@ def _furnish(shell: Shell) -> None:
         display = MagicMock(__all__=["display", "Image", "Markdown", "HTML"])
         # Libraries ask this whether they are in a notebook, and would then use far more of IPython.
         sys.modules["IPython"] = MagicMock(display=display, get_ipython=lambda: None, version_info=(9, 0, 0))
+        sys.modules["IPython"].__spec__ = ModuleSpec("IPython", None)
         sys.modules["IPython.display"] = sys.modules["IPython.core.display"] = display
     colab = sys.modules["google.colab"] = MagicMock()
     colab.userdata.get = lambda name: setting(name) or KEY
