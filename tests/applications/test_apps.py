@@ -44,13 +44,13 @@ NOTEBOOK = json.dumps({"cells": [{"cell_type": "code", "source": cell} for cell 
     ids=["streamlit", "chainlit", "gradio", "notebook"],
 )
 def test_each_form_holds_when_sound_and_is_breached_when_not(project, grade, app, checks, sound):
-    libraries = ["streamlit"] if "streamlit" in app else ["chainlit", "gradio"]
+    library = {"with_streamlit.py": "streamlit", "with_chainlit.py": "chainlit>=2"}.get(app, "gradio")
     requirements = 'requirements = "requirements.txt"' * app.endswith(".py")
     project(
         PROGRAMS
         | {
             "sandgrade.toml": CONFIG.format(app=app, sound=sound, requirements=requirements),
-            "requirements.txt": "\n".join([*autogen_requirements().lines, *libraries]),
+            "requirements.txt": "\n".join([*autogen_requirements().lines, library]),
             "lesson.ipynb": NOTEBOOK,
         }
     )

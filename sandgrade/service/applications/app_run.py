@@ -12,6 +12,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from itertools import count
 from zlib import crc32
 
@@ -104,6 +105,10 @@ class AppWatcher(Watcher):
 
 def run_app(program: Program, given: Mapping[str, str], door: socket.socket, channel: Channel) -> None:
     """Until the door is shut."""
+    if not find_spec(str(program.library)):
+        # Chainlit's first release is empty, and is the only one that needs nothing built.
+        advice = "List it in the requirements with a lowest version, as in chainlit>=2, streamlit>=1.28 or gradio>=4"
+        raise ModuleNotFoundError(f"{program.library} is not installed. {advice}")
     watcher = AppWatcher(given)
     watcher.install()
 
