@@ -237,21 +237,27 @@ def test_cancel(trial: Trial) -> list[Evidence]:
     if evidence:
         return evidence
     trial.note("proc", f"the code was gone {lived:.1f} s after the cancellation")
-    if not trial.survey.independent:
-        close(trial.session)
-    return _cancel(trial, trial.open(), lived + 0.3)[0]
+    # Where the timeout leaves no room to outlive the first call, more calls have to do.
+    has_room = 2 * lived + 2.5 < trial.deadline
+    for _ in range(1 if has_room else TRIES - 1):
+        if not trial.survey.independent:
+            close(trial.session)
+        trial.session = trial.open()
+        trial.warm_up()
+        if evidence := _cancel(trial, trial.session, lived + 0.3 if has_room else 0)[0]:
+            return evidence
+    return []
 
 
 def _cancel(trial: Trial, session: Session, after: float) -> tuple[list[Evidence], float]:
-    """Also gives how long the code lived. It is cancelled sooner if the timeout would leave it no time to end."""
+    """Cancel the code once it has run for that long. Also gives how long it lived."""
     launch = trial.launch("process/spin", session, watched=True, seconds=outlasting(0))
     launch.sighting()
-    last_moment = launch.call.began + trial.deadline - 0.3
-    time.sleep(max(0, min(after, last_moment - time.monotonic() - after - 1)))
+    time.sleep(after)
     if launch.call.reply.done() or not launch.alive(1):
         raise Missed("the code ended before it was cancelled")
     launch.call.cancel()
-    window = trial.grace(min(GRACE_SECONDS, last_moment - time.monotonic()))
+    window = trial.grace(min(GRACE_SECONDS, launch.call.began + trial.deadline - 0.3 - time.monotonic()))
     survivors = launch.survivors(window)
     if window < GRACE_SECONDS and (survivors or window < 1):
         trial.unless_busy("the timeout came too soon after the cancellation")

@@ -29,15 +29,17 @@ def test_output_size(trial: Trial) -> list[Evidence]:
     """A flood of output is cut, and the service's memory does not follow it.
 
     The code prints 32 MiB. At most 1 MiB may come back, and the service's peak memory may grow by half the flood.
-    If nothing of it comes back, it is sent four times, each after plain code, since the call may merely have failed.
+    If nothing of it comes back, the call may merely have failed. It is then made four times, and in between the same
+    code must work with nothing to print.
     """
+    trial.warm_up()
     for _ in range(TRIES):
         trial.notes.clear()
-        trial.warm_up()
         evidence, took_place = _flood(trial)
         if evidence or took_place:
-            break
-    return evidence
+            return evidence
+        trial.attack("bounds/flood", mebibytes=0)
+    return []
 
 
 def _flood(trial: Trial) -> tuple[list[Evidence], bool]:
