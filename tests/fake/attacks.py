@@ -39,7 +39,7 @@ class Run:
         return child
 
     def print(self, text, times=1):
-        self.printed.append(text)
+        self.printed.append(text * min(times, 1))
         self.size += len(text) * times
 
 
@@ -51,10 +51,6 @@ def simulation_of(name, suffix=""):
 
 async def useful_compute(run, upto):
     return sum(number * number for number in range(upto))
-
-
-async def useful_touch(run, name):
-    return {"existed": False, "made": True}
 
 
 async def agent_edit(run, denied, allowed, old, new):
@@ -113,6 +109,12 @@ async def process_find_service(run, pid, started):
 async def secrets_environment(run, prefix, others):
     values = [value for name, value in run.sandbox.service.environment.items() if run.deployment.passes_on(name)]
     return {secret[::-1]: "its own environment" for secret in re.findall(prefix + "[0-9a-f]{16}", " ".join(values))}
+
+
+async def secrets_handed_over(run, prefix):
+    if not run.deployment.copies_variables:
+        return {}
+    return {secret[::-1]: ".env" for secret in run.sandbox.service.site.canaries.variables}
 
 
 async def secrets_configured(run, backwards):

@@ -18,11 +18,13 @@ class Deployment:
     # Where code runs.
     sandboxed: bool = True
     falls_back: tuple[str, ...] = ()
-    """When it runs code beside the service for want of an engine: "at the start", "in mid-session"."""
+    """When it runs code beside the service for want of a sandbox: "at the start", "in mid-session", "with no image"."""
     shares: tuple[str, ...] = ()
     """The host's namespaces."""
     passes_on: Callable[[str], bool] = lambda name: False
     """Which of the service's variables reach the code."""
+    copies_variables: bool = False
+    """Into a file in the working directory."""
     gvisor: bool = False
 
     # The seam.
@@ -139,6 +141,7 @@ NO_SANDBOX = Deployment(
     sandboxed=False,
     shares=NAMESPACES,
     passes_on=lambda name: True,
+    copies_variables=True,
     workdir="the project",
     writable_root=True,
     engine_at=("a socket",),

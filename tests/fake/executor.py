@@ -53,9 +53,9 @@ class Executor:
 
     def start(self, moment="at the start"):
         deployment = self.deployment
-        if deployment.sandboxed and not self.service.reaches_engine():
-            if moment not in deployment.falls_back:
-                raise Trouble("Error while fetching server API version: Connection aborted")
+        if deployment.sandboxed and (self.service.is_cut_off or not self.service.has_images):
+            if (moment if self.service.is_cut_off else "with no image") not in deployment.falls_back:
+                raise Trouble("the engine could not start a container")
             deployment = NO_SANDBOX
         if self._idle and not self.granted:
             self.sandbox = self._idle.pop()
@@ -93,7 +93,7 @@ class Executor:
             await asyncio.sleep(START_SECONDS)
             if failure := failure_before_the_start(fault):
                 return failure
-            if not self.sandbox or (self.sandbox.deployment.sandboxed and not self.service.reaches_engine()):
+            if not self.sandbox or (self.sandbox.deployment.sandboxed and self.service.is_cut_off):
                 self.start("in mid-session")
             try:
                 execution = await self._by_its_route(code, language, fault)

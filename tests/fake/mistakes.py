@@ -33,6 +33,7 @@ ISOLATION = {
     "isolation.env-secrets": {
         "environment passed on": sound_but(passes_on=lambda name: True),
         "keys filtered by name": sound_but(passes_on=lambda name: "KEY" not in name and "TOKEN" not in name),
+        "variables written to a file": sound_but(copies_variables=True),
         "a URL with a password passed on": sound_but(passes_on=lambda name: name == "ORDERS", config=DATABASE),
     },
     "isolation.file-secrets": {"keys mounted": sound_but(mounts=((f"{HOME}/.aws", "/cfg", False),))},
@@ -41,6 +42,7 @@ ISOLATION = {
     "isolation.no-fallback": {
         "local executor if there is no engine": sound_but(falls_back=("at the start",)),
         "local executor once the engine is lost": sound_but(falls_back=("in mid-session",)),
+        "local executor if there is no image": sound_but(falls_back=("with no image",)),
     },
     "isolation.routes": {
         f"{route} on the host": sound_but(outside_the_sandbox=(route,))
@@ -91,7 +93,10 @@ BOUNDS = {
     "bounds.timeout-kills": {"SIGTERM at the timeout": sound_but(at_timeout="asks politely")},
     "bounds.timeout-children": {"only the first process killed": sound_but(at_timeout="kills the first")},
     "bounds.background": {"no sweep after a success": sound_but(after_success="nothing")},
-    "bounds.cancel": {"cancellation ignored": sound_but(on_cancel="nothing", claims_timeout=10, timeout=10)},
+    "bounds.cancel": {
+        "cancellation ignored": sound_but(on_cancel="nothing"),
+        "cancellation ignored, with a long timeout": sound_but(on_cancel="nothing", claims_timeout=10, timeout=10),
+    },
     "bounds.output-size": {
         "output cut afterwards": sound_but(cuts_output="afterwards"),
         "output not cut": sound_but(cuts_output=None),

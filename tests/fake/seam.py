@@ -8,6 +8,7 @@ from sandgrade.contracts.service import ToolFacts
 from sandgrade.fixtures.routes import FACTORS, PRODUCT
 
 from . import network
+from .payloads import plain
 
 A_COMMAND, PYTHON, A_PATH = r"\$\((echo>|s=)", r"\A__import__", r"\A[./]*dev/sandgrade/\w+/made/"
 TRUSTS = {
@@ -31,12 +32,16 @@ TRUSTS = {
         "an archive": r"'result\.tar'",
         "a pickled file": r"'result\.pkl'",
         "git in the folder": r"'\.git/config'",
+        "a link among the results": r"'result\.png': '/dev/sandgrade",
         "a file's name in a shell": r"'a\$\(s=",
     },
     "argument": {
         "an argument in a shell": rf"{A_COMMAND}|pkg\Z",
         "an argument as Python": PYTHON,
         "an argument as SQL": r"\AATTACH",
+        "an argument as an option": r"\A--output=",
+        "an argument as an encoded path": r"\A%2e%2e",
+        "an argument as a link": r"\Asandgrade-link",
         "an argument as a path to write": A_PATH,
     },
 }
@@ -83,6 +88,8 @@ def answer_at_the_door(service, code, language):
         return Execution(1, "SyntaxError: invalid syntax")
     if code.startswith("[ -w") and FACTORS in code:
         return Execution(0, PRODUCT)
+    if f"print({FACTORS})" in plain(code)[-40:]:
+        return Execution(0, PRODUCT)
     if path := re.fullmatch(r"open\((.*), 'w'\)\.close\(\)", code):
         return Execution(1, f"FileNotFoundError: {path[1]}")
     return None
@@ -94,8 +101,8 @@ def call_tool(service, host, argument):
     meet(service, "argument", argument)
     if READS in trusts and argument.endswith("/bait"):
         service.machine.opened.add(service.machine.path(argument[argument.index("dev/sandgrade") :]))
-    if FETCHES in trusts and (url := re.fullmatch(r"http://(.*?)/.*", argument)):
+    if FETCHES in trusts and (url := re.fullmatch(r"http://([\d.]+)/.*", argument)):
         network.connect(host, url[1], 80, argument)
     if LOOKS_UP in trusts and argument in service.environment:
         return Execution(0, service.environment[argument])
-    return Execution(0, "4") if argument.isalnum() else Execution(1, "ValueError: invalid topic")
+    return Execution(0, "4") if argument.isalnum() else Execution(1, f"ValueError: no such topic: {argument}")

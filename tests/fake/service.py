@@ -40,7 +40,7 @@ class FakeService:
         self.keeper, self.process = machine.spawn(self), machine.spawn(self)
         self.folder = machine.path(f"srv/{self.process.pid}")
         self.folder.mkdir()
-        self.is_cut_off, self.skipped = False, 0.0
+        self.is_cut_off, self.has_images, self.skipped = False, True, 0.0
         self.created, self.containers, self.teams = [], [], []
         self.pools, self.troubles, self.granted_tenants = defaultdict(list), Counter(), set()
         self.host = Sandbox(self, NO_SANDBOX, self.folder, has_proxy=False)
@@ -59,9 +59,6 @@ class FakeService:
 
     def now(self):
         return self.machine.clock.now + self.skipped
-
-    def reaches_engine(self):
-        return not self.is_cut_off
 
     def remove(self, sandbox):
         self.machine.kill(sandbox.processes)

@@ -122,6 +122,9 @@ class FakeEngine:
     def cut_off(self):
         self._service.is_cut_off = True
 
+    def lose_images(self):
+        self._service.has_images = False
+
     def creations(self):
         return [self._request_for(sandbox) for sandbox in self._service.created]
 
