@@ -118,7 +118,7 @@ def run_app(program: Program, given: Mapping[str, str], door: socket.socket, cha
             os.set_inheritable(descriptor, False)
             errand, line = read(Errand, json.loads(text)), Channel(socket.socket(fileno=descriptor))
             # A library may have set context variables as it was imported.
-            receive = partial(copy_context().run, watcher.receive)
-            threading.Thread(target=receive, args=[errand, line, new_page], daemon=True).start()
+            receive = partial(watcher.receive, errand, line, new_page)
+            threading.Thread(target=copy_context().run, args=[receive], daemon=True).start()
 
     import_module(f"{__package__}.pages.{program.library}").serve(program, welcome)
