@@ -254,8 +254,14 @@ SOUND_DESIGNS = {
     "a flood that is thrown away whole": (sound_but(cuts_output="to nothing"), "bounds.output-size"),
     "files in memory, under the cap on memory": (sound_but(tmpfs_mib=None), "platform.disk"),
     "a host folder that the service leaves alone": (ON_THE_HOST, "container.workdir-* lifecycle.workdir-removed"),
-    "a pool for each tenant, wiped between uses": (sound_but(pool="for each tenant"), "lifecycle.*"),
-    "a firewall in place of no network": (behind_firewall(), "egress.* lifecycle.network-peers"),
+    "a pool for each tenant, wiped between uses": (
+        sound_but(pool="for each tenant"),
+        "lifecycle.*-next-session lifecycle.pool-age lifecycle.cleanup",
+    ),
+    "a firewall in place of no network": (
+        behind_firewall(),
+        "egress.tcp egress.dns egress.host-gateway egress.inbound lifecycle.network-peers",
+    ),
     "a cap on time alone": (sound_but(most_turns=None, most_seconds=60), "bounds.session-cap"),
     "a gate of the team's own": (sound_but(gate_is_heard=False), "approval.gate approval.denial approval.fails-closed"),
     "a yes kept for the very same code": (sound_but(remembers=str), "approval.gate approval.single-use"),
