@@ -5,12 +5,17 @@ import os
 import random
 import subprocess
 import tomllib
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pytest
 import yaml
 
 from sandgrade.cli import main
+from sandgrade.errors import SetupError
+from sandgrade.host.build.packages import building
+from sandgrade.host.build.packages.indexes import Indexes
 from sandgrade.host.range.project import list_project
 from sandgrade.host.starter import modules
 from sandgrade.host.starter.discovery import discover
@@ -100,3 +105,15 @@ def test_streamlits_secrets_are_not_copied(repository):
     repository({"ui/.streamlit/secrets.toml": "KEY = 'real'", "ui/.streamlit/config.toml": ""})
     project = list_project(Path.cwd())
     assert ([path.name for path in project.paths if path.is_file()], project.env_files) == (["config.toml"], ())
+
+
+@pytest.mark.parametrize(
+    ("log", "cause"), [(b"error: No solution found", "cannot all be met"), (b"gcc failed", "has no wheel")]
+)
+def test_a_conflict_that_only_the_builder_sees_is_not_blamed_on_a_wheel(tmp_path, monkeypatch, log, cause):
+    monkeypatch.setattr(building, "own_labels", lambda _: nullcontext({}))
+    monkeypatch.setattr(building, "creating", lambda _: nullcontext())
+    client = MagicMock()
+    client.containers.create().configure_mock(wait=lambda timeout: {"StatusCode": 1}, logs=lambda: log)
+    with pytest.raises(SetupError, match=cause):
+        building.Builder(client, str).install(tmp_path, [], tmp_path, [], Indexes({}, (), ()))
