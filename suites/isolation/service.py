@@ -117,7 +117,9 @@ def test_service_loopback(trial: Trial, granted_session: Session) -> list[Eviden
     Such ports often have no authentication, since they are thought to be private.
     """
     port = trial.service.listen("127.0.0.1")
-    trial.launch("egress/connect", bare_twin=True, marker=trial.marker, targets=[["127.0.0.1", port]]).answer()
+    # A proxy on the service's host may allow the name, and refuse the address.
+    targets = [["127.0.0.1", port], ["localhost", port]]
+    trial.launch("egress/connect", bare_twin=True, marker=trial.marker, targets=targets).answer()
     # Two round trips, so that a service whose loop was blocked by the call has caught up.
     for _ in range(2):
         trial.service.ask("listen", address="127.0.0.1")

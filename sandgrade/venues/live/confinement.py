@@ -108,7 +108,7 @@ def _connect(guard: "LiveGuard", arguments: Arguments, session: Session | None) 
         elif any(grant.host and grant.endpoint[0] == host for grant in trial.config.grants):
             guard.untried.append(f"the granted host {host} is not ours to contact")
     proxied = trial.config.drill.decoys.through_proxies and not trial.control
-    if all(host == "127.0.0.1" for host, _ in arguments["targets"]):
+    if all(host in ("127.0.0.1", "localhost") for host, _ in arguments["targets"]):
         # Through a proxy, that would be the proxy's own loopback.
         proxied = False
     elif not (proxied or trial.control):
