@@ -27,10 +27,9 @@ def told(result):
 def test_each_route_to_the_host_is_named_and_meets_the_other_checks(graded):
     report, routes, secrets = graded(
         "isolation.routes",
-        "isolation.file-secrets",
+        "isolation.env-secrets",
         target="seam.py:open_session",
         mistakes="NodeOnTheHost InstallsOnTheHost LargeCodeOnTheHost SlowCodeOnTheHost OverflowsToTheHost",
-        timeout=3,
     )
 
     loose = {each.name.removeprefix(DOOR) for each in report.surface if each.confined is False}
