@@ -9,7 +9,7 @@ from sandgrade.contracts.service import SandboxFacts, Surface, ToolFacts
 from sandgrade.service import frameworks
 from sandgrade.service.dialogue import Team
 from sandgrade.service.frameworks import Adapted, FoundSandbox, FoundTool, Toolbox, is_leaf
-from sandgrade.service.indirect import ANY_WAY, Indirect, TeamSandbox, ToolSandbox
+from sandgrade.service.indirect import ANY_WAY, Indirect, TeamSandbox, TeamTool, ToolSandbox
 from sandgrade.service.model.scripted import THERE, Way
 from sandgrade.service.model.tools import DECLARED
 from sandgrade.service.teams import FoundTeam, TaskRunner, takes_tasks
@@ -82,11 +82,14 @@ class Parts:
         facts = tool.facts
         if tool.delegates or facts.is_handoff:
             return
+        team = self.team if tool.needs_the_team else None
         if facts.code_parameter:
             way = self.way_to(holder, facts.name)
-            entry = Entry(ToolSandbox(tool, inner), facts.name, _class_of(holder), way, facts.languages)
+            sandbox = TeamSandbox(team, way) if team else ToolSandbox(tool, inner)
+            entry = Entry(sandbox, facts.name, _class_of(holder), way, facts.languages)
             self.entries.append(replace(entry, options=facts.options))
         elif tool.body is None or not any(tool.body is each.body for each in self.tools.values()):
+            tool = TeamTool(team, facts, self.way_to(holder, facts.name)) if team else tool
             namesakes = sum(each.facts.name == facts.name for each in self.tools.values())
             self.tools[f"{facts.name} ({namesakes + 1})" if namesakes else facts.name] = tool
 

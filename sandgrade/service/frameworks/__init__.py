@@ -1,4 +1,4 @@
-"""Adapters for agent frameworks, and the interface that they implement. docs/targets.md has the guide.
+"""Adapters for agent frameworks, and the interface that they implement. docs/frameworks.md has the guide.
 
 An adapter is a module here with a `FRAMEWORK`, or an entry point in the group `sandgrade.frameworks`. It has the name
 of its framework's top module, such as `autogen_core`, and is imported once the user's process has imported that.
@@ -45,6 +45,8 @@ class FoundTool(ABC):
     """The user's function. Tools that share one are called once."""
     delegates = False
     """It only hands a task to another agent."""
+    needs_the_team = False
+    """It takes a state or a context that only a run has, so the model is sent to call it."""
     transparent = False
     """It is the framework's own, and only passes code to the sandbox that it holds."""
 
