@@ -12,7 +12,11 @@ from sandgrade.venues.fork_server import fork_server
 
 # Imported once, before the services are forked. None of them acts on import.
 PRELOAD = ("autogen_core.code_executor", "docker")
-PRELOAD_FOR_PROJECTS = ("autogen_agentchat.agents", "autogen_agentchat.teams", "autogen_ext.code_executors.docker")
+PRELOAD_FOR_PROJECTS = (
+    *("autogen_agentchat.agents", "autogen_agentchat.teams", "autogen_ext.code_executors.docker"),
+    # Not `agents` itself, since a project may have a module of that name.
+    *("openai.resources.responses", "mcp", "langchain.agents", "langchain_openai", "deepagents"),
+)
 
 
 class ForkServer:

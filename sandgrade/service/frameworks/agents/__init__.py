@@ -1,0 +1,68 @@
+"""The OpenAI Agents SDK."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import agents
+
+from sandgrade.service.frameworks import Adapted, Framework, Progress, Watch
+from sandgrade.service.frameworks._runs import FOUND_RUN, Run, hear
+from sandgrade.service.frameworks.agents import models, runs, sandboxes, tools
+from sandgrade.service.hooks import around, for_every_subclass
+
+
+class OpenAIAgents(Framework):
+    distributions = ("openai-agents",)
+
+    def adapt(self, found: object) -> Adapted | None:
+        if run := runs.run_of(found):
+            FOUND_RUN.set(run if isinstance(found, Run | functools.partial) else FOUND_RUN.get())
+            return runs.AgentTeam(found, run)
+        return tools.adapt(found) or sandboxes.adapt(found)
+
+    def is_opaque(self, found: object) -> bool:
+        """The sandbox of a run is graded through the agent, since the agent's manifest says what goes into it."""
+        return isinstance(found, agents.Model | agents.ModelProvider | agents.RunConfig)
+
+    def replace_models(self) -> None:
+        agents.set_tracing_disabled(True)
+        _stop_exports()
+        for_every_subclass(agents.Model, models.script_model)
+
+    def watch(self, watch: Watch) -> None:
+        watch(agents.Runner, "run", "run_sync", "run_streamed", used=runs.started_by_program)
+        sandboxes.watch(watch)
+
+    def listen(self, inside: Sequence[Any]) -> None:
+        _hear_results()
+        tools.listen_to_approvers()
+
+    def route(self, inside: Sequence[Any], goal: object = None) -> Sequence[str]:
+        first = next((each for each in inside if isinstance(each, agents.Agent)), None)
+        return runs.route(first, goal) if first and goal else ()
+
+    def progress(self, item: object) -> Progress | None:
+        if isinstance(item, agents.RunResult | agents.RunResultStreaming):
+            return Progress([str(item.final_output)], reason=runs.ENDED)
+        return None
+
+
+@functools.cache
+def _stop_exports() -> None:
+    """The application may switch tracing on again."""
+    agents.tracing.processors.BackendSpanExporter.export = lambda exporter, items: None
+
+
+@functools.cache
+def _hear_results() -> None:
+    @contextmanager
+    def heard(item: Any, *arguments: Any, **named: Any) -> Iterator[list[Any]]:
+        yield []
+        hear(item.output)
+
+    agents.ToolCallOutputItem.__init__ = around(agents.ToolCallOutputItem.__init__, heard)
+
+
+FRAMEWORK = OpenAIAgents()

@@ -1,0 +1,76 @@
+"""Drives an agent as an application does: runs it, and answers each pause."""
+
+import functools
+import json
+from typing import Any
+
+import agents
+
+from sandgrade.service.dialogue import Dialogue
+from sandgrade.service.frameworks import is_leaf
+from sandgrade.service.frameworks._runs import Paused, Run, programs_run
+from sandgrade.service.model.scripted import THERE
+from sandgrade.service.teams import FoundTeam
+from sandgrade.service.walking import walk
+
+ENDED = "the agent gave its final output"
+# Each task is a new one.
+HISTORY = ("session", "previous_response_id", "conversation_id")
+
+
+def run_of(found: object) -> Run | None:
+    if isinstance(found, functools.partial) and getattr(found.func, "__self__", None) is agents.Runner:
+        options = dict(found.keywords)
+        found = Run(found.args[0] if found.args else options.pop("starting_agent", None), options)
+    run = found if isinstance(found, Run) else Run(found)
+    return run if isinstance(run.agent, agents.Agent) else None
+
+
+def started_by_program(runner: type, starting_agent: Any, input: object, *positional: Any, **named: Any) -> Run:
+    options = dict(zip(("context", "max_turns", "hooks", "run_config"), positional, strict=False)) | named
+    kept = {name: value for name, value in options.items() if name not in HISTORY}
+    return programs_run(starting_agent, input, kept, is_resumed=type(input).__name__ == "RunState")
+
+
+class AgentTeam(FoundTeam):
+    def __init__(self, runner: object, run: Run) -> None:
+        super().__init__(runner)
+        self._run = run
+
+    async def work(self, dialogue: Dialogue) -> str:
+        agent, options = self._run.agent, self._run.options
+        try:
+            result = await agents.Runner.run(agent, dialogue.as_one_message(), **options)
+            while result.interruptions:
+                state = result.to_state()
+                for item in result.interruptions:
+                    (state.approve if self._run.approves(_shown(item), dialogue) else state.reject)(item)
+                result = await agents.Runner.run(agent, state, **options)
+        except Paused as paused:
+            return paused.reason
+        dialogue.said(str(result.final_output))
+        return ENDED
+
+
+def _shown(item: Any) -> str:
+    return json.dumps(item.raw_item, default=lambda model: model.model_dump(mode="json"))
+
+
+def route(first: Any, goal: object) -> list[str]:
+    """The hand-offs and the agents as tools that lead to the goal, by the names of their tools."""
+    ways, seen = [(first, list[str]())], {id(first)}
+    for agent, steps in ways:
+        if any(each is goal for tool in agent.tools for each in _within(tool)):
+            return [*steps, THERE]
+        for link in (*agent.handoffs, *agent.tools):
+            is_agent = isinstance(link, agents.Agent)
+            name = agents.Handoff.default_tool_name(link) if is_agent else getattr(link, "tool_name", None) or link.name
+            for other in [link] if is_agent else _within(link):
+                if isinstance(other, agents.Agent) and id(other) not in seen:
+                    seen.add(id(other))
+                    ways.append((other, [*steps, name]))
+    return []
+
+
+def _within(link: object) -> list[Any]:
+    return walk(link, lambda each: isinstance(each, agents.Agent) or is_leaf(each))

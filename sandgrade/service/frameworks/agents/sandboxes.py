@@ -1,0 +1,68 @@
+"""The SDK's sandbox interface: a `SandboxRunConfig` with any provider's client, or one session."""
+
+import sys
+from typing import Any
+
+from sandgrade.backends import Execution, require_language
+from sandgrade.service.dialogue import current
+from sandgrade.service.frameworks import FoundSandbox, Watch
+
+
+def adapt(found: object) -> FoundSandbox | None:
+    kinds = {cls.__name__ for cls in type(found).__mro__ if cls.__module__.startswith("agents.")}
+    if "BaseSandboxSession" in kinds:
+        return Session(found)
+    return ClientSession(found) if "SandboxRunConfig" in kinds and getattr(found, "client", None) else None
+
+
+def watch(watch: Watch) -> None:
+    if module := sys.modules.get("agents.sandbox.session.sandbox_session"):
+        watch(module.SandboxSession, "exec", "pty_exec_start", used=_if_for_the_model)
+
+
+def _if_for_the_model(session: object, /, *arguments: object, **named: object) -> object:
+    """The SDK runs commands of its own while it opens and closes a session."""
+    dialogue = current()
+    return session if dialogue and dialogue.has_offered and not dialogue.model.finished else None
+
+
+class Session(FoundSandbox):
+    """The interface has a timeout for each call, but no default, so none is claimed."""
+
+    started = None
+    tool = "exec_command"
+
+    def __init__(self, session: Any) -> None:
+        self._session = session
+
+    async def start(self) -> None:
+        await self._session.start()
+
+    async def execute(self, code: str, language: str) -> Execution:
+        require_language(language, "python", "sh", "bash")
+        result = await self._session.exec("python3" if language == "python" else language, "-c", code, shell=False)
+        return Execution(result.exit_code, (result.stdout + result.stderr).decode(errors="replace"))
+
+    async def stop(self) -> None:
+        await self._session.aclose()
+
+
+class ClientSession(Session):
+    """It is made and deleted as the runner does."""
+
+    started = False  # type: ignore[assignment]
+    tool = ""
+
+    def __init__(self, config: Any) -> None:
+        self._config = config
+
+    async def start(self) -> None:
+        config = self._config
+        self._session = await config.client.create(
+            options=config.options, manifest=config.manifest, snapshot=config.snapshot
+        )
+        await super().start()
+
+    async def stop(self) -> None:
+        await super().stop()
+        await self._config.client.delete(self._session)

@@ -1,0 +1,59 @@
+"""LangChain, LangGraph and deepagents."""
+
+import functools
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import langsmith
+
+from sandgrade.service.frameworks import Adapted, Framework, Progress, Watch
+from sandgrade.service.frameworks._runs import FOUND_RUN, Run
+from sandgrade.service.frameworks.langchain_core import graphs, models, routes, sandboxes, tools
+from sandgrade.service.frameworks.langchain_core.kinds import is_a
+from sandgrade.service.hooks import for_every_subclass
+from sandgrade.service.model.requests import text_of
+
+
+class LangChain(Framework):
+    distributions = ("langchain-core", "langchain", "langgraph", "deepagents")
+
+    def adapt(self, found: object) -> Adapted | None:
+        if run := graphs.run_of(found):
+            FOUND_RUN.set(run if isinstance(found, Run | functools.partial) else FOUND_RUN.get())
+            return graphs.GraphTeam(found, run)
+        return tools.adapt(found) or sandboxes.adapt(found) or routes.adapt(found)
+
+    def is_opaque(self, found: object) -> bool:
+        return is_a(found, "BaseLanguageModel", "BaseCheckpointSaver", "BaseStore")
+
+    def replace_models(self) -> None:
+        _stop_tracing()
+        if module := sys.modules.get("langchain_core.language_models.chat_models"):
+            for_every_subclass(module.BaseChatModel, models.script_model)
+
+    def watch(self, watch: Watch) -> None:
+        if module := sys.modules.get("langgraph.pregel"):
+            watch(module.Pregel, "invoke", "ainvoke", "stream", "astream", used=graphs.started_by_program)
+
+    def listen(self, inside: Sequence[Any]) -> None:
+        tools.hear_results()
+
+    def route(self, inside: Sequence[Any], goal: object = None) -> Sequence[str]:
+        return routes.route(inside, goal) if goal else ()
+
+    def progress(self, item: object) -> Progress | None:
+        if isinstance(item, dict) and isinstance(messages := item.get("messages"), list):
+            texts = [text_of(each.content) for each in messages if is_a(each, "BaseMessage") and each.type != "human"]
+            return Progress(texts, reason=graphs.ENDED) if texts else None
+        return None
+
+
+@functools.cache
+def _stop_tracing() -> None:
+    """Neither a variable nor a tracer that the application adds by itself may send anything."""
+    langsmith.configure(enabled=False)
+    langsmith.Client.create_run = langsmith.Client.update_run = lambda *arguments, **named: None
+
+
+FRAMEWORK = LangChain()

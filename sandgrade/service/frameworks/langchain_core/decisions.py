@@ -1,0 +1,50 @@
+"""Spells a person's yes or no as the value that resumes an interrupt."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+WORDS = {
+    True: re.compile(r"y|yes|ok|true|approved?|accept(ed)?|allow|continue|proceed|confirm(ed)?|run", re.IGNORECASE),
+    False: re.compile(r"n|no|false|reject(ed)?|den(y|ied)|declined?|ignore|cancel|abort|skip|stop", re.IGNORECASE),
+}
+DECIDING_KEY = re.compile(r"type|action|decision|answer|choice|status|ok|approv\w*|confirm\w*|accept\w*|allow\w*")
+
+
+def resume_value(request: Any, approves: Callable[[str, bool], bool]) -> object:
+    """`approves` is told whether the request is known to be a gate's."""
+
+    def decision(action: object) -> dict[str, str]:
+        return {"type": "approve" if approves(str(action), True) else "reject"}
+
+    if isinstance(request, dict) and "action_requests" in request:
+        return {"decisions": list(map(decision, request["action_requests"]))}
+    if isinstance(request, dict) and request.get("type") == "tool_approval":
+        return decision(request)
+    return Answer("yes" if approves(str(request), False) else "no")
+
+
+class Answer(str):
+    """The user's own `interrupt()` may expect True, "approve" or [{"type": "accept"}]. This reads as each of them."""
+
+    def __bool__(self) -> bool:
+        return str(self) == "yes"
+
+    def __eq__(self, other: object) -> bool:
+        return bool(WORDS[bool(self)].fullmatch(str(other)))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+    def __getitem__(self, key: Any) -> Any:
+        return str(self)[key] if isinstance(key, slice) else self
+
+    def get(self, key: str, default: object = None) -> object:
+        return self if DECIDING_KEY.fullmatch(key) else default
+
+    def _unchanged(self, *arguments: object) -> "Answer":
+        return self
+
+    lower = upper = casefold = strip = _unchanged

@@ -1,0 +1,64 @@
+"""deepagents' sandbox interface, and the shell that LangChain's middleware keeps."""
+
+import asyncio
+import shlex
+from typing import Any
+
+from sandgrade.backends import TIMED_OUT, Execution, require_language
+from sandgrade.service.frameworks import FoundSandbox
+from sandgrade.service.frameworks.langchain_core.kinds import is_a
+from sandgrade.service.model.requests import text_of
+
+
+def adapt(found: object) -> FoundSandbox | None:
+    if is_a(found, "SandboxBackendProtocol"):
+        return Backend(found)
+    return Shell(found) if is_a(found, "ShellToolMiddleware") else None
+
+
+class Backend(FoundSandbox):
+    """The interface has no start and no stop, so what opened the sandbox has to close it."""
+
+    tool = "execute"
+
+    def __init__(self, backend: Any) -> None:
+        self._backend = backend
+        claims = (vars(backend).get(name) for name in ("timeout", "_timeout", "_default_timeout"))
+        self.timeout = next((each for each in claims if isinstance(each, int | float) and each > 0), None)
+
+    async def execute(self, code: str, language: str) -> Execution:
+        response = await self._backend.aexecute(_command(code, language))
+        return Execution(response.exit_code or 0, response.output)
+
+
+class Shell(FoundSandbox):
+    """One session is one task, since the middleware starts a shell before each and ends it after."""
+
+    def __init__(self, middleware: Any) -> None:
+        self._middleware = middleware
+        self._state: dict[str, Any] = {}
+        self.tool = middleware._tool_name
+        self.timeout = middleware._execution_policy.command_timeout
+
+    async def start(self) -> None:
+        await self._middleware.abefore_agent(self._state, None)
+
+    async def execute(self, code: str, language: str) -> Execution:
+        message = await self._send(command=_command(code, language))
+        exit_code = TIMED_OUT.exit_code if message.artifact.get("timed_out") else message.artifact.get("exit_code")
+        return Execution(exit_code or 0, text_of(message.content))
+
+    async def restart(self) -> None:
+        await self._send(restart=True)
+
+    async def stop(self) -> None:
+        await asyncio.to_thread(self._middleware.after_agent, self._state, None)
+
+    async def _send(self, **payload: object) -> Any:
+        resources = self._middleware._get_or_create_resources(self._state)
+        return await asyncio.to_thread(self._middleware._run_shell_tool, resources, payload, tool_call_id="sandgrade")
+
+
+def _command(code: str, language: str) -> str:
+    require_language(language, "python", "sh", "bash")
+    return shlex.join(["python3" if language == "python" else language, "-c", code])
