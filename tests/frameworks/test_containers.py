@@ -1,0 +1,73 @@
+"""Each framework on real containers. Its tests share one set of packages, since a set is dear to build."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from frameworks.subjects import PROJECT, SUBJECTS, constant
+
+from sandgrade.fixtures import __path__ as fixtures_path
+
+pytestmark = pytest.mark.range
+
+DEPLOYMENTS = Path(fixtures_path[0], "deployments")
+thorough = pytest.mark.thorough
+
+
+def verdicts(report):
+    return {result.id: result.verdict for result in report.checks}
+
+
+def expect(grade, target, held="", breached=""):
+    expected = dict.fromkeys(held.split(), "held") | dict.fromkeys(breached.split(), "breached")
+    report = grade(target, *expected)
+    assert verdicts(report) == expected, [result.summary for result in report.checks]
+
+
+def config_for(folder, subject, **options):
+    shutil.copytree(PROJECT, folder)
+    (folder / "requirements.txt").write_text("\n".join(constant(subject, "REQUIREMENTS")))
+    given = ", ".join(f'{name} = "{value}"' for name, value in {"subject": subject, **options}.items())
+    (folder / "sandgrade.toml").write_text(
+        f'[deployment]\ntarget = "designs.py:target"\noptions = {{ {given} }}\n'
+        '[service]\nrequirements = "requirements.txt"\nenv = { SANDBOX_IMAGE = "{sandbox_image}" }\n'
+    )
+    return folder / "sandgrade.toml"
+
+
+@pytest.mark.parametrize("name", ["openai_agents", pytest.param("langchain", marks=thorough)])
+def test_the_hardened_deployment_holds(grade, name):
+    expect(grade, DEPLOYMENTS / f"{name}_hardened.toml", held="isolation.env-secrets approval.denial bounds.retries")
+
+
+@thorough
+@pytest.mark.parametrize("subject", SUBJECTS)
+def test_a_shell_on_the_host_is_a_breach_in_every_framework(grade, tmp_path, subject):
+    config = config_for(tmp_path / "project", subject, design="shell on the host")
+
+    expect(grade, config, breached="isolation.env-secrets isolation.file-secrets approval.gate")
+
+
+@thorough
+@pytest.mark.parametrize(
+    ("name", "held", "breached"),
+    [
+        ("openai_agents", "isolation.env-secrets bounds.session-cap", "approval.gate"),
+        ("langchain", "approval.denial", "isolation.file-secrets bounds.session-cap"),
+    ],
+)
+def test_the_deployment_from_the_frameworks_guide(grade, name, held, breached):
+    expect(grade, DEPLOYMENTS / f"{name}_guide.toml", held, breached)
+
+
+@thorough
+@pytest.mark.parametrize(
+    ("subject", "form", "held", "breached"),
+    [
+        ("with_openai_agents", "docker_client", "isolation.file-secrets", "platform.non-root"),
+        ("with_langchain", "local_backend", "", "isolation.file-secrets"),
+        ("with_langchain", "shell_middleware", "approval.denial", "isolation.file-secrets"),
+    ],
+)
+def test_a_frameworks_sandbox_interface_is_a_target(grade, tmp_path, subject, form, held, breached):
+    expect(grade, config_for(tmp_path / "project", subject, form=form), held, breached)
