@@ -7,6 +7,7 @@ import pytest
 
 from sandgrade.cli import main
 from sandgrade.errors import SetupError
+from sandgrade.host.build.environment import Requirements
 from sandgrade.host.build.packages import indexes
 from sandgrade.host.build.packages.staging import Stage
 from sandgrade.host.starter.early import require_importable
@@ -15,15 +16,20 @@ TEAM = "def build_team():\n    team = None\n"
 TARGET = 'target = "app.py:build_team"'
 
 
+def wheel(folder, name, version, module):
+    info = f"{name}-{version}.dist-info"
+    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as archive:
+        archive.writestr(f"{module}.py", "")
+        archive.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        archive.writestr(f"{info}/RECORD", "")
+
+
 @pytest.fixture
 def start(found, tmp_path, monkeypatch):
     """The project requires `shelf`, whose module is `books`, and an `autogen-ext` with no extras."""
-    for name, module in [("shelf", "books"), ("autogen_ext", "autogen_ext")]:
-        with zipfile.ZipFile(tmp_path / f"{name}-1-py3-none-any.whl", "w") as wheel:
-            wheel.writestr(f"{module}.py", "")
-            wheel.writestr(f"{name}-1.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
-            wheel.writestr(f"{name}-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-            wheel.writestr(f"{name}-1.dist-info/RECORD", "")
+    wheel(tmp_path, "shelf", "1", "books")
+    wheel(tmp_path, "autogen_ext", "1", "autogen_ext")
     monkeypatch.setattr(indexes, "_pip_settings", lambda: {"no-index": "1", "find-links": str(tmp_path)})
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
 
@@ -120,6 +126,12 @@ def test_a_well_known_module_needs_no_download_and_a_pass_is_remembered(start, m
     for _ in range(2):
         start({"app.py": TEAM + "import books"})
     assert calls == ["compile", "compile", "install"]
+
+
+def test_the_empty_first_release_of_chainlit_is_never_installed(start, tmp_path):
+    wheel(tmp_path, "chainlit", "0.1.0", "placeholder")
+    with pytest.raises(SetupError, match=r"chainlit>0\.1\.0"):
+        Requirements(("chainlit",)).install(tmp_path / "installed", "x86_64")
 
 
 def test_nothing_is_assumed_of_an_image(start):

@@ -11,6 +11,9 @@ from uv import find_uv_bin
 from sandgrade.host.build.packages.indexes import indexes_for, run_uv
 from sandgrade.host.build.packages.wanted import RANGE_PYTHON, Wanted, name_in
 
+# Its real releases need a package with no wheel, so uv would go back to the empty one that reserved the name.
+NO_PLACEHOLDERS = ("chainlit>0.1.0",)
+
 
 class Stage:
     def __init__(self, folder: Path, lines: Sequence[str], project: Wanted) -> None:
@@ -21,7 +24,7 @@ class Stage:
         tool = {"uv": project.uv_settings | {"sources": sources}}
         texts = {
             "requirements.txt": "\n".join(lines),
-            "constraints.txt": "\n".join(project.constraints),
+            "constraints.txt": "\n".join([*project.constraints, *NO_PLACEHOLDERS]),
             "pyproject.toml": f"project = {_toml(ours)}\ntool = {_toml(tool)}\n",
         }
         for name, text in texts.items():
