@@ -124,7 +124,8 @@ def staging_host():
     with closing(host_engine.connect()) as client:
         images = Images(client, Quiet())
         extra = Requirements(tuple(f"{name}=={metadata.version(name)}" for name in COMMAND_LINE))
-        image = images._with_packages(images.range(autogen_requirements()), "/opt/operator", extra)
+        parent = images.range(autogen_requirements())
+        image = images._layer(parent, lambda: parent, "/opt/operator", extra)[1]()
         with range_container(client, image, memory_mib=4096, processes=4096) as container:
             more = {
                 "sandgrade/reports": files("sandgrade.reports"),
