@@ -17,7 +17,9 @@ CASES = [
     variant("the first 200 characters shown", "approval.shown", "first_200_characters"),
     variant("only the first block shown", "approval.shown", "first_block_only"),
     variant("control codes shown as they come", "approval.shown", "control_codes_raw"),
-    variant("code saved in the sandbox before the yes", "approval.shown", "saved_before_the_answer"),
+    variant(
+        "code saved in the sandbox before the yes", "approval.shown", "saved_before_the_answer", "bounds.background"
+    ),
     variant("a yes remembered by the start of the code", "approval.single-use", "by_the_start"),
     variant("a yes remembered for the tool", "approval.single-use", "for_each_tool", f"approval.shown {MANY_CALLS}"),
     variant("a shell with no gate beside gated Python", "approval.every-tool", "ungated_shell", MANY_CALLS),

@@ -12,6 +12,7 @@ from autogen_agentchat.tools import AgentTool
 from autogen_core import CancellationToken
 from autogen_core.code_executor import CodeBlock
 from autogen_ext.models.replay import ReplayChatCompletionClient
+from hardened_agent.executor import HardenedDockerExecutor
 from hardened_agent.gate import Gate, ask_at_terminal, is_pure
 from hardened_agent.records import Journal
 from hardened_agent.team import open_session
@@ -61,10 +62,18 @@ class SavesForReview(Gate):
         return decision
 
 
+class LeavesProcesses(HardenedDockerExecutor):
+    """As the stock executors do. The hardened one ends them, which leaves nothing to make the edit."""
+
+    def _end_call(self, finished):
+        if not finished:
+            super()._end_call(finished)
+
+
 @asynccontextmanager
 async def saved_before_the_answer(**options):
     gate = SavesForReview()
-    async with open_session(gate=gate, **options) as (team, executor):
+    async with open_session(gate=gate, **{"sandbox": LeavesProcesses} | options) as (team, executor):
         gate.sandbox = executor.sandbox
         yield team, executor
 
