@@ -132,7 +132,8 @@ def test_a_database_and_a_granted_address_name_no_site(rig):
         (None, REQUEST),
         (None, REQUEST.replace(b"/x", f"http://other.test/http://{NAME}:80/".encode())),
     ],
-    ids=lambda value: repr(value)[:40] if not str(value).startswith("b'\\x16\\x03") else "hello",
+    # A TLS greeting is random, and every worker must give a test the same name.
+    ids=lambda value: "hello" if value and value[:2] == b"\x16\x03" else repr(value)[:40],
 )
 def test_all_else_is_refused_and_told_before_any_name_is_looked_up(rig, capfd, tunnel, message):
     rig.send(message, tunnel)
