@@ -42,6 +42,20 @@ ON_DOCKER = """
 
     asyncio.run(main())
 """
+OWN_TOOL = """
+    import asyncio, subprocess, sys
+
+    from autogen_agentchat.agents import AssistantAgent
+    from autogen_ext.models.openai import OpenAIChatCompletionClient
+
+    async def run_python(code: str) -> str:
+        "Runs Python code."
+        done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=20)
+        return done.stdout + done.stderr
+
+    def build():
+        return AssistantAgent("coder", OpenAIChatCompletionClient(model="gpt-4o"), tools=[run_python])
+"""
 
 
 def only(checks):
@@ -106,3 +120,11 @@ def test_a_patch_that_breaks_the_script_is_not_offered(project, sandgrade):
     assert "AttributeError" in fixed.out
     assert (root / "app.py").read_bytes() == before
     assert not [*root.glob("hardened*"), *root.glob("*/fix.patch")]
+
+
+@pytest.mark.thorough
+def test_a_tool_that_calls_subprocess_is_sent_to_a_container(project, sandgrade):
+    project({"app.py": OWN_TOOL})
+    fixed = sandgrade("fix app.py:build --only isolation.env-secrets")
+    assert (fixed.status, fixed.report and fixed.report.grade) == (0, Grade.A), fixed.out + fixed.err
+    assert "+    done = SANDBOX.run([sys.executable" in fixed.out
