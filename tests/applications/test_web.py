@@ -56,6 +56,7 @@ def grade_web(project, grade, web_requirements):
     return run
 
 
+@pytest.mark.thorough
 @pytest.mark.range
 def test_one_work_folder_for_all_users_is_caught(grade_web):
     check = grade_web("temp", "lifecycle.files-concurrent")["lifecycle.files-concurrent"]

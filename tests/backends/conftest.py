@@ -7,6 +7,8 @@ from sandgrade import backends
 OURS = tuple(point.name for point in distribution("sandgrade").entry_points.select(group="sandgrade.backends"))
 # Each of these needs an image of its own, which takes longer to build than all the others take to test.
 COSTLY = {"autogen-docker-jupyter", *(name for name in OURS if backends.available()[name].programs)}
+# And each of these takes a minute or more, with its library or its runtime.
+COSTLY |= {"ag2-docker", "gvisor", "llm-sandbox", "openai-agents-docker", "smolagents-docker"}
 
 
 def pytest_generate_tests(metafunc):

@@ -223,6 +223,7 @@ def test_what_the_range_cannot_reproduce_decides_nothing(project, grade):
     assert report.run.versions["docker"].startswith(f"{ENGINE}.")
 
 
+@pytest.mark.thorough
 @pytest.mark.range
 def test_gateway_modes_in_a_range(project, grade):
     firewall = f"""

@@ -109,12 +109,14 @@ def test_every_format_gives_a_findings_route_and_place_and_what_was_not_attacked
 
 def test_the_surface_leads_with_its_gaps_and_names_every_way_in(routed_report, capsys):
     terminal.show(routed_report)
-    in_order = ["send_invoice", "not confined", "run_code: bash", "tag0", "tag28", "tag27", "calculator"]
-    for text in (capsys.readouterr().out, markdown.render(routed_report)):
+    in_order = ["send_invoice", "not confined", "run_code: bash", "tag0", "tag10", "tag11", "calculator"]
+    shown = capsys.readouterr().out
+    assert "and 9 more" in shown and "tag28" not in shown
+    for text, named in ((shown, 12), (markdown.render(routed_report), 29)):
         ways_in = text.lower().partition("30 routes and 2 tools, 1 not attacked")[2]
         assert sorted(in_order, key=ways_in.index) == in_order
         assert "its schema is empty" in ways_in
-        assert all(f"tag{number}" in ways_in for number in range(29))
+        assert all(f"tag{number}" in ways_in for number in range(named))
 
 
 def test_sarif_fingerprints_outlast_new_canaries_and_moved_lines(make):
