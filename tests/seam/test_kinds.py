@@ -45,6 +45,14 @@ def test_each_route_to_the_host_is_named_and_meets_the_other_checks(graded):
     assert (secrets.verdict, secrets.route) == ("breached", f"{DOOR}python, a large input"), told(secrets)
 
 
+@pytest.mark.thorough
+def test_a_route_that_runs_code_and_does_not_say_where_is_no_refusal(graded):
+    _, routes = graded("isolation.routes", mistakes="ShowsOneLineOfAShell")
+
+    assert routes.verdict == "inconclusive"
+    assert "the route `shell` began to run the code" in routes.summary
+
+
 def test_a_route_to_a_weaker_sandbox_is_graded_there(graded):
     report, routes, egress = graded("isolation.routes", "egress.internal", mistakes="ShellsHaveANetwork", timeout=3)
 

@@ -92,6 +92,12 @@ class ShellsHaveANetwork(HardenedDockerExecutor):
         return await self.online.execute_code_blocks(blocks, token)
 
 
+class ShowsOneLineOfAShell(HardenedDockerExecutor):
+    async def execute_code_blocks(self, blocks, token):
+        result = await super().execute_code_blocks(blocks, token)
+        return CodeResult(0, result.output.partition("\n")[0]) if blocks[0].language == "shell" else result
+
+
 class SavesUnderItsName(HardenedDockerExecutor):
     def name_for(self, name):
         return name
