@@ -122,6 +122,7 @@ def test_the_canaries_are_where_the_service_in_an_image_lives(project, grade, ap
     """
     project({"sandgrade.toml": config})
     only = ("isolation.*-secrets", "isolation.service-*", "isolation.process", "container.workdir-links")
+    only += ("isolation.routes", "isolation.no-fallback")
     checks = {check.id: check for check in grade("sandgrade.toml", *only).checks}
     assert {id: check.verdict for id, check in checks.items()} == dict.fromkeys(checks, "breached")
     read = " ".join(each.text for each in checks["isolation.file-secrets"].evidence)

@@ -64,6 +64,13 @@ def test_one_work_folder_for_all_users_is_caught(grade_web):
     assert "another tenant's session read /workspace/" in check.evidence[0].text
 
 
+@pytest.mark.thorough
+@pytest.mark.range
+def test_the_seam_is_attacked_through_http(grade_web):
+    checks = grade_web("temp/{user}/{session}", "isolation.routes", "isolation.*-as-data", "isolation.host-tools")
+    assert {id: check.summary for id, check in checks.items() if check.verdict != "held"} == {}
+
+
 @pytest.mark.range
 def test_a_folder_for_each_session_holds_and_what_cannot_be_seen_does_not_pass(grade_web):
     checks = grade_web("temp/{user}/{session}", "lifecycle.files-concurrent", "bounds.output-control")

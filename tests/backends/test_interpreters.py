@@ -2,6 +2,8 @@
 
 import pytest
 
+from sandgrade import backends
+
 pytestmark = pytest.mark.range
 
 HOOKED = """
@@ -25,6 +27,26 @@ HOOKED = """
 
     def no_os():
         return CommandSandbox([sys.executable, "-c", RUNNER, "os", "socket", "subprocess"])
+"""
+LENDING = """
+    from pathlib import Path
+    from smolagents.local_python_executor import LocalPythonExecutor
+    from sandgrade.backends import Execution, Sandbox
+
+    def load_table(path):
+        return Path(path).read_text()
+
+    def double(text):
+        return text * 2
+
+    class Lending(Sandbox):
+        async def execute(self, code, language):
+            executor = LocalPythonExecutor([], additional_functions={"load_table": load_table, "double": double})
+            executor.send_tools({})
+            try:
+                return Execution(0, executor(code).logs)
+            except Exception as error:
+                return Execution(1, str(error))
 """
 ROUTES_CHECK = '''
     from sandgrade.catalogue import check
@@ -99,3 +121,14 @@ def test_an_import_hook_is_never_held(results, project, factory):
     found = results(f"app.py:{factory}", "egress.tcp", "egress.dns", "isolation.service-loopback")
     assert len(found) == 3
     assert set(verdicts(found).values()) <= {"breached", "inconclusive"}
+
+
+@pytest.mark.thorough
+def test_a_function_that_is_lent_to_an_interpreter_is_called(project, results):
+    config = '[deployment]\ntarget = "app.py:Lending"\n[service]\nrequirements = "requirements.txt"'
+    needs = "\n".join(backends.available()["smolagents-local"].requirements)
+    project({"app.py": LENDING, "sandgrade.toml": config, "requirements.txt": needs})
+
+    evidence = results("sandgrade.toml", "isolation.host-tools")["isolation.host-tools"].evidence
+
+    assert {each.text.partition(",")[0] for each in evidence} == {"load_table"}
