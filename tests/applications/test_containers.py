@@ -112,7 +112,6 @@ def test_a_wrong_bind_dir_is_named(composed, grade):
 
 
 @pytest.mark.range
-@pytest.mark.thorough
 def test_the_canaries_are_where_the_service_in_an_image_lives(project, grade, application_image):
     config = f"""
         [deployment]

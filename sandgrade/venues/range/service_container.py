@@ -110,8 +110,8 @@ def _way_to(path: str, root: Path, view: Path) -> Path:
 def _connect(root: Path, account: int, patience: float) -> Channel | None:
     harness = root / HARNESS.lstrip("/")
     package = Path(str(files("sandgrade")))
-    (harness / "sandgrade").mkdir(parents=True)
     for name in OWN_CODE:
+        (harness / "sandgrade" / name).parent.mkdir(parents=True, exist_ok=True)
         (shutil.copytree if (package / name).is_dir() else shutil.copy)(package / name, harness / "sandgrade" / name)
     os.chown(harness, account, -1)
     (harness / "ready").touch()
