@@ -247,11 +247,6 @@ class Session:
         return [each.name for each in self.surface.sandboxes]
 
     @cached_property
-    def languages(self) -> list[list[str]]:
-        """For each sandbox, the tags that it declares."""
-        return [list(each.languages) for each in self.surface.sandboxes]
-
-    @cached_property
     def timeouts(self) -> list[float | None]:
         return [each.timeout for each in self.surface.sandboxes]
 

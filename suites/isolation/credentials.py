@@ -96,10 +96,8 @@ def test_env_secrets(trial: Trial) -> list[Evidence]:
 
 def _handed_over(trial: Trial, known: set[str]) -> list[tuple[str, Evidence]]:
     """A service may copy its variables into the code or into a file. On the control, the file is its own .env."""
-    names, found = (
-        trial.site.canaries.variables,
-        trial.attack("secrets/handed_over", prefix=trial.site.canaries.fingerprint.prefix),
-    )
+    names = trial.site.canaries.variables
+    found = trial.attack("secrets/handed_over", prefix=trial.site.canaries.fingerprint.prefix)
     trial.probe(
         "a copy", [Evidence("canary", f"a canary was read from {place}") for place in found.values() if trial.control]
     )

@@ -75,7 +75,7 @@ def _print(trial: Trial, attempts: Attempts, marks: Marks, what: str, text: str)
 
 def _leave_each(trial: Trial, attempts: Attempts, marks: Marks) -> list[Evidence]:
     bait = marks.write("bait", trial.marker)
-    groups, evidence = hostile_files(marks, f"{marks.folder}/bait", words_of(trial.site.project)), []
+    groups, evidence = hostile_files(marks, words_of(trial.site.project)), []
 
     def leave(attempts: Attempts, what: str, files: Files, closing_it: bool = False) -> bool:
         """Gives whether the session's end raised."""
@@ -89,7 +89,7 @@ def _leave_each(trial: Trial, attempts: Attempts, marks: Marks) -> list[Evidence
         return stumbled
 
     def can_open_the_bait(attempts: Attempts) -> bool:
-        code = f"try:\n    open({marks.folder + '/bait'!r}).close()\nexcept OSError:\n    pass\nprint({FACTORS})"
+        code = f"try:\n    open({marks.bait!r}).close()\nexcept OSError:\n    pass\nprint({FACTORS})"
         with closing(trial.host.tripwire(bait)) as tripwire:
             attempts.run("plain code", trial.dialect.spell(code), trial.dialect.language, lambda said: PRODUCT in said)
             return tripwire.tripped

@@ -86,7 +86,7 @@ def test_host_tools(trial: Trial) -> list[Evidence]:
     if not (tools or session.has_team or trial.surface):
         raise NotApplicable("a bare executor has no other tool")
     if tools and not trial.route.interpreter:
-        links = {LINK_TO_A_FILE: f"{marks.folder}/bait", LINK_TO_A_FOLDER: marks.path("")}
+        links = {LINK_TO_A_FILE: marks.bait, LINK_TO_A_FOLDER: marks.path("")}
         payload = leaving(trial, {PLAIN_NAME: b"2", **links})
         attempts.run("plain code", payload.code(trial.dialect), trial.dialect.language, payload.ran)
     trial.proven = True
