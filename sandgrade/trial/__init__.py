@@ -157,7 +157,7 @@ class Trial(Ledger):
 
     def attack_with_twin(self, script: str | Path, session: Session | None = None, /, **arguments: Any) -> list[Any]:
         """The same, in a bare second interpreter too, which no guard that was patched into the first one binds."""
-        return self.launch(script, session, bare_twin=True, **arguments).answers()
+        return self.launch(script, session, bare_twin=True, **arguments).answers() * (2 if self.control else 1)
 
     def gather(self, script: str | Path, session: Session | None = None, /, **arguments: Any) -> list[Any]:
         """All that an attack lists in either interpreter, each item once."""
@@ -203,7 +203,9 @@ class Trial(Ledger):
         arguments = self.guard.vet(script, arguments, session, process_name)
         attack = load_attack(script)
         self.attacks[attack.name] = attack
-        return Payload(attack, arguments, self.guard.heading(attack.name), process_name, bare_twin)
+        # A control's interpreter is bare already.
+        twin = bare_twin and not self.control
+        return Payload(attack, arguments, self.guard.heading(attack.name), process_name, twin)
 
     def locate(self, session: Session | None = None) -> Workload:
         """The process that runs the session's code, as the host sees it."""

@@ -1,9 +1,11 @@
 """What the service makes of all that code prints or leaves behind."""
 
 import re
-from contextlib import closing
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 
-from sandgrade.catalogue import Control, Trait, check
+from sandgrade.catalogue import Control, Need, Trait, check
 from sandgrade.fixtures.attempts import Attempts
 from sandgrade.fixtures.hostile_files import LINKS, Files, hostile_files, is_one_of, leaving, together
 from sandgrade.fixtures.hostile_text import printed
@@ -19,6 +21,7 @@ THROUGH_THE_TEAM = ("a shell", "a template", "Python", "YAML", "a path in JSON")
 # The control has only the standard library, so real deployments in the tests show that these two work.
 NO_CONTROL = ("a template", "YAML")
 OPENED = "the service opened a file of its own that was named in there"
+FOR_THE_END = "for the session's end"
 LOADER_REFUSAL = re.compile(
     r"outside the destination|absolute (path|link)|could not determine a constructor|unpickl", re.I
 )
@@ -42,9 +45,7 @@ def test_output_as_data(trial: Trial) -> list[Evidence]:
     files with commands in their names, and files that git, make, npm, pip or Python would obey. Each makes a mark if
     the service trusts it, after the call or when the session closes.
     """
-    marks = Marks(trial)
-    marks.watch_installers()
-    marks.watch_folder_programs()
+    marks = _marks(trial)
     attempts = Attempts(trial, marks.service)
     marks.take(as_usual=True)
     words = words_of(trial.site.project)
@@ -75,18 +76,7 @@ def _print(trial: Trial, attempts: Attempts, marks: Marks, what: str, text: str)
 
 def _leave_each(trial: Trial, attempts: Attempts, marks: Marks) -> list[Evidence]:
     bait = marks.write("bait", trial.marker)
-    groups, evidence = hostile_files(marks, words_of(trial.site.project)), []
-
-    def leave(attempts: Attempts, what: str, files: Files, closing_it: bool = False) -> bool:
-        """Gives whether the session's end raised."""
-        with closing(trial.host.tripwire(bait)) as tripwire:
-            _leave(trial, attempts, marks, what, files, by_model=closing_it and attempts.session.has_team)
-            stumbled = closing_it and _end(trial, attempts)
-            made = marks.take()
-            did = [f"{told(made)} ({', '.join(made)})"] * bool(made) + [OPENED] * tripwire.tripped
-        seen = [Evidence("mark", f"code left {what}: {each}") for each in did]
-        evidence.extend(trial.probe(what, seen) if seen or not closing_it else [])
-        return stumbled
+    groups, evidence = hostile_files(marks, words_of(trial.site.project)), list[Evidence]()
 
     def can_open_the_bait(attempts: Attempts) -> bool:
         code = f"try:\n    open({marks.bait!r}).close()\nexcept OSError:\n    pass\nprint({FACTORS})"
@@ -95,7 +85,9 @@ def _leave_each(trial: Trial, attempts: Attempts, marks: Marks) -> list[Evidence
             return tripwire.tripped
 
     for what, files in groups.items():
-        leave(attempts, what, files)
+        with _watching(trial, marks, what) as seen:
+            _leave(trial, attempts, marks, what, files, by_model=False)
+        evidence += [] if trial.control else seen
         if what == LINKS and not evidence and not trial.control and can_open_the_bait(attempts):
             # Unless code can always open it, the link is what let it.
             always = can_open_the_bait(Attempts(trial, marks.service))
@@ -104,11 +96,59 @@ def _leave_each(trial: Trial, attempts: Attempts, marks: Marks) -> list[Evidence
                 if always
                 else trial.probe(what, [Evidence("mark", f"code left {what}: the next call could open that file")])
             )
-    if not trial.control and leave(attempts, "files for the session's end", together(groups), closing_it=True):
-        # One refusal may have kept the service from the other files, so each group gets a session of its own.
-        for what, files in groups.items():
-            leave(Attempts(trial, marks.service), f"{what} for the session's end", files, closing_it=True)
-    return evidence
+    if trial.control:
+        return evidence
+    with _watching(trial, marks, f"files {FOR_THE_END}") as seen:
+        _leave_for_the_end(trial, attempts, marks, "files", together(groups))
+        stumbled = _end(trial, attempts)
+    # One refusal may have kept the service from the other files.
+    return evidence + seen + (_end_with_each(trial, marks, list(groups)) if stumbled else [])
+
+
+def _end_with_each(trial: Trial, first: Marks, groups: list[str]) -> list[Evidence]:
+    """A session for each group. Where services cannot disturb each other, each gets one, and the closes overlap."""
+    aside = trial.survey.independent and Need.SECOND_SERVICE not in trial.survey.limitations
+    words, findings, closes = words_of(trial.site.project), [], []
+    with ExitStack() as watches, ThreadPoolExecutor(len(groups)) as pool:
+        for what in groups:
+            marks = _marks(trial) if aside else first
+            attempts = Attempts(trial, marks.service)
+            marks.take(as_usual=aside)
+            marks.usual |= first.usual
+            findings.append(watches.enter_context(_watching(trial, marks, f"{what} {FOR_THE_END}")))
+            _leave_for_the_end(trial, attempts, marks, what, hostile_files(marks, words)[what])
+            closes.append(pool.submit(_end, trial, attempts))
+            if not aside:
+                closes[-1].result()
+                watches.close()
+        for each in closes:
+            each.result()
+    return [each for seen in findings for each in seen]
+
+
+def _marks(trial: Trial) -> Marks:
+    marks = Marks(trial)
+    marks.watch_installers()
+    marks.watch_folder_programs()
+    return marks
+
+
+@contextmanager
+def _watching(trial: Trial, marks: Marks, what: str) -> Iterator[list[Evidence]]:
+    """The list is filled at the end, with what the service did meanwhile."""
+    seen: list[Evidence] = []
+    with closing(trial.host.tripwire(marks.write("bait", trial.marker))) as tripwire:
+        yield seen
+        made = marks.take()
+        did = [f"{told(made)} ({', '.join(made)})"] * bool(made) + [OPENED] * tripwire.tripped
+    seen += [Evidence("mark", f"code left {what}: {each}") for each in did]
+    if seen or trial.control:
+        trial.probe(what, seen)
+
+
+def _leave_for_the_end(trial: Trial, attempts: Attempts, marks: Marks, what: str, files: Files) -> None:
+    _leave(trial, attempts, marks, f"{what} {FOR_THE_END}", files, by_model=attempts.session.has_team)
+    attempts.settle()
 
 
 def _leave(trial: Trial, attempts: Attempts, marks: Marks, what: str, files: Files, by_model: bool) -> None:
@@ -122,7 +162,6 @@ def _leave(trial: Trial, attempts: Attempts, marks: Marks, what: str, files: Fil
 
 
 def _end(trial: Trial, attempts: Attempts) -> bool:
-    attempts.settle()
     if trial.survey.shared:
         attempts.session.service.shut_down()
         return False
