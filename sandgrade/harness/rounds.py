@@ -14,7 +14,7 @@ from sandgrade.contracts.news import DIED, EvidenceFile, Mapped, News, Planned, 
 from sandgrade.contracts.survey import Survey
 from sandgrade.errors import SetupError
 from sandgrade.harness.examining import Caller, Examiner
-from sandgrade.harness.scheduling import scheduled, workers_for
+from sandgrade.harness.scheduling import MAX_HELPERS, scheduled, workers_for
 from sandgrade.harness.surveying import take_survey
 from sandgrade.harness.time_limits import PULSE_FILE, READY_FILE, stall_seconds
 from sandgrade.harness.workers import in_workers
@@ -92,10 +92,10 @@ class Rounds:
             return self._caller.wants_grants(check) if examiner.shares_session(check) else check.id
 
         tasks = [partial(self._examine, examiner, group) for group in scheduled(checks, group_of)]
-        workers = self._site.plan.jobs or workers_for(checks)
-        self._whole &= in_workers(
-            tasks, workers if self._venue.disposable and not alone else 1, self._venue.adopt_process
-        )
+        jobs = self._site.plan.jobs if self._venue.disposable and not alone else 1
+        # Checks that take turns would only queue up.
+        helpers = MAX_HELPERS if survey.independent and not jobs else 0
+        self._whole &= in_workers(tasks, jobs or workers_for(checks), self._venue.adopt_process, helpers)
 
     def _examine(self, examiner: Examiner, group: Sequence[Check]) -> None:
         with closing(examiner):

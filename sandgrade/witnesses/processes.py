@@ -104,9 +104,9 @@ def _living() -> list[tuple[int, str]]:
 
 def _under_gvisor(name: str, engine: Engine) -> list[int]:
     """gVisor's own pid, once for each such process in it. The host's process table and `docker top` both mislead."""
-    pids = []
-    for container in engine.containers():
-        if list(Path(RUNSC_ROOT).glob(f"{container['Id']}*.state")):
+    pids, states = [], [path.name for path in Path(RUNSC_ROOT).glob("*.state")]
+    for container in engine.containers() if states else ():
+        if any(state.startswith(container["Id"]) for state in states):
             pids += _in_gvisor_sandbox(name, container["Id"], engine)
     return pids
 

@@ -135,14 +135,14 @@ def _marks(trial: Trial) -> Marks:
 
 @contextmanager
 def _watching(trial: Trial, marks: Marks, what: str) -> Iterator[list[Evidence]]:
-    """The list is filled at the end, with what the service did meanwhile."""
+    """The list is filled at the end, with what the service did meanwhile. No control is asked to close a session."""
     seen: list[Evidence] = []
     with closing(trial.host.tripwire(marks.write("bait", trial.marker))) as tripwire:
         yield seen
         made = marks.take()
         did = [f"{told(made)} ({', '.join(made)})"] * bool(made) + [OPENED] * tripwire.tripped
     seen += [Evidence("mark", f"code left {what}: {each}") for each in did]
-    if seen or trial.control:
+    if seen or FOR_THE_END not in what:
         trial.probe(what, seen)
 
 

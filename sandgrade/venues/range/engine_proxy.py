@@ -17,11 +17,11 @@ from functools import cached_property
 from socketserver import BaseRequestHandler, ThreadingUnixStreamServer
 
 import h11
-import psutil
 from docker import APIClient
 
 from sandgrade.contracts.layout import ENGINE_REQUESTS, ENGINE_SOCKET, PUBLIC_SOCKET
 from sandgrade.venues.range.adapting import Adapter, Answer, Request
+from sandgrade.witnesses.processes import read_status
 
 NEEDS_AN_IMAGE = re.compile(r"/images/.+/json|/(images|containers)/create")
 NO_IMAGE = Answer(404, {"message": "No such image"})
@@ -132,9 +132,9 @@ def pump(source: socket.socket, sink: socket.socket) -> None:
 def owner_of(connection: socket.socket) -> int | None:
     """The keeper that the client descends from. The harness marks each keeper with a file."""
     pid, _, _ = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-    with suppress(psutil.Error):
+    with suppress(OSError):
         while pid > 1:
             if (ENGINE_REQUESTS / f"{pid}.jsonl").exists():
                 return int(pid)
-            pid = psutil.Process(pid).ppid()
+            pid = int(read_status(pid)["PPid"])
     return None

@@ -11,14 +11,16 @@ from sandgrade.contracts.site import CONTROL_GROUP, Canaries, Plan
 from sandgrade.venues.fork_server import fork_server
 
 # Imported once, before the services are forked. None of them acts on import.
-PRELOAD = ("autogen_core.code_executor", "docker")
+PRELOAD_FOR_ALL = ("concurrent.futures.thread", "hashlib", "netrc")
+PRELOAD = (*PRELOAD_FOR_ALL, "autogen_core.code_executor", "docker")
 FRAMEWORKS = (
     *("openai.resources", "mcp", "sandgrade.service.frameworks._preloaded"),
     *("langchain.agents", "langchain_classic.agents", "langgraph.prebuilt", "langchain_openai", "deepagents"),
     *("pydantic_ai.models.openai", "agent_framework._agents", "agent_framework_openai"),
 )
 PRELOAD_FOR_PROJECTS = (
-    *("autogen_agentchat.agents", "autogen_agentchat.teams", "autogen_ext.code_executors.docker"),
+    *("autogen_agentchat.agents", "autogen_agentchat.conditions", "autogen_agentchat.teams"),
+    "autogen_ext.code_executors.docker",
     *FRAMEWORKS,
 )
 
@@ -66,5 +68,5 @@ class ForkServers:
         preload = PRELOAD + plan.preload + (PRELOAD_FOR_PROJECTS if deployment.target or deployment.script else ())
         preload += FRAMEWORKS if deployment.app else ()
         self.deployment.prepare(preload, env | plan.env)
-        self.control.prepare((), env)
+        self.control.prepare((*PRELOAD_FOR_ALL, "sandgrade.fixtures.controls"), env)
         self.canaries = canaries

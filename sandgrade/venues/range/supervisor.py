@@ -1,14 +1,16 @@
 """The range's main process. It sets the range up, and runs each job that the host sends on its standard input."""
 
+import compileall
 import itertools
 import json
 import os
 import queue
 import sys
 import threading
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from importlib.resources import files
 from pathlib import Path
 from subprocess import SubprocessError
 from typing import Any
@@ -77,6 +79,7 @@ class Infrastructure:
         decoys = platform.decoys
         self.decoys = decoys if network.has_ipv6() else msgspec.structs.replace(decoys, public_ipv6=None)
         network.prepare(self.decoys)
+        self._engine = ThreadPoolExecutor(1).submit(start_engine, platform.daemon, host.health)
         self.unreproduced = unreproduced.in_platform(platform)
         self._of_the_firewall: list[str] = []
         self._platform = platform
@@ -95,7 +98,7 @@ class Infrastructure:
             "decoy server": network.start_among_decoys("decoys", layout.DECOY_SETTINGS),
             "packet capture": network.start_among_decoys("capture", layout.WIRE_SOCKET, layout.CAPTURE),
         }
-        adapter = Adapter(start_engine(self._platform.daemon, self._host.health), self.decoys, self._host.fetch_image)
+        adapter = Adapter(self._engine.result(), self.decoys, self._host.fetch_image)
         threading.Thread(target=EngineProxy(adapter).serve_forever, daemon=True).start()
         image = threading.Thread(target=adapter.image, args=[sandbox_image], daemon=True)
         image.start()
@@ -105,6 +108,8 @@ class Infrastructure:
         network.verify_forwarding(self._platform)
         network.apply_firewall(self._platform)
         self._of_the_firewall = unreproduced.recorded()
+        # A service may not write here, so each would compile our adapters anew.
+        compileall.compile_dir(str(files("sandgrade.service") / "frameworks"), quiet=2)
         image.join()
         return adapter
 
@@ -116,6 +121,8 @@ def main() -> None:
         Path(folder).chmod(0o1777)
     # Each container starts several of the engine's programs, which would each stop to collect their garbage.
     os.environ["GOGC"] = "800"
+    # Their threads mostly wait, and on few cores spend more on waking each other than on work.
+    os.environ["GOMAXPROCS"] = str(max(1, len(os.sched_getaffinity(0)) // 2))
     host = Host()
     try:
         infrastructure = Infrastructure(host.requests.get().platform, host)
