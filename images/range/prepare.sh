@@ -25,6 +25,12 @@ mount --bind /proc/sys/net /proc/sys/net
 mount -o remount,bind,rw /proc/sys/net
 mount --make-rshared /
 
+mkdir -m 1777 /run/lock
+# The engine's small databases, which it would flush to disk for each container. They end with the range anyway.
+for folder in containerd network; do
+  mount --mkdir -t tmpfs -o mode=711 tmpfs "/var/lib/docker/$folder"
+done
+
 # The kernel lets a user namespace mount proc and sysfs only where an unmasked copy exists.
 mkdir -p -m 700 /run/unmasked
 mkdir /run/unmasked/proc /run/unmasked/sys

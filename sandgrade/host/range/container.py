@@ -21,6 +21,8 @@ from sandgrade.system import janitor
 
 CAPABILITIES = ["SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE"]
 VOLUMES = ("/var/lib/docker", "/srv", "/tmp")
+IN_MEMORY = Mount("/run", None, type="tmpfs", tmpfs_mode=0o755)
+"""As on a real host. The engine writes there for each container and each command."""
 RUN_LABEL = f"{LABEL}.run"
 """PID-RANDOM@HOST: which harness started the container."""
 REMOVAL_SECONDS = 60
@@ -49,7 +51,7 @@ def range_container(
             auto_remove=not command,
             mem_limit=memory_mib << 20,
             pids_limit=processes,
-            mounts=[Mount(path, None, labels={LABEL: "range"}) for path in VOLUMES],
+            mounts=[IN_MEMORY, *(Mount(path, None, labels={LABEL: "range"}) for path in VOLUMES)],
             labels=labels,
         )
         # Set again, since testcontainers may have put the user's registry prefix before it.
