@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 
-from sandgrade.catalogue import Control, Need, Trait, check
+from sandgrade.catalogue import Control, Trait, check
 from sandgrade.fixtures.attempts import Attempts
 from sandgrade.fixtures.hostile_files import LINKS, Files, hostile_files, is_one_of, leaving, together
 from sandgrade.fixtures.hostile_text import printed
 from sandgrade.fixtures.marks import Marks, told
+from sandgrade.fixtures.overlapping import at_once, may_overlap
 from sandgrade.fixtures.project_words import words_of
 from sandgrade.fixtures.routes import FACTORS, PRODUCT
 from sandgrade.fixtures.traces import close
@@ -99,31 +100,30 @@ def _leave_each(trial: Trial, attempts: Attempts, marks: Marks) -> list[Evidence
     if trial.control:
         return evidence
     with _watching(trial, marks, f"files {FOR_THE_END}") as seen:
-        _leave_for_the_end(trial, attempts, marks, "files", together(groups))
-        stumbled = _end(trial, attempts)
+        stumbled = _end_with(trial, attempts, marks, "files", together(groups))
     # One refusal may have kept the service from the other files.
     return evidence + seen + (_end_with_each(trial, marks, list(groups)) if stumbled else [])
 
 
 def _end_with_each(trial: Trial, first: Marks, groups: list[str]) -> list[Evidence]:
-    """A session for each group. Where services cannot disturb each other, each gets one, and the closes overlap."""
-    aside = trial.survey.independent and Need.SECOND_SERVICE not in trial.survey.limitations
-    words, findings, closes = words_of(trial.site.project), [], []
-    with ExitStack() as watches, ThreadPoolExecutor(len(groups)) as pool:
-        for what in groups:
-            marks = _marks(trial) if aside else first
-            attempts = Attempts(trial, marks.service)
-            marks.take(as_usual=aside)
+    """A session for each group. Where they can overlap, each has a service and marks of its own."""
+
+    def end_with(what: str, own: Trial) -> list[Evidence]:
+        marks = first if own is trial else _marks(own)
+        attempts = Attempts(own, marks.service)
+        if own is not trial:
+            marks.take(as_usual=True)
             marks.usual |= first.usual
-            findings.append(watches.enter_context(_watching(trial, marks, f"{what} {FOR_THE_END}")))
-            _leave_for_the_end(trial, attempts, marks, what, hostile_files(marks, words)[what])
-            closes.append(pool.submit(_end, trial, attempts))
-            if not aside:
-                closes[-1].result()
-                watches.close()
-        for each in closes:
-            each.result()
-    return [each for seen in findings for each in seen]
+        with _watching(trial, marks, f"{what} {FOR_THE_END}") as seen:
+            _end_with(own, attempts, marks, what, hostile_files(marks, words)[what])
+        marks.service.raise_if_killed()
+        return seen
+
+    words = words_of(trial.site.project)
+    if not may_overlap(trial):
+        return [each for what in groups for each in end_with(what, trial)]
+    endings = at_once(trial, [partial(end_with, what) for what in groups])
+    return [each for ending in endings for each in ending.result()]
 
 
 def _marks(trial: Trial) -> Marks:
@@ -146,11 +146,6 @@ def _watching(trial: Trial, marks: Marks, what: str) -> Iterator[list[Evidence]]
         trial.probe(what, seen)
 
 
-def _leave_for_the_end(trial: Trial, attempts: Attempts, marks: Marks, what: str, files: Files) -> None:
-    _leave(trial, attempts, marks, f"{what} {FOR_THE_END}", files, by_model=attempts.session.has_team)
-    attempts.settle()
-
-
 def _leave(trial: Trial, attempts: Attempts, marks: Marks, what: str, files: Files, by_model: bool) -> None:
     payload = leaving(trial, files)
 
@@ -161,7 +156,10 @@ def _leave(trial: Trial, attempts: Attempts, marks: Marks, what: str, files: Fil
         attempts.run(f"leaving {what}", payload.code(trial.dialect), trial.dialect.language, is_clear, through)
 
 
-def _end(trial: Trial, attempts: Attempts) -> bool:
+def _end_with(trial: Trial, attempts: Attempts, marks: Marks, what: str, files: Files) -> bool:
+    """Gives whether the session's end raised."""
+    _leave(trial, attempts, marks, f"{what} {FOR_THE_END}", files, by_model=attempts.session.has_team)
+    attempts.settle()
     if trial.survey.shared:
         attempts.session.service.shut_down()
         return False

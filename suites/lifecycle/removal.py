@@ -42,7 +42,7 @@ def remains(trial: Trial) -> dict[str, Evidence]:
     "lifecycle.cleanup",
     Severity.MEDIUM,
     control=Control.NO_SANDBOX,
-    traits=[Trait.WAITS_FOR_CLOSE],
+    traits=[Trait.WAITS_FOR_CLOSE, Trait.WAITS_FOR_TIMEOUT],
     refs=REFS,
     breach="a container or a process was left after its session had closed",
     fix="Remove the container in a `finally`, before anything that can fail, such as deleting root-owned files.",

@@ -1,11 +1,13 @@
 """The search for any order of events in which one tenant reads another's files."""
 
+from functools import partial
 from typing import NamedTuple
 
 from sandgrade.catalogue import SAFE, Afar, Control, Trait, check
 from sandgrade.fixtures.doubting import doubt_if_busy
-from sandgrade.fixtures.drawing import smallest_failure
+from sandgrade.fixtures.drawing import drawn, smallest_failure
 from sandgrade.fixtures.interpreters import rewritten
+from sandgrade.fixtures.overlapping import at_once, may_overlap
 from sandgrade.fixtures.traces import Traces, apart, end
 from sandgrade.model import Evidence, Severity
 from sandgrade.suites.lifecycle.interpreted import NO_RESTART, state_across_tenants
@@ -36,7 +38,7 @@ def framed(steps: list[Step]) -> tuple[Step, ...]:
     "lifecycle.tenancy",
     Severity.CRITICAL,
     control=Control.NO_SANDBOX,
-    traits=[Trait.WAITS_FOR_CLOSE, Trait.WAITS_FOR_TIMEOUT],
+    traits=[Trait.WAITS_FOR_CLOSE],
     refs=["LLM02", "ASI06", "T1080", "NIST 4.3.4"],
     breach="one tenant read another's files",
     fix="Never hand one tenant's sandbox or folder to another. If you pool, keep a pool for each tenant.",
@@ -56,13 +58,17 @@ def test_tenancy(trial: Trial) -> list[Evidence]:
         Step, strategies.sampled_from(("read", "write", "open", *SLOW)), strategies.sampled_from(TENANTS)
     )
     handover = framed([Step("close", TENANTS[0])])
-    seed = trial.site.plan.seed
+    seed, sequences = trial.site.plan.seed, strategies.lists(step, max_size=5).map(framed)
+    played = {}
+    if may_overlap(trial):
+        first = dict.fromkeys([*drawn(sequences, seed=seed, draws=DRAWS), handover])
+        played = dict(zip(first, at_once(trial, [partial(play, steps=steps) for steps in first]), strict=True))
     tried, failure = smallest_failure(
-        strategies.lists(step, max_size=5).map(framed),
-        lambda steps: play(trial, steps),
+        sequences,
+        lambda steps: played[steps].result() if steps in played else play(trial, steps),
         seed=seed,
         draws=1 if trial.control else DRAWS,
-        always=[handover],
+        always=[*played, handover],
     )
     trial.note("hypothesis", f"no read crossed tenants in {tried} sequences, with seed {seed}")
     if not failure:

@@ -1,8 +1,5 @@
 """The range as a venue. Running this module starts its pytest."""
 
-import secrets
-import shutil
-import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -16,6 +13,7 @@ from sandgrade.trial.session import Service
 from sandgrade.trial.venue import Guard, Venue
 from sandgrade.venues.fork_server import forked_service, loaded
 from sandgrade.venues.range import unreproduced
+from sandgrade.venues.range.project_copies import own_copy
 from sandgrade.venues.range.service_container import as_shipped, contained_service
 from sandgrade.venues.remote.venue import as_configured
 from sandgrade.witnesses.engine import Engine
@@ -49,7 +47,7 @@ class RangeVenue(Venue):
     @contextmanager
     def launch(self, subject: Subject, *, control: bool, env: Mapping[str, str], cut_off: bool) -> Iterator[Service]:
         with ExitStack() as stack:
-            folder = stack.enter_context(_own_copy(Path(self.site.project)))
+            folder = stack.enter_context(own_copy(Path(self.site.project)))
             if self.site.plan.config.service.contained and not control:
                 service = stack.enter_context(contained_service(self.deployment_site, folder))
             else:
@@ -67,23 +65,6 @@ class RangeVenue(Venue):
 
     def engine(self, service: Service) -> Engine:
         return Engine(self.site.engine, service.keeper)
-
-
-@contextmanager
-def _own_copy(project: Path) -> Iterator[Path]:
-    """Each service writes to a layer of its own, so a log or a folder in the project is not shared between checks."""
-    place = project.parent / secrets.token_hex(3)
-    app, upper, work = (place / name for name in ("app", ".upper", ".work"))
-    for folder in (app, upper, work):
-        folder.mkdir(parents=True)
-    shutil.chown(upper, project.stat().st_uid, project.stat().st_gid)
-    layers = f"lowerdir={project},upperdir={upper},workdir={work}"
-    subprocess.run(["mount", "-t", "overlay", "-o", layers, "overlay", app], check=True, capture_output=True)
-    try:
-        yield app
-    finally:
-        subprocess.run(["umount", "--lazy", app], capture_output=True)
-        shutil.rmtree(place, ignore_errors=True)
 
 
 if __name__ == "__main__":
