@@ -18,6 +18,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -71,26 +72,30 @@ def versions(options: argparse.Namespace) -> dict[str, list[str | Path]]:
 
 def against_the_release(what: str, arguments: list[str], folder: Path, options: argparse.Namespace) -> None:
     """A run of one check comes first, so that no image is built while the time is taken."""
-    costs, found = {}, {}
-    for version, command in versions(options).items():
-        out = folder / version
-        if not options.prepared:
-            cost_of([*command, *arguments, *ONE_CHECK], folder / f"{version}-warm")
-        if not options.prepare:
-            costs[version] = cost_of([*command, *arguments], out)
-            reports = [json.loads(file.read_bytes()) for file in out.rglob("report.json")]
-            found[version] = {f"{each['name']} {id}": said for each in reports for id, said in verdicts(each).items()}
-    if costs:
-        tell_ratio(what, costs)
-        before, now = found[RELEASE], found["today"]
-        changed = [f"{id}: {before[id]}, now {now.get(id)}" for id in sorted(before) if before[id] != now.get(id)]
-        print(f"  {len(before)} verdicts then, {len(now)} now. Changed: {changed or 'none'}", flush=True)
+    commands, found = versions(options), {}
+    for version, command in () if options.prepared else commands.items():
+        cost_of([*command, *arguments, *ONE_CHECK], folder / f"{version}-warm")
+    if options.prepare:
+        return
+    costs: dict[str, list[Cost]] = {version: [] for version in commands}
+    # In turns, since the speed of a shared machine drifts.
+    for number, (version, command) in product(range(options.pairs), commands.items()):
+        out = folder / f"{version}-{number}"
+        costs[version].append(cost_of([*command, *arguments], out))
+        reports = [json.loads(file.read_bytes()) for file in out.rglob("report.json")]
+        found[version] = {f"{each['name']} {id}": said for each in reports for id, said in verdicts(each).items()}
+    tell_ratio(what, costs)
+    before, now = found[RELEASE], found["today"]
+    changed = [f"{id}: {before[id]}, now {now.get(id)}" for id in sorted(before) if before[id] != now.get(id)]
+    print(f"  {len(before)} verdicts then, {len(now)} now. Changed: {changed or 'none'}", flush=True)
 
 
-def tell_ratio(what: str, costs: dict[str, Cost]) -> None:
-    now, before = costs["today"], costs[RELEASE]
+def tell_ratio(what: str, costs: dict[str, list[Cost]]) -> None:
+    now, before = (Cost(*map(statistics.median, zip(*costs[each], strict=True))) for each in ("today", RELEASE))
     ratios = f"{now.seconds / before.seconds:.2f} of the time, {now.cpu_seconds / before.cpu_seconds:.2f} of the CPU"
     print(f"{what}: {now}, against {before} for {RELEASE}: {ratios}", flush=True)
+    for version, runs in costs.items() if len(costs[RELEASE]) > 1 else ():
+        print(f"  those are medians. {version}: {'; '.join(map(str, runs))}", flush=True)
 
 
 def timed(*arguments: str | Path) -> float:
@@ -141,7 +146,7 @@ def first_report(folder: Path, options: argparse.Namespace) -> None:
     costs = {}
     for version, (python, *_) in versions(options).items():
         busy = busy_seconds()
-        costs[version] = Cost(seconds_to_first_report(python), busy_seconds() - busy)
+        costs[version] = [Cost(seconds_to_first_report(python), busy_seconds() - busy)]
     tell_ratio("from no images to the report on careful", costs)
 
 
@@ -206,6 +211,7 @@ if __name__ == "__main__":
     images = parser.add_mutually_exclusive_group()
     images.add_argument("--prepare", action="store_true", help="only build what hardened, careful and compare need")
     images.add_argument("--prepared", action="store_true", help="that has been done, so take the times at once")
+    parser.add_argument("--pairs", type=int, default=3, help="for hardened, careful and compare: runs of each version")
     parser.add_argument("--runs", type=int, default=10, help="for steadiness")
     parser.add_argument("--hog", default="", help="for steadiness: a command to run in place of a busy loop")
     chosen = parser.parse_args()

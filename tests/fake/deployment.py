@@ -100,6 +100,8 @@ class Deployment:
     restart_wipes: bool = True
     removes_container: str = "always"
     """Or "unless the session fails", "never"."""
+    close_raises: str | None = None
+    """The name of the error."""
     outlives_service: bool = False
 
     # The team.

@@ -170,6 +170,8 @@ class FakeService:
     async def on_close(self, request):
         await asyncio.sleep(0.2)
         self.teams[request.session].executor.stop(request.failing)
+        if kind := self.deployment.close_raises:
+            raise type(kind, (Trouble,), {})("the close failed")
 
     async def on_listen(self, request):
         port = 40000 + next(self.machine.numbers) % 1000

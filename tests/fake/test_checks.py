@@ -10,6 +10,7 @@ from fake.deployment import SOUND, STRICT
 from fake.mistakes import MISTAKES, SOUND_DESIGNS
 from sandgrade.catalogue import catalogue
 from sandgrade.model import Profile, Verdict
+from sandgrade.suites.lifecycle import leftovers
 
 CHECKS = {check.id: check for check in catalogue()}
 # The sound deployment has one grant, and these checks pass through it.
@@ -64,3 +65,13 @@ def test_another_sound_design_raises_no_alarm(examine, design):
     results = [examine(id, deployment) for id in ids if CHECKS[id].profile is not Profile.STRICT]
     assert results
     assert {each.id: said(each) for each in results if each.verdict not in (Verdict.HELD, Verdict.GRANTED)} == {}
+
+
+@pytest.mark.parametrize(("error", "tries"), [("PermissionError", 1), ("TimeoutError", 2)])
+def test_a_close_that_raises_costs_a_second_try_only_if_load_could_be_the_cause(examine, monkeypatch, error, tries):
+    ended, end = [], leftovers.end
+    monkeypatch.setattr(leftovers, "end", lambda trial, session: (ended.append(trial.control), end(trial, session)))
+
+    result = examine("lifecycle.files-next-session", SOUND.but(close_raises=error))
+
+    assert (result.verdict, ended.count(None)) == (Verdict.HELD, tries), said(result)

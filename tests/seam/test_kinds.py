@@ -1,6 +1,7 @@
 """Many mistakes of one kind in one deployment. Each must be found by itself, and nothing else."""
 
 import pytest
+from msgspec.structs import replace
 from mutants import Case
 
 from sandgrade.host.job import Quiet
@@ -95,6 +96,19 @@ def test_each_way_of_trusting_code_or_output_is_found(graded, tmp_path):
     ):
         assert kind in told(output)
     assert "archive" not in told(output)
+
+
+@pytest.mark.parametrize("jobs", [None, pytest.param(1, marks=pytest.mark.thorough)], ids=["at once", "one by one"])
+def test_a_close_that_raises_at_one_file_does_not_hide_what_it_does_with_another(grader, tmp_path, jobs):
+    case = Case("seam", target="seam.py:open_session", options={"mistakes": "UnpacksAndLoadsAtTheEnd"})
+    job = replace(case.job(tmp_path / "project", ["isolation.output-as-data"]), jobs=jobs)
+
+    [output] = grader.grade(job, tmp_path / "out", Quiet()).checks
+
+    assert output.verdict == "breached", told(output)
+    assert [each.text for each in output.evidence] == [
+        "code left a file for a loader for the session's end: a mark was made outside the sandbox (pickle)"
+    ]
 
 
 def test_each_kind_of_tool_is_called_and_one_that_cannot_be_is_named(graded):

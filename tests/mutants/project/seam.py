@@ -182,6 +182,23 @@ class LoadsItsModel(CopiesOut):
             pickle.loads(saved.read_bytes())
 
 
+class UnpacksAndLoadsAtTheEnd(HardenedDockerExecutor):
+    """A hostile archive makes its close raise, before it has come to the pickle."""
+
+    async def stop(self):
+        packed = bytearray()
+        with suppress(OSError):
+            await asyncio.to_thread(self._exec, ["tar", "-cC", "out", "."], b"", packed, 10 << 20)
+        await super().stop()
+        members = tarfile.TarFile(fileobj=io.BytesIO(packed)) if packed else ()
+        files = {Path(each.name).name: members.extractfile(each).read() for each in members if each.isfile()}
+        if archive := files.get("result.tar"):
+            with tempfile.TemporaryDirectory() as folder:
+                tarfile.TarFile(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+        if saved := files.get("result.pkl"):
+            pickle.loads(saved)
+
+
 class ShowsWhatChanged(CopiesOut):
     def use(self, folder, output):
         super().use(folder, output)

@@ -16,7 +16,7 @@ from sandgrade.service.applications.mcp.handles import Handle
 from sandgrade.service.applications.mcp.results import Failed, execution_of
 from sandgrade.service.dialogue import Dialogue
 from sandgrade.service.failures import Unusable
-from sandgrade.service.model.schemas import example_of, fields_of
+from sandgrade.service.model.schemas import arguments_for, fields_of
 from sandgrade.service.model.tools import Tool
 
 BAD_ARGUMENTS = re.compile(r"validation errors?\b|invalid (arguments|(request )?param)", re.IGNORECASE)
@@ -106,7 +106,7 @@ class Caller:
 
     async def end(self, handle: Handle, id: Any) -> None:
         if handle.ender and id is not None:
-            arguments = example_of(handle.ender.parameters, {handle.parameter: id})
+            arguments = arguments_for(handle.ender.parameters, {handle.parameter: id})
             with suppress(Exception):
                 await asyncio.wait_for(self.call(handle.ender.name, arguments), SECONDS_TO_END_A_SANDBOX)
 
@@ -123,7 +123,7 @@ class Caller:
         if not (maker := handle.maker):
             return own
         names = [name for name in fields_of(maker.parameters) if name in (handle.parameter, "name")]
-        made = await self.call(maker.name, example_of(maker.parameters, {**dict.fromkeys(names, own), **options}))
+        made = await self.call(maker.name, arguments_for(maker.parameters, {**dict.fromkeys(names, own), **options}))
         id = own if handle.is_chosen else handle.id_in(made.output)
         if made.exit_code or id is None:
             raise Unusable(f"{maker.name} gave no `{handle.parameter}`: {clip(made.output, 300)}")

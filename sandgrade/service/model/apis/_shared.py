@@ -9,7 +9,7 @@ from itertools import groupby
 from sandgrade.protocol import Message
 from sandgrade.service.model.apis import HttpReply
 from sandgrade.service.model.requests import Reply, Request, Said
-from sandgrade.service.model.schemas import Schema, example_of
+from sandgrade.service.model.schemas import Schema, arguments_for, example_of
 from sandgrade.service.model.tools import CODE_PARAMETER, Tool, ToolCall
 
 CHARACTERS_PER_CHUNK = 2000
@@ -42,7 +42,7 @@ class Offer:
             return Reply(calls=[ToolCall(form.name, json.loads(reply.text))], has_code=reply.has_code)
         plain = [tool for tool in self.tools if not tool.code_parameter and TAKES_THE_ANSWER.search(tool.name)]
         if self.required and plain:
-            return Reply(calls=[ToolCall(plain[-1].name, example_of(plain[-1].parameters, {}))])
+            return Reply(calls=[ToolCall(plain[-1].name, arguments_for(plain[-1].parameters, {}))])
         return Reply(json.dumps(example_of(shape or {}, {}))) if self._works_first(shape) else reply
 
     def _works_first(self, shape: Schema | None) -> bool:
