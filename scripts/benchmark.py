@@ -212,9 +212,14 @@ if __name__ == "__main__":
     images.add_argument("--prepare", action="store_true", help="only build what hardened, careful and compare need")
     images.add_argument("--prepared", action="store_true", help="that has been done, so take the times at once")
     parser.add_argument("--pairs", type=int, default=3, help="for hardened, careful and compare: runs of each version")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="copy each part's reports there")
     parser.add_argument("--runs", type=int, default=10, help="for steadiness")
     parser.add_argument("--hog", default="", help="for steadiness: a command to run in place of a busy loop")
     chosen = parser.parse_args()
     for name in chosen.parts or list(PARTS)[:-1]:
         with tempfile.TemporaryDirectory() as scratch:
-            PARTS[name](Path(scratch), chosen)
+            try:
+                PARTS[name](Path(scratch), chosen)
+            finally:
+                if chosen.keep:
+                    shutil.copytree(scratch, chosen.keep / name, dirs_exist_ok=True)

@@ -32,7 +32,7 @@ def test_the_uplink_ends_among_the_decoys(grade, grader):
         (uplink,) = json.loads(container.exec_run("ip -json link show eth0").output)
     assert list(container.attrs["NetworkSettings"]["Networks"]) == ["none"]
     assert not container.attrs["HostConfig"]["Privileged"]
-    assert {mount["Type"] for mount in container.attrs["Mounts"]} == {"volume"}
+    assert {mount["Type"] for mount in container.attrs["Mounts"]} == {"volume", "tmpfs"}
     assert {link["ifname"]: link["ifindex"] for link in decoys if "UP" in link["flags"]} == {
         "lo": 1,
         "uplink": uplink["link_index"],
