@@ -272,4 +272,4 @@ def _tag(name: str, recipe: object) -> str:
 def build_all(progress: Progress) -> list[str]:
     images = Images(host_engine.connect(), progress)
     proxy, environment = side_by_side(images.proxy, lambda: images.range(autogen_requirements()))
-    return [images.base(), images.sandbox(), proxy, environment]
+    return [images.base(), images.sandbox(), proxy, images.tools(), environment]
