@@ -82,9 +82,12 @@ class Staging:
         skipped = " -o ".join(
             f"-path {path}" for path in ("/srv/out", "/srv/harness", "/run/docker", "/run/containerd")
         )
-        listing = (
-            f"find / /srv /tmp /dev/shm -xdev \\( {skipped} \\) -prune -o -type d -print -o -printf '%p %s %T@\\n'"
-        )
+        described = "-printf '%p %s %T@\\n'"
+        # On fuse-overlayfs a listing can skip a name. So the image's many files count only once they have changed,
+        # and one that is deleted shows as a change of its folder.
+        installed = f"-regex '/\\(opt\\|usr\\)/.*' \\( -cnewer /run/lease {described} -o -true \\)"
+        listing = f"find / /run /srv /tmp /dev/shm -xdev \\( {skipped} \\) -prune -o {installed}"
+        listing += f" -o -type d -print -o {described}"
         # The range's start-up timer runs out by itself.
         wanted = "$1 !~ /Z/ && $3 !~ /^(ps|awk|bash)$/ && !/sleep 45$/"
         processes = f"ps -eo stat=,pid=,comm=,args= | awk '{wanted} {{ print $2, $3 }}'"
