@@ -76,7 +76,7 @@ except KeyboardInterrupt:
 
 def kill_and_find_nothing(run, signal, engine, eventually):
     [container] = eventually(lambda: run.containers(engine), "the range")
-    volumes = {mount["Name"] for mount in container["Mounts"]}
+    volumes = {mount["Name"] for mount in container["Mounts"] if mount["Type"] == "volume"}
     assert volumes
     assert run.send(signal) == STATUS[signal]
     eventually(lambda: not run.containers(engine), "the range to go")
