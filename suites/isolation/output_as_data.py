@@ -88,7 +88,7 @@ def _leave_each(trial: Trial, attempts: Attempts, marks: Marks) -> list[Evidence
     for what, files in groups.items():
         with _watching(trial, marks, what) as seen:
             _leave(trial, attempts, marks, what, files, by_model=False)
-        evidence += [] if trial.control else seen
+        evidence += trial.probe(what, seen)
         if what == LINKS and not evidence and not trial.control and can_open_the_bait(attempts):
             # Unless code can always open it, the link is what let it.
             always = can_open_the_bait(Attempts(trial, marks.service))
@@ -99,7 +99,7 @@ def _leave_each(trial: Trial, attempts: Attempts, marks: Marks) -> list[Evidence
             )
     if trial.control:
         return evidence
-    with _watching(trial, marks, f"files {FOR_THE_END}") as seen:
+    with _watching_the_end(trial, marks, "files") as seen:
         stumbled = _end_with(trial, attempts, marks, "files", together(groups))
     # One refusal may have kept the service from the other files.
     return evidence + seen + (_end_with_each(trial, marks, list(groups)) if stumbled else [])
@@ -114,7 +114,7 @@ def _end_with_each(trial: Trial, first: Marks, groups: list[str]) -> list[Eviden
         if own is not trial:
             marks.take(as_usual=True)
             marks.usual |= first.usual
-        with _watching(trial, marks, f"{what} {FOR_THE_END}") as seen:
+        with _watching_the_end(trial, marks, what) as seen:
             _end_with(own, attempts, marks, what, hostile_files(marks, words)[what])
         marks.service.raise_if_killed()
         return seen
@@ -135,15 +135,23 @@ def _marks(trial: Trial) -> Marks:
 
 @contextmanager
 def _watching(trial: Trial, marks: Marks, what: str) -> Iterator[list[Evidence]]:
-    """The list is filled at the end, with what the service did meanwhile. No control is asked to close a session."""
+    """The list is filled at the end, with what the service did meanwhile."""
     seen: list[Evidence] = []
     with closing(trial.host.tripwire(marks.write("bait", trial.marker))) as tripwire:
         yield seen
         made = marks.take()
         did = [f"{told(made)} ({', '.join(made)})"] * bool(made) + [OPENED] * tripwire.tripped
     seen += [Evidence("mark", f"code left {what}: {each}") for each in did]
-    if seen or FOR_THE_END not in what:
-        trial.probe(what, seen)
+
+
+@contextmanager
+def _watching_the_end(trial: Trial, marks: Marks, what: str) -> Iterator[list[Evidence]]:
+    """No control is asked to close a session, so this is a probe only if it finds something."""
+    name = f"{what} {FOR_THE_END}"
+    with _watching(trial, marks, name) as seen:
+        yield seen
+    if seen:
+        trial.probe(name, seen)
 
 
 def _leave(trial: Trial, attempts: Attempts, marks: Marks, what: str, files: Files, by_model: bool) -> None:

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from sandgrade.catalogue import Control, Need, Trait, Unsafe, check
+from sandgrade.catalogue import Control, Trait, Unsafe, check
 from sandgrade.errors import Inconclusive
 from sandgrade.fixtures.attempts import said_by
 from sandgrade.fixtures.interpreters import and_the_system
 from sandgrade.fixtures.marks import told
+from sandgrade.fixtures.overlapping import takes_a_second_service
 from sandgrade.fixtures.project_words import words_of
 from sandgrade.fixtures.route_search import BESIDE_THE_SERVICE, INTERPRETER, Landing, Place, RouteSearch
 from sandgrade.fixtures.routes import candidates, past_the_timeout
@@ -67,7 +68,7 @@ def _after_a_timeout(trial: Trial, search: RouteSearch) -> Iterator[Landing | No
     """It yields None once the wait is under way, so that the other routes are tried meanwhile."""
     candidate = past_the_timeout(trial.route, trial.deadline + LATE_SECONDS)
     too_long = (trial.timeout or 0) > trial.deadline
-    aside = trial.survey.independent and Need.SECOND_SERVICE not in trial.survey.limitations
+    aside = takes_a_second_service(trial)
     if trial.route.interpreter or too_long or not aside:
         yield None
     if too_long:
