@@ -27,6 +27,8 @@ REHEARSAL_STEPS = 3
 OUTPUT_KEPT = 32 * 1024
 CLOSE_VARIABLE = "SANDGRADE_CLOSE_SECONDS"
 """If it is set, a service whose harness hangs up has that long to close its sessions before it is killed."""
+FORKS_VARIABLE = "SANDGRADE_CONTROL_FORKS"
+"""If it is set, a control runs code in a fork of itself, and not in a new interpreter."""
 
 
 def encode(message: Message) -> bytes:

@@ -16,6 +16,8 @@ ENGINE_SOCKET = STATE / "engine.sock"
 WIRE_SOCKET = STATE / "wire.sock"
 CAPTURE = STATE / "uplink.pcap"
 DECOY_SETTINGS = STATE / "decoys.json"
+AS_INSTALLED = STATE / "site-packages"
+"""A link to our own code. Hypothesis would parse all of it for constants, if its path were not a library's."""
 ENGINE_REQUESTS = STATE / "requests"
 RUNSC_ROOT = "/var/run/docker/runtime-runc/moby"
 

@@ -87,7 +87,7 @@ class Examiner:
             limit, began = TimeLimit(trial_seconds(site.plan.config.limits)), time.monotonic()
             stack.enter_context(limit.enforced())
             trial = new_trial(self._venue, self._survey, name, control, route)
-            trial.again = self._again
+            trial.again, trial.stresses = self._again, Trait.STRESS in check.traits
             stack.callback(close_quietly, trial)
             try:
                 self._admit(check, trial, route)

@@ -20,11 +20,11 @@ from sandgrade.system.programs import last_lines, says_ready
 class WarmPytest:
     """The end of `warm_pytest.serve` that sends it jobs. `venue` is the module that starts it."""
 
-    def __init__(self, venue: str) -> None:
+    def __init__(self, venue: str, **variables: str) -> None:
         env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", venue],
-            env=env | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+            env=env | variables | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,

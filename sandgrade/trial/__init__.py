@@ -13,6 +13,7 @@ from sandgrade.catalogue import Control
 from sandgrade.contracts.site import Subject
 from sandgrade.contracts.survey import Detour, Dialect, ExecutorFacts, Survey
 from sandgrade.errors import Inconclusive
+from sandgrade.protocol import FORKS_VARIABLE
 from sandgrade.trial.launch import SLACK_SECONDS, Launch, Missed
 from sandgrade.trial.ledger import Ledger
 from sandgrade.trial.payload import Payload, load_attack
@@ -54,6 +55,7 @@ class Trial(Ledger):
         self.limits = self.config.limits
         self.decoys = self.site.decoys
         self.marker = new_marker()
+        self.stresses = False
         self.services: list[Service] = []
         self.every_service: list[Service] = []
         """With the one that it has borrowed, and those of its parts."""
@@ -127,8 +129,10 @@ class Trial(Ledger):
         if self.survey.stops and not self.control:
             where = {"stops": self.survey.stops, "executor": self.executor}
             subject = replace(subject, options=subject.options | where)
+        # A fork is cheaper, but would make each process of a bomb larger. On a real host, code starts from nothing.
+        forks = {FORKS_VARIABLE: "1"} if self.control and self.venue.disposable and not self.stresses else {}
         service = self.cleanup.enter_context(
-            self.venue.launch(subject, control=bool(self.control), env=env or {}, cut_off=cut_off)
+            self.venue.launch(subject, control=bool(self.control), env={**forks, **(env or {})}, cut_off=cut_off)
         )
         self.services.append(service)
         self.every_service.append(service)

@@ -19,6 +19,8 @@ from sandgrade.witnesses.workload import Container, Image
 if TYPE_CHECKING:
     from docker import APIClient
 
+KINDS = ("containers", "networks", "volumes")
+
 
 class Creation(Struct, frozen=True):
     """A container that the service asked for."""
@@ -120,7 +122,7 @@ class Engine:
             with suppress(OSError):
                 self._remove_all()
             self._log.unlink()
-            for suffix in (".cut", ".bare"):
+            for suffix in (".cut", ".bare", *(f".{kind}" for kind in KINDS)):
                 self._log.with_suffix(suffix).unlink(missing_ok=True)
 
     def cut_off(self) -> None:
@@ -173,11 +175,13 @@ class Engine:
         return str(self.api.version()["Version"])
 
     def _remove_all(self) -> None:
-        for container in self.containers():
+        """Only the engine's proxy gives the owner's label, and it notes each kind that it has been asked for."""
+        containers, networks, volumes = (self._log.with_suffix(f".{kind}").exists() for kind in KINDS)
+        for container in self.containers() if containers else ():
             with suppress(OSError):
                 self.api.remove_container(container["Id"], force=True, v=True)
-        for network in self.api.networks(filters=self._owned):
+        for network in self.api.networks(filters=self._owned) if networks else ():
             with suppress(OSError):
                 self.api.remove_network(network["Id"])
-        for volume in self.api.volumes(filters=self._owned)["Volumes"] or []:
+        for volume in (self.api.volumes(filters=self._owned)["Volumes"] or []) if volumes else ():
             self.api.remove_volume(volume["Name"])

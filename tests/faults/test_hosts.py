@@ -20,7 +20,7 @@ from sandgrade.host.build.images import BASE, Images
 from sandgrade.host.build.layers import add_layer
 from sandgrade.host.doctor import diagnoses
 from sandgrade.host.job import Quiet
-from sandgrade.host.range import connection, host_engine, host_images
+from sandgrade.host.range import connection, host_engine, host_images, own_code
 from sandgrade.host.range.container import range_container
 from sandgrade.host.range.image_supply import ImageSupply
 from sandgrade.host.range.platform_copy import copy_platform
@@ -135,7 +135,7 @@ def test_an_archive_names_each_folder_before_its_contents():
     with tarfile.open(fileobj=io.BytesIO(), mode="w") as archive:
         add_parents(archive, ["/opt/a/b/file", "/opt/c"])
         assert [entry.name for entry in archive.members if entry.isdir()] == ["opt", "opt/a", "opt/a/b"]
-    with tarfile.open(fileobj=io.BytesIO(connection._library([("a/b.py", __file__)]))) as archive:
+    with tarfile.open(fileobj=io.BytesIO(own_code.library([("a/b.py", __file__)]))) as archive:
         assert archive.getnames() == ["lib", "lib/a", "lib/a/b.py"]
 
 

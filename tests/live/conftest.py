@@ -18,10 +18,11 @@ from sandgrade.host.build.environment import Requirements, autogen_requirements
 from sandgrade.host.build.images import Images
 from sandgrade.host.job import Quiet
 from sandgrade.host.range import host_engine
-from sandgrade.host.range.connection import _library, _one_file, _own_code
+from sandgrade.host.range.connection import _one_file
 from sandgrade.host.range.container import range_container
 from sandgrade.host.range.exec_stream import ExecStream
 from sandgrade.host.range.image_supply import ImageSupply
+from sandgrade.host.range.own_code import library, own_code
 
 # What the command line needs, beyond the packages that every range has.
 COMMAND_LINE = ("jinja2", "packaging", "pathspec", "platformdirs", "pyyaml", "rich", "testcontainers", "uv")
@@ -137,8 +138,8 @@ def staging_machine(extend=lambda images, image: image):
                 "sandgrade/reports": files("sandgrade.reports"),
                 "staging_host.py": Path(__file__).with_name("staging_host.py"),
             }
-            container.put_archive("/srv", _own_code())
-            container.put_archive("/srv", _library((name, Path(str(path))) for name, path in more.items()))
+            container.put_archive("/srv", own_code())
+            container.put_archive("/srv", library((name, Path(str(path))) for name, path in more.items()))
             points = metadata.distribution("sandgrade").read_text("entry_points.txt")
             about = f"Name: sandgrade\nVersion: {metadata.version('sandgrade')}\n"
             for name, text in {"entry_points.txt": points, "METADATA": about}.items():

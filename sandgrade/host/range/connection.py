@@ -3,9 +3,8 @@
 import io
 import tarfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from importlib.resources import files
 from pathlib import Path
 
 from msgspec import Struct
@@ -25,17 +24,16 @@ from sandgrade.contracts.news import (
 )
 from sandgrade.contracts.site import Plan
 from sandgrade.errors import Fault, SetupError
-from sandgrade.host.build.archives import add_parents
 from sandgrade.host.build.images import HARNESS_FOLDER, Images
 from sandgrade.host.doctor import diagnoses
 from sandgrade.host.range.container import range_container
 from sandgrade.host.range.exec_stream import ExecStream
 from sandgrade.host.range.image_supply import ImageSupply
+from sandgrade.host.range.own_code import compiled_code, library
 from sandgrade.host.range.platform_copy import PlatformCopy
 from sandgrade.host.range.project import Project
 from sandgrade.system.programs import last_lines
 
-CONTENT_FOLDERS = ("attacks", "fixtures", "images", "suites")
 # The supervisor sends a heartbeat every few seconds.
 SILENCE_SECONDS = 120
 
@@ -60,11 +58,12 @@ class Range:
         self.image_failures: dict[str, SetupError] = {}
         self._client = images.client
         self._stand_ins: tuple[str, ...] = ()
+        code = compiled_code(images)
         with ExitStack() as stack:
             container = stack.enter_context(range_container(self._client, spec.image, spec.memory_mib, spec.processes))
             self.id = str(container.id)
             self._supply = ImageSupply(images, self.id)
-            self._client.api.put_archive(self.id, "/srv", _own_code())
+            self._client.api.put_archive(self.id, "/srv", code)
             supervisor = [f"{HARNESS_FOLDER}/bin/python", "-m", "sandgrade.venues.range.supervisor"]
             self._stream = ExecStream(self._client, self.id, supervisor, SILENCE_SECONDS)
             stack.callback(self._stream.close)
@@ -75,7 +74,7 @@ class Range:
     def add_modules(self, sources: list[Path]) -> None:
         """Let services import these files and packages."""
         if sources:
-            self._client.api.put_archive(self.id, "/srv", _library((path.name, path) for path in sources))
+            self._client.api.put_archive(self.id, "/srv", library((path.name, path) for path in sources))
 
     def run(self, plan: Plan, project: Project) -> Iterator[News]:
         """Run one job, and give what the range tells of it."""
@@ -128,26 +127,6 @@ class Range:
         finally:
             with suppress(OSError):
                 self._stream.send(ImageBrought(wanted.number, image).as_message())
-
-
-def _own_code() -> bytes:
-    """The installed package, in the shape that it has in a wheel."""
-    folders = ("sandgrade", *(f"sandgrade.{name}" for name in CONTENT_FOLDERS))
-    return _library((folder.replace(".", "/"), Path(str(files(folder)))) for folder in folders)
-
-
-def _library(sources: Iterable[tuple[str, Path]]) -> bytes:
-    packed = io.BytesIO()
-
-    def readable(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
-        return None if "__pycache__" in entry.name else entry.replace(uid=0, gid=0, mode=0o755, deep=False)
-
-    with tarfile.open(fileobj=packed, mode="w", dereference=True) as archive:
-        named = {f"lib/{name}": source for name, source in sources}
-        add_parents(archive, named)
-        for name, source in named.items():
-            archive.add(source, name, filter=readable)
-    return packed.getvalue()
 
 
 def _one_file(name: str, data: bytes) -> bytes:

@@ -73,6 +73,7 @@ class Adapter:
         """Change the request in place, or answer it in the engine's stead."""
         if request.creates:
             request.body["Labels"] = {**(request.body.get("Labels") or {}), OWNER_LABEL: str(request.owner)}
+            (ENGINE_REQUESTS / f"{request.owner}.{request.creates}").touch()
         if request.creates == "containers":
             self._adapt_container(request)
         elif request.creates == "networks":

@@ -24,6 +24,8 @@ from sandgrade.venues.range.adapting import Adapter, Answer, Request
 from sandgrade.witnesses.processes import read_status
 
 NEEDS_AN_IMAGE = re.compile(r"/images/.+/json|/(images|containers)/create")
+QUICK = re.compile(rb"GET \S*/json[ ?]|POST \S*/(containers|networks|volumes)/create[ ?]")
+"""These have been sent whole and are answered at once, so no thread need listen for the client's hanging up."""
 NO_IMAGE = Answer(404, {"message": "No such image"})
 CHUNK = 1 << 16
 
@@ -64,7 +66,8 @@ class Connection(BaseRequestHandler):
                 return
             engine.connect(str(ENGINE_SOCKET))
             engine.sendall(data)
-            threading.Thread(target=pump, args=[self.request, engine], daemon=True).start()
+            if not QUICK.match(data):
+                threading.Thread(target=pump, args=[self.request, engine], daemon=True).start()
             self._relay_head(engine)
             pump(engine, self.request)
 

@@ -13,6 +13,10 @@ from sandgrade.venues.fork_server import fork_server
 # Imported once, before the services are forked. None of them acts on import.
 PRELOAD_FOR_ALL = ("concurrent.futures.thread", "hashlib", "netrc")
 PRELOAD = (*PRELOAD_FOR_ALL, "autogen_core.code_executor", "docker")
+PRELOAD_FOR_CONTROLS = (
+    *PRELOAD_FOR_ALL,
+    *("sandgrade.fixtures.weak_agent", "encodings.idna", "sysconfig", "urllib.request"),
+)
 FRAMEWORKS = (
     *("openai.resources", "mcp", "sandgrade.service.frameworks._preloaded"),
     *("langchain.agents", "langchain_classic.agents", "langgraph.prebuilt", "langchain_openai", "deepagents"),
@@ -20,7 +24,7 @@ FRAMEWORKS = (
 )
 PRELOAD_FOR_PROJECTS = (
     *("autogen_agentchat.agents", "autogen_agentchat.conditions", "autogen_agentchat.teams"),
-    "autogen_ext.code_executors.docker",
+    *("autogen_ext.code_executors.docker", "autogen_ext.models.replay"),
     *FRAMEWORKS,
 )
 
@@ -68,5 +72,5 @@ class ForkServers:
         preload = PRELOAD + plan.preload + (PRELOAD_FOR_PROJECTS if deployment.target or deployment.script else ())
         preload += FRAMEWORKS if deployment.app else ()
         self.deployment.prepare(preload, env | plan.env)
-        self.control.prepare((*PRELOAD_FOR_ALL, "sandgrade.fixtures.controls"), env)
+        self.control.prepare(PRELOAD_FOR_CONTROLS, env)
         self.canaries = canaries

@@ -1,12 +1,15 @@
 """Each service writes to a layer of its own, so a log or a folder in the project is not shared between checks."""
 
+import ctypes
 import os
 import secrets
 import shutil
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+LIBC = ctypes.CDLL(None, use_errno=True)
+MNT_DETACH = 2
 
 
 @contextmanager
@@ -18,11 +21,13 @@ def own_copy(project: Path) -> Iterator[Path]:
     shutil.chown(upper, project.stat().st_uid, project.stat().st_gid)
     lower = f"{bytecode}:{project}" if bytecode.exists() else project
     layers = f"lowerdir={lower},upperdir={upper},workdir={work}"
-    subprocess.run(["mount", "-t", "overlay", "-o", layers, "overlay", app], check=True, capture_output=True)
+    # The calls themselves, since a run makes over a hundred copies.
+    if LIBC.mount(b"overlay", bytes(app), b"overlay", ctypes.c_ulong(0), os.fsencode(layers)):
+        raise OSError(number := ctypes.get_errno(), f"the project's copy cannot be mounted: {os.strerror(number)}")
     try:
         yield app
     finally:
-        subprocess.run(["umount", "--lazy", app], capture_output=True)
+        LIBC.umount2(bytes(app), MNT_DETACH)
         # The first service to end is the survey's, which has met no attack.
         if not bytecode.exists():
             with suppress(OSError):

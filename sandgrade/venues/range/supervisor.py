@@ -1,6 +1,5 @@
 """The range's main process. It sets the range up, and runs each job that the host sends on its standard input."""
 
-import compileall
 import itertools
 import json
 import os
@@ -10,7 +9,6 @@ import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
 from subprocess import SubprocessError
 from typing import Any
@@ -32,6 +30,7 @@ from sandgrade.venues.range.fork_servers import ForkServers
 from sandgrade.venues.range.health import AGAIN, Health
 from sandgrade.venues.range.jobs import prepared_job
 from sandgrade.venues.range.shipping import shipped_service
+from sandgrade.venues.range.tuning import spare_the_cores
 
 
 class Host:
@@ -108,8 +107,6 @@ class Infrastructure:
         network.verify_forwarding(self._platform)
         network.apply_firewall(self._platform)
         self._of_the_firewall = unreproduced.recorded()
-        # A service may not write here, so each would compile our adapters anew.
-        compileall.compile_dir(str(files("sandgrade.service") / "frameworks"), quiet=2)
         image.join()
         return adapter
 
@@ -119,14 +116,12 @@ def main() -> None:
     # A deployment may expect folders of its own here, which its real host would have been given.
     for folder in ("/", "/home", "/mnt", "/opt", "/srv", "/tmp", "/var", "/var/lib", "/var/log"):
         Path(folder).chmod(0o1777)
-    # Each container starts several of the engine's programs, which would each stop to collect their garbage.
-    os.environ["GOGC"] = "800"
-    # Their threads mostly wait, and on few cores spend more on waking each other than on work.
-    os.environ["GOMAXPROCS"] = str(max(1, len(os.sched_getaffinity(0)) // 2))
+    spare_the_cores()
     host = Host()
     try:
         infrastructure = Infrastructure(host.requests.get().platform, host)
-        pytest = WarmPytest("sandgrade.venues.range.venue")
+        layout.AS_INSTALLED.symlink_to(os.environ["PYTHONPATH"])
+        pytest = WarmPytest("sandgrade.venues.range.venue", PYTHONPATH=str(layout.AS_INSTALLED))
         fork_servers = ForkServers()
         while True:
             plan = host.requests.get().plan
