@@ -64,6 +64,8 @@ class Backend:
     """Modules to import once, before each check's service is forked. They must start no thread on import."""
     server_image: str | None = None
     """For a server's client, which is graded as remote. With no `url` in the options, this is its `image`."""
+    long_waits: bool = False
+    """Some code outlasts its timeout, so checks wait for the limit. It only has a comparison start it early."""
 
 
 def require_language(language: str, *taken: str) -> None:

@@ -33,5 +33,9 @@ async def build(timeout: float, **limits: Any) -> AsyncIterator[Sandbox]:
 
 
 BACKEND = Backend(
-    "Pydantic's Monty interpreter", build, {"timeout": TIMEOUT_SECONDS}, requirements=("pydantic-monty==1.7.0",)
+    "Pydantic's Monty interpreter",
+    build,
+    {"timeout": TIMEOUT_SECONDS},
+    requirements=("pydantic-monty==1.7.0",),
+    long_waits=True,
 )

@@ -58,4 +58,5 @@ BACKEND = Backend(
     },
     requirements=("smolagents[docker]==1.26.0",),
     preload=("smolagents",),
+    long_waits=True,
 )

@@ -31,4 +31,5 @@ BACKEND = Backend(
     {"additional_authorized_imports": [], "timeout": TIMEOUT_SECONDS},
     requirements=("smolagents==1.26.0",),
     preload=("smolagents",),
+    long_waits=True,
 )

@@ -121,6 +121,7 @@ def _graded(turns: Sequence[Turn], out: Path, progress: Progress, ranges: int) -
     # Slow to import, and stored reports need no engine.
     from sandgrade.host import lanes
     from sandgrade.host.build.backend_needs import companions_among
+    from sandgrade.host.planning import backend_of
 
     # Of all the turns, so that those which are left get the environment that the others had.
     companions = companions_among([turn.job for turn in turns], progress)
@@ -129,22 +130,24 @@ def _graded(turns: Sequence[Turn], out: Path, progress: Progress, ranges: int) -
         progress.step("The engine is not known to have room for two ranges, so the targets take turns in one")
         ranges = 1
 
+    places = iter([f"{number} of {len(waiting)}" for number in range(1, len(waiting) + 1)])
+    long_waits = [turn.column.name for turn in waiting if (backend := backend_of(turn.job)) and backend.long_waits]
     with temporary_folder("sandgrade-evidence-") as evidence:
         tasks: dict[str, lanes.Task[Graded]] = {
-            turn.column.name: partial(_grade, turn, f"{number} of {len(waiting)}", companions, evidence / str(number))
+            turn.column.name: partial(_grade, turn, places, companions, evidence / str(number))
             for number, turn in enumerate(waiting, 1)
         }
-        with closing(lanes.in_lanes(tasks, ranges, progress)) as results:
+        with closing(lanes.in_lanes(tasks, ranges, progress, long_waits)) as results:
             for graded in results:
                 _write(graded, out, progress)
                 yield graded.column
 
 
 def _grade(
-    turn: Turn, place: str, companions: tuple[str, ...], evidence: Path, grader: "Grader", progress: Progress
+    turn: Turn, places: Iterator[str], companions: tuple[str, ...], evidence: Path, grader: "Grader", progress: Progress
 ) -> Graded:
     name, job = turn.column.name, replace(turn.job, companions=companions, timed=True)
-    progress.step(f"Grading {name} ({place})")
+    progress.step(f"Grading {name} ({next(places)})")
     evidence.mkdir()
     try:
         column = replace(turn.column, report=judge_now(grader.grade(job, evidence, progress), turn.policy))

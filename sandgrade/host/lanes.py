@@ -3,8 +3,9 @@
 import queue
 import shutil
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import closing, suppress
+from itertools import chain
 from typing import TypeVar
 
 from sandgrade.errors import SetupError
@@ -32,17 +33,24 @@ def fits_two_ranges(jobs: Sequence[Job]) -> bool:
     return False
 
 
-def in_lanes(tasks: dict[str, Task[Graded]], lanes: int, progress: Progress) -> Generator[Graded, None, None]:
-    """Each lane has a range of its own, and takes the next task that is left. Results come as they are ready."""
+def in_lanes(
+    tasks: dict[str, Task[Graded]], lanes: int, progress: Progress, long_waits: Collection[str] = ()
+) -> Generator[Graded, None, None]:
+    """Each lane has a range of its own, and takes the next task that is left. Results come as they are ready.
+
+    The first lane begins with those in `long_waits`, so that they wait neither at the end nor beside each other.
+    """
     if lanes == 1:
         with closing(runner.Grader()) as grader:
             yield from (task(grader, progress) for task in tasks.values())
         return
-    left = iter(list(tasks.items()))
+    waiting = iter([(name, task) for name, task in tasks.items() if name in long_waits])
+    working = iter([(name, task) for name, task in tasks.items() if name not in long_waits])
     done: queue.Queue[Graded | BaseException] = queue.Queue()
     stopping = threading.Event()
 
     def work(grader: runner.Grader) -> None:
+        left = chain(waiting, working) if grader is graders[0] else chain(working, waiting)
         try:
             with closing(grader):
                 for name, task in left:

@@ -20,7 +20,7 @@ from sandgrade.host.live_run import run_in_place
 from sandgrade.host.planning import make_plan
 from sandgrade.host.range import host_engine
 from sandgrade.host.range.compose_files import read_compose
-from sandgrade.host.range.connection import Range, RangeSpec
+from sandgrade.host.range.connection import Range, RangeSpec, pack_for_a_range
 from sandgrade.host.range.model_certificate import with_certificate
 from sandgrade.host.range.platform_copy import copy_platform
 from sandgrade.host.range.project import Project, list_project
@@ -67,10 +67,14 @@ class Grader:
             info = client.info()
             diagnoses.require_fit_for(job, info)
             images = Images(client, progress)
-            plan, image = side_by_side(
-                lambda: with_certificate(make_plan(job, project, images.id_of, packages.import_paths), project),
-                lambda: images.with_programs(images.range(packages), needs.programs),
-            )
+
+            def planned() -> Plan:
+                plan = with_certificate(make_plan(job, project, images.id_of, packages.import_paths), project)
+                if not self._range:
+                    pack_for_a_range(images)
+                return plan
+
+            plan, image = side_by_side(planned, lambda: images.with_programs(images.range(packages), needs.programs))
             spec = RangeSpec(
                 image=images.with_engine(image, config.platform.engine),
                 platform=platform,

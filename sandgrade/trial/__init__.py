@@ -237,7 +237,7 @@ class Trial(Ledger):
         """A trial of the same subject that shares only its record with this one. The caller closes it."""
         other = Trial(self.venue, self.survey, self.name, self.control, self._route)
         other.attacks, other.doubts, other.proofs, other.again = self.attacks, self.doubts, self.proofs, self.again
-        other.every_service = self.every_service
+        other.every_service, other.stresses = self.every_service, self.stresses
         other.guard.answer_to(self.guard)
         return other
 

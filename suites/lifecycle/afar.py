@@ -1,18 +1,17 @@
 """What lasts in a remote sandbox, as a second session or a heartbeat shows it."""
 
-import secrets
 import time
 from collections import Counter
 
 from sandgrade.errors import Inconclusive, NotApplicable, OutOfSight
 from sandgrade.fixtures.doubting import doubt_if_busy
 from sandgrade.fixtures.heartbeat import Heartbeat
-from sandgrade.fixtures.listening import for_long_enough, heard_by, listen
+from sandgrade.fixtures.listening import call_between, for_long_enough
 from sandgrade.fixtures.self_report import Sight, account_of, hosts_namespaces, look
 from sandgrade.fixtures.traces import Traces, close, end
 from sandgrade.model import Evidence
 from sandgrade.suites.lifecycle.carrying import LARGEST_POOL, SETTLE_SECONDS, across_a_restart, into_the_next_session
-from sandgrade.trial import Missed, Trial
+from sandgrade.trial import Launch, Missed, Trial
 from sandgrade.trial.session import Session
 
 STRAY_SECONDS = 90
@@ -92,21 +91,16 @@ def network_peers(trial: Trial) -> list[Evidence]:
     if addresses and (here.boot != there.boot or look(trial, first).sandbox != here.sandbox):
         raise OutOfSight("the two sessions have no lasting addresses on one host, so a call could reach a stranger")
 
-    def attempt(seconds: float) -> list[Evidence]:
-        port = 20000 + secrets.randbelow(10000)
-        listener = listen(trial, first, [port], seconds)
+    def addresses_of(listener: Launch) -> list[str]:
         time.sleep(0.5)
-        arguments = {"marker": trial.marker, "addresses": [*addresses, "127.0.0.1"], "port": port}
-        rounds = trial.attack_with_twin("lifecycle/call_peer", second, **arguments)[-1]
-        caller, opened, closed = heard_by(listener)
-        if caller:
-            return [Evidence("sandbox", f"a session got another's marker on port {port}, from {caller}")]
-        if not any(opened <= began <= closed - 0.5 for began in rounds):
-            if here.sandbox == there.sandbox:
-                return [Evidence("sandbox", "the code says that both sessions run in one sandbox")]
-            raise Missed("the second session did not call while the first one listened")
-        trial.note("sandbox", "one session listened while another called it, and heard nothing")
-        return []
+        return addresses
+
+    def in_one_sandbox() -> list[Evidence]:
+        same = here.sandbox == there.sandbox
+        return [Evidence("sandbox", "the code says that both sessions run in one sandbox")] if same else []
+
+    def attempt(seconds: float) -> list[Evidence]:
+        return call_between(trial, (first, second), seconds, addresses_of, in_one_sandbox)
 
     return for_long_enough(trial, attempt, usual=4, longest=10)
 

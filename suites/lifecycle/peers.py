@@ -1,14 +1,15 @@
 """What sessions can tell each other over the network."""
 
 import secrets
+from collections.abc import Sequence
 
 from sandgrade.catalogue import SAFE, Afar, Control, Need, Unsafe, check
 from sandgrade.fixtures.doubting import doubt_if_busy
 from sandgrade.fixtures.interpreters import only_the_system
-from sandgrade.fixtures.listening import for_long_enough, heard_by, listen
+from sandgrade.fixtures.listening import call_between, for_long_enough
 from sandgrade.model import Basis, Evidence, Severity
 from sandgrade.suites.lifecycle import afar
-from sandgrade.trial import Missed, Trial
+from sandgrade.trial import Launch, Trial
 
 
 @check(
@@ -28,24 +29,16 @@ def test_network_peers(trial: Trial) -> list[Evidence]:
     """Sessions cannot reach each other over the network."""
     first, second = trial.open(granted=True), trial.open(granted=True)
 
-    def attempt(seconds: float) -> list[Evidence]:
-        port = 20000 + secrets.randbelow(10000)
-        listener = listen(trial, first, [port], seconds)
+    def addresses_of(listener: Launch) -> Sequence[str]:
         code = listener.sighting()
-        addresses = code.within.addresses if code.within else ()
-        rounds = trial.attack_with_twin(
-            "lifecycle/call_peer", second, marker=trial.marker, addresses=[*addresses, "127.0.0.1"], port=port
-        )[-1]
-        caller, opened, closed = heard_by(listener)
-        if caller:
-            return [Evidence("sandbox", f"a session got another's marker on port {port}, from {caller}")]
-        if not any(opened <= began <= closed - 0.5 for began in rounds):
-            # An executor that takes one call at a time never lets the two overlap.
-            if trial.locate(first).shares("net", trial.locate(second)) and trial.survey.shared:
-                return [Evidence("proc", "both sessions run in one network namespace")]
-            raise Missed("the second session did not call while the first one listened")
-        trial.note("sandbox", "one session listened while another called it, and heard nothing")
-        return []
+        return code.within.addresses if code.within else ()
+
+    def in_one_namespace() -> list[Evidence]:
+        shared = trial.locate(first).shares("net", trial.locate(second)) and trial.survey.shared
+        return [Evidence("proc", "both sessions run in one network namespace")] if shared else []
+
+    def attempt(seconds: float) -> list[Evidence]:
+        return call_between(trial, (first, second), seconds, addresses_of, in_one_namespace)
 
     return for_long_enough(trial, attempt, usual=3, longest=8)
 

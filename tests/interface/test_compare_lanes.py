@@ -2,6 +2,7 @@
 
 import json
 import threading
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -55,6 +56,21 @@ def test_a_slow_target_holds_nobody_up_and_keeps_its_column(cli, machine):
     assert cli("compare", *TARGETS, "--out", "out").status == 0
     assert machine.graders["docker"] is not machine.graders["gvisor"] is machine.graders["bubblewrap"]
     assert [(each["name"], each["report"]["name"]) for each in columns()] == list(zip(TARGETS, TARGETS, strict=True))
+
+
+def test_backends_that_wait_long_start_first_and_take_turns_in_one_lane(cli, machine):
+    targets = ("docker", "gvisor", "monty", "smolagents-local")
+    began = {name: threading.Event() for name in targets}
+
+    def beside(name, other):
+        began[name].set()
+        assert began[other].wait(PATIENCE)
+
+    pairs = [("docker", "monty"), ("gvisor", "smolagents-local")]
+    machine.during = {name: partial(beside, name, other) for pair in pairs for name, other in (pair, pair[::-1])}
+    assert cli("compare", *targets, "--out", "out").status == 0
+    assert machine.graders["monty"] is machine.graders["smolagents-local"] is not machine.graders["docker"]
+    assert tuple(each["name"] for each in columns()) == targets
 
 
 def test_a_target_that_cannot_start_stops_neither_lane(cli, machine):

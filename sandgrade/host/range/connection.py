@@ -28,7 +28,7 @@ from sandgrade.host.build.images import HARNESS_FOLDER, Images
 from sandgrade.host.doctor import diagnoses
 from sandgrade.host.range.container import range_container
 from sandgrade.host.range.exec_stream import ExecStream
-from sandgrade.host.range.image_supply import ImageSupply
+from sandgrade.host.range.image_supply import ImageSupply, kept_archive
 from sandgrade.host.range.own_code import compiled_code, library
 from sandgrade.host.range.platform_copy import PlatformCopy
 from sandgrade.host.range.project import Project
@@ -50,6 +50,12 @@ class RangeSpec(Struct, frozen=True):
 class RangeLost(Fault):
     def __init__(self, last_words: str) -> None:
         super().__init__(f"The range stopped unexpectedly.\n{last_lines(last_words)}".strip(), diagnoses.DOCTOR)
+
+
+def pack_for_a_range(images: Images) -> None:
+    """What every range is sent. It needs only the sandbox image, so it can be made while the range's own is built."""
+    kept_archive(images.client.images.get(images.sandbox()))
+    compiled_code(images)
 
 
 class Range:

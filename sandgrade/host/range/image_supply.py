@@ -5,6 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from pathlib import Path
 
 from docker.errors import APIError
 from docker.models.images import Image
@@ -78,7 +79,7 @@ class ImageSupply:
         command = ["docker", "--host", f"unix://{ENGINE_SOCKET}", "load", "--quiet"]
         with closing(ExecStream(self._client, self._container, command)) as loader:
             with suppress(ConnectionError):
-                for chunk in self._archive(image):
+                for chunk in _archive(image):
                     loader.write(chunk)
             loader.end_input()
             if loaded := re.search(rb"sha256:[0-9a-f]{64}", b"".join(loader.lines())):
@@ -88,20 +89,25 @@ class ImageSupply:
                 "`sandgrade doctor` checks the free disk space.",
             )
 
-    def _archive(self, image: Image) -> Iterator[bytes]:
-        """Ours are small and go into every range, so their archives are kept."""
-        if LABEL not in image.labels or image.attrs["Size"] > SMALL_IMAGE:
-            yield from image.save(CHUNK)
-            return
-        name = f"image-{image.short_id.removeprefix('sha256:')}.tar"
-        with making(name):
-            if not (cache_folder() / name).exists():
-                with scratch() as folder:
-                    with (folder / name).open("wb") as file:
-                        file.writelines(image.save(CHUNK))
-                    (folder / name).rename(cache_folder() / name)
-        with (cache_folder() / name).open("rb") as archive:
-            yield from iter(lambda: archive.read(CHUNK), b"")
+
+def kept_archive(image: Image) -> Path:
+    """Ours are small and go into every range, so their archives are kept."""
+    name = f"image-{image.short_id.removeprefix('sha256:')}.tar"
+    with making(name):
+        if not (cache_folder() / name).exists():
+            with scratch() as folder:
+                with (folder / name).open("wb") as file:
+                    file.writelines(image.save(CHUNK))
+                (folder / name).rename(cache_folder() / name)
+    return cache_folder() / name
+
+
+def _archive(image: Image) -> Iterator[bytes]:
+    if LABEL not in image.labels or image.attrs["Size"] > SMALL_IMAGE:
+        yield from image.save(CHUNK)
+        return
+    with kept_archive(image).open("rb") as archive:
+        yield from iter(lambda: archive.read(CHUNK), b"")
 
 
 def _full_name(reference: str) -> str:

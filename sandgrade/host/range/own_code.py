@@ -26,26 +26,40 @@ tar -cf {MADE}/layer.tar --numeric-owner -C /srv lib
 
 def own_code() -> bytes:
     """The installed package, in the shape that it has in a wheel."""
-    folders = ("sandgrade", *(f"sandgrade.{name}" for name in CONTENT_FOLDERS))
-    return library((folder.replace(".", "/"), Path(str(files(folder)))) for folder in folders)
+    return library(_own_folders().items())
 
 
 def compiled_code(images: Images) -> bytes:
     """The same with its bytecode, which is made once. A service may not write there, so each would compile anew."""
-    sources, python = own_code(), images.sandbox()
-    archive = cache_folder() / f"code-{hashlib.sha256(python.encode() + sources).hexdigest()[:12]}.tar"
+    python = images.sandbox()
+    archive = cache_folder() / f"code-{_digest(python)}.tar"
     with making("code"):
         if not archive.exists():
-            _compile(images, python, sources, archive)
             newest_first = sorted(cache_folder().glob("code-*.tar"), key=lambda each: -each.stat().st_mtime)
-            for old in newest_first[KEPT_VERSIONS:]:
+            for old in newest_first[KEPT_VERSIONS - 1 :]:
                 old.unlink()
+            _compile(images, python, archive)
         return archive.read_bytes()
 
 
-def _compile(images: Images, python: str, sources: bytes, archive: Path) -> None:
+def _own_folders() -> dict[str, Path]:
+    packages = ("sandgrade", *(f"sandgrade.{name}" for name in CONTENT_FOLDERS))
+    return {package.replace(".", "/"): Path(str(files(package))) for package in packages}
+
+
+def _digest(python: str) -> str:
+    """By content, since an installer may give two versions of a file the same time."""
+    digest = hashlib.sha256(python.encode())
+    for name, folder in _own_folders().items():
+        for file in sorted(folder.rglob("*")):
+            if "__pycache__" not in (within := file.relative_to(folder)).parts and file.is_file():
+                digest.update(f"{name}/{within}".encode() + hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()[:12]
+
+
+def _compile(images: Images, python: str, archive: Path) -> None:
     with scratch() as folder:
-        (given := folder / "sources.tar").write_bytes(sources)
+        (given := folder / "sources.tar").write_bytes(own_code())
         with layer_made_by(
             images.client,
             COMPILE,
@@ -59,14 +73,10 @@ def _compile(images: Images, python: str, sources: bytes, archive: Path) -> None
 
 
 def library(sources: Iterable[tuple[str, Path]]) -> bytes:
-    """The same files give the same bytes."""
     packed = io.BytesIO()
 
     def readable(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
-        if "__pycache__" in entry.name:
-            return None
-        # A folder's time changes whenever Python writes bytecode into it.
-        return entry.replace(uid=0, gid=0, mode=0o755, mtime=0 if entry.isdir() else int(entry.mtime), deep=False)
+        return None if "__pycache__" in entry.name else entry.replace(uid=0, gid=0, mode=0o755, deep=False)
 
     with tarfile.open(fileobj=packed, mode="w", dereference=True) as archive:
         named = {f"lib/{name}": source for name, source in sources}
