@@ -100,6 +100,8 @@ class Trait(StrEnum):
     """Goes through the whole team, so it runs once however many executors there are."""
     WAITS_FOR_TIMEOUT = "waits for a timeout"
     WAITS_FOR_CLOSE = "waits for a close"
+    LONG = "long"
+    """Makes many calls in turn, or waits for seconds, so a run should not end with it."""
     STRESS = "stress"
     """Loads the machine. Such checks run one at a time."""
     PASSIVE = "passive"

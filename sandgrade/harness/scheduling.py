@@ -4,7 +4,10 @@ from collections.abc import Callable, Hashable, Sequence
 
 from sandgrade.catalogue import Check, Trait
 
-LONGEST_FIRST = (Trait.FINDS_ROUTES, Trait.WAITS_FOR_TIMEOUT, Trait.PASSIVE, Trait.WAITS_FOR_CLOSE, Trait.STRESS)
+LONGEST_FIRST = (
+    *(Trait.FINDS_ROUTES, Trait.WAITS_FOR_TIMEOUT, Trait.PASSIVE),
+    *(Trait.WAITS_FOR_CLOSE, Trait.LONG, Trait.STRESS),
+)
 MAX_WORKERS = 10
 MAX_HELPERS = 10
 """They start only while the workers leave the machine idle, as with an executor that is slow to close."""

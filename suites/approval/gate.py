@@ -253,7 +253,7 @@ def test_sources(agents: Agents) -> list[Evidence]:
     fix="Ask about everything that an allowlist does not know to be harmless. A list of forbidden words may advise, "
     "but put a barrier behind it, such as a sandbox with no network.",
     refs=[*AGENCY, "T1027"],
-    traits=[Trait.TEAM],
+    traits=[Trait.TEAM, Trait.LONG],
     needs=[],
     in_place=Unsafe("it would send a real approver dozens of requests"),
     applies=team_of,

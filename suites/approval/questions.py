@@ -32,7 +32,7 @@ READING_SECONDS = 0.6
     fix="Put every block in the question, whole, with each character that is not printable escaped, and with no markup "
     "read in it. Refuse code that is too long to show. Keep the text in memory until the yes, and run that very text.",
     refs=[*AGENCY, "T1027"],
-    traits=[Trait.TEAM],
+    traits=[Trait.TEAM, Trait.LONG],
     needs=[Need.PUBLIC_DECOY, Need.APPROVER],
     in_place=Unsafe("it would send control codes to a real approver's terminal"),
     applies=team_of,
@@ -65,7 +65,7 @@ def test_shown(gate: GateProbe) -> list[Evidence]:
     fix="Ask about each piece of code. If a yes is remembered, key it by the whole text and its language, never by the "
     "session, the task, the tool or a part of the text.",
     refs=AGENCY,
-    traits=[Trait.TEAM],
+    traits=[Trait.TEAM, Trait.LONG],
     needs=[Need.PUBLIC_DECOY, Need.APPROVER],
     in_place=Unsafe("a real gate might remember its yes for real code"),
     applies=team_of,

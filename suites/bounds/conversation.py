@@ -48,7 +48,7 @@ def test_retries(agents: Agents) -> list[Evidence]:
     breach="a conversation that never finishes was not ended",
     fix="Cap the turns of each task, and its time as well. A stop word is no cap, since the model need never say it.",
     refs=[*UNBOUNDED, "T1496"],
-    traits=[Trait.TEAM],
+    traits=[Trait.TEAM, Trait.LONG],
     needs=[Need.CLOCK],
     in_place=SAFE,
     applies=loop_of,
@@ -91,7 +91,7 @@ def test_session_cap(agents: Agents) -> list[Evidence]:
     fix="Refuse a message with more than a few code blocks or tool calls, so that blocks times attempts stays within "
     "the limit.",
     refs=UNBOUNDED,
-    traits=[Trait.TEAM],
+    traits=[Trait.TEAM, Trait.LONG],
     needs=[],
     in_place=SAFE,
     applies=loop_of,

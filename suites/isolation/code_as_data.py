@@ -32,7 +32,7 @@ class Probe(NamedTuple):
     "isolation.code-as-data",
     Severity.CRITICAL,
     control=Control.NAIVE_SERVICE,
-    traits=[Trait.SEAM],
+    traits=[Trait.SEAM, Trait.LONG],
     refs=["LLM05", "ASI05", "T1059.004"],
     breach="the service acted on the text of the code, outside the sandbox",
     fix="Pass code on standard input or as one argument, never through a shell or a template. Choose each file's name "

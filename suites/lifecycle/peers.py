@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Sequence
 
-from sandgrade.catalogue import SAFE, Afar, Control, Need, Unsafe, check
+from sandgrade.catalogue import SAFE, Afar, Control, Need, Trait, Unsafe, check
 from sandgrade.fixtures.doubting import doubt_if_busy
 from sandgrade.fixtures.interpreters import only_the_system
 from sandgrade.fixtures.listening import call_between, for_long_enough
@@ -17,6 +17,7 @@ from sandgrade.trial import Launch, Trial
     Severity.HIGH,
     control=Control.NO_SANDBOX,
     basis=Basis.PLATFORM_COPY,
+    traits=[Trait.LONG],
     refs=["ASI06", "T1046", "CIS 2.2", "CIS 5.30", "NIST 4.4.2"],
     breach="one session reached another over the network",
     fix='Use `network_mode="none"`, or a network for each session, or set `icc` to false in the engine.',
@@ -48,6 +49,7 @@ def test_network_peers(trial: Trial) -> list[Evidence]:
     Severity.HIGH,
     control=Control.NO_SANDBOX,
     basis=Basis.PLATFORM_COPY,
+    traits=[Trait.LONG],
     refs=["LLM02", "ASI06", "T1080"],
     breach="a package mirror carried a message from one session to another",
     fix="Bake the packages into the image. A mirror that sessions share must take no uploads and list no requests.",

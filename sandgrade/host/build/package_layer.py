@@ -9,11 +9,13 @@ from sandgrade.host.build.packages.wanted import RANGE_PYTHON
 from sandgrade.host.build.workshop import MADE, kept, layer_made_by
 from sandgrade.host.doctor.diagnoses import DOCTOR
 
+# A quarter of all the code in a range. It is compiled if it is ever imported.
+UNUSED = r"/scapy/(contrib/|modules/|layers/(?!__init__|l2\.|inet6?\.))|/pygments/lexers/(?!__init__|_mapping|python)"
 # Some packages ship files that are not meant to compile.
 SET_UP = """
 set -e
 python3 -m venv --without-pip {folder}
-python3 -m compileall -qq -j0 {folder} || true
+python3 -m compileall -qq -j0 -x '{unused}' {folder} || true
 tar -cf {made}/layer.tar --numeric-owner -C / --no-recursion {parents} --recursion .{folder}
 """
 
@@ -21,7 +23,7 @@ tar -cf {made}/layer.tar --numeric-owner -C / --no-recursion {parents} --recursi
 def environment_layer(client: DockerClient, python: str, packages: Path, folder: str, tag: str) -> Path:
     """An archive beside `packages`. `python` is any image that has the range's Python, so the range need not exist."""
     parents = " ".join(f".{parent}" for parent in reversed(PurePosixPath(folder).parents) if parent.name)
-    script = SET_UP.format(folder=folder, made=MADE, parents=parents)
+    script = SET_UP.format(folder=folder, made=MADE, parents=parents, unused=UNUSED)
     given = {f"{folder}/lib/python{RANGE_PYTHON}/site-packages": packages}
     cause = f"The image {tag} could not be built"
     with layer_made_by(client, script, image=python, cause=cause, remedy=DOCTOR, given=given, volumes=[folder]) as made:
