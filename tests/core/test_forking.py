@@ -50,6 +50,12 @@ def test_an_error_is_printed_and_fails_the_call(script, code, said):
     assert done.output.splitlines()[-1].startswith(said)
 
 
+def test_text_that_is_no_utf8_reaches_the_control_which_chokes_on_it(script):
+    script.write_text("print(chr(0xDCFF))")
+    with pytest.raises(UnicodeDecodeError, match="0xff"):
+        forked(script)
+
+
 def test_it_is_a_child_that_leaves_nothing_for_the_next(script):
     script.write_text("import builtins, os; print(os.getppid(), hasattr(builtins, 'left')); builtins.left = 1")
     assert [forked(script).output for _ in range(2)] == [f"{os.getpid()} False\n"] * 2
