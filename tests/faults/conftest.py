@@ -17,7 +17,9 @@ from urllib.parse import unquote
 import psutil
 import pytest
 
-from sandgrade.host.range import host_engine
+from sandgrade.host.build import images
+from sandgrade.host.build.cache import cache_folder
+from sandgrade.host.range import host_engine, own_code
 from sandgrade.host.range.container import RUN_LABEL
 
 GIB = 1 << 30
@@ -201,6 +203,9 @@ def mock_engine(tmp_path, monkeypatch):
     with TemporaryDirectory() as folder, MockEngine(Path(folder, "engine.sock")) as mock:
         monkeypatch.setenv("DOCKER_HOST", f"unix://{mock.server_address}")
         monkeypatch.setenv("SANDGRADE_CACHE", str(tmp_path / "cache"))
+        # As after an earlier run, so the first container that it is asked for is the range.
+        for archive in (f"image-{'1' * 12}.tar", f"code-{own_code._digest(images._sandbox_tag())}.tar"):
+            (cache_folder() / archive).touch()
         threading.Thread(target=mock.serve_forever, args=[0.01], daemon=True).start()
         yield mock
         mock.shutdown()
