@@ -52,6 +52,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     stand_ins: tuple[str, ...]
     stress: bool
     jobs: int | None
+    ranges: int = 1
     routes: bool = True
     warm_calls: int = 1
     sandbox_image: str

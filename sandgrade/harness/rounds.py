@@ -14,7 +14,7 @@ from sandgrade.contracts.news import DIED, EvidenceFile, Mapped, News, Planned, 
 from sandgrade.contracts.survey import Survey
 from sandgrade.errors import SetupError
 from sandgrade.harness.examining import Caller, Examiner
-from sandgrade.harness.scheduling import MAX_HELPERS, scheduled, workers_for
+from sandgrade.harness.scheduling import scheduled, workers_and_helpers, workers_for
 from sandgrade.harness.surveying import take_survey
 from sandgrade.harness.time_limits import PULSE_FILE, READY_FILE, stall_seconds
 from sandgrade.harness.workers import in_workers
@@ -94,8 +94,11 @@ class Rounds:
         tasks = [partial(self._examine, examiner, group) for group in scheduled(checks, group_of)]
         jobs = self._site.plan.jobs if self._venue.disposable and not alone else 1
         # Checks that take turns would only queue up.
-        helpers = MAX_HELPERS if survey.independent and not jobs else 0
-        self._whole &= in_workers(tasks, jobs or workers_for(checks), self._venue.adopt_process, helpers)
+        if survey.independent and not jobs:
+            workers, helpers = workers_and_helpers(checks, self._site.plan.ranges)
+        else:
+            workers, helpers = jobs or workers_for(checks), 0
+        self._whole &= in_workers(tasks, workers, self._venue.adopt_process, helpers)
 
     def _examine(self, examiner: Examiner, group: Sequence[Check]) -> None:
         with closing(examiner):

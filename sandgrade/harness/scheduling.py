@@ -1,5 +1,6 @@
 """The order in which checks start, and how many run at once, so that their waits overlap."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 
 from sandgrade.catalogue import Check, Trait
@@ -26,3 +27,10 @@ def workers_for(checks: Sequence[Check]) -> int:
     waiting = sum(bool({Trait.WAITS_FOR_TIMEOUT, Trait.WAITS_FOR_CLOSE} & check.traits) for check in checks)
     busy = sum(Trait.PASSIVE not in check.traits for check in checks) - waiting
     return min(MAX_WORKERS, waiting + (busy + 1) // 2 + any(Trait.PASSIVE in check.traits for check in checks))
+
+
+def workers_and_helpers(checks: Sequence[Check], ranges: int) -> tuple[int, int]:
+    """Ranges on one machine share the workers. With a full set each, plain code runs into the sandboxes' timeouts."""
+    wanted = workers_for(checks)
+    workers = min(wanted, math.ceil(MAX_WORKERS / ranges))
+    return workers, MAX_HELPERS + wanted - workers

@@ -134,7 +134,7 @@ def _graded(turns: Sequence[Turn], out: Path, progress: Progress, ranges: int) -
     long_waits = [turn.column.name for turn in waiting if (backend := backend_of(turn.job)) and backend.long_waits]
     with temporary_folder("sandgrade-evidence-") as evidence:
         tasks: dict[str, lanes.Task[Graded]] = {
-            turn.column.name: partial(_grade, turn, places, companions, evidence / str(number))
+            turn.column.name: partial(_grade, turn, places, companions, ranges, evidence / str(number))
             for number, turn in enumerate(waiting, 1)
         }
         with closing(lanes.in_lanes(tasks, ranges, progress, long_waits)) as results:
@@ -144,9 +144,15 @@ def _graded(turns: Sequence[Turn], out: Path, progress: Progress, ranges: int) -
 
 
 def _grade(
-    turn: Turn, places: Iterator[str], companions: tuple[str, ...], evidence: Path, grader: "Grader", progress: Progress
+    turn: Turn,
+    places: Iterator[str],
+    companions: tuple[str, ...],
+    ranges: int,
+    evidence: Path,
+    grader: "Grader",
+    progress: Progress,
 ) -> Graded:
-    name, job = turn.column.name, replace(turn.job, companions=companions, timed=True)
+    name, job = turn.column.name, replace(turn.job, companions=companions, ranges=ranges, timed=True)
     progress.step(f"Grading {name} ({next(places)})")
     evidence.mkdir()
     try:

@@ -38,6 +38,8 @@ class Job(Struct, frozen=True, kw_only=True):
     """Look for other ways to get code run than each executor's usual one."""
     companions: tuple[str, ...] = ()
     """Backends that share one environment, and so one range. It counts only for a job that grades one of them."""
+    ranges: int = 1
+    """How many ranges are at work on the machine, this job's among them."""
 
 
 class Progress(Protocol):

@@ -1,5 +1,5 @@
 from sandgrade.catalogue import Trait, catalogue
-from sandgrade.harness.scheduling import scheduled, workers_for
+from sandgrade.harness.scheduling import MAX_WORKERS, scheduled, workers_and_helpers, workers_for
 
 
 def test_each_long_wait_starts_at_once():
@@ -14,3 +14,11 @@ def test_each_long_wait_starts_at_once():
 
 def test_any_one_check_gets_one_worker():
     assert {workers_for([check]) for check in catalogue()} == {1}
+
+
+def test_two_ranges_share_the_workers_and_each_may_still_fill_an_idle_machine():
+    alone, shared = (workers_and_helpers(catalogue(), ranges) for ranges in (1, 2))
+
+    assert alone[0] == 2 * shared[0] == MAX_WORKERS
+    assert sum(shared) == sum(alone)
+    assert workers_and_helpers(catalogue()[:1], 2)[0] == 1

@@ -24,11 +24,12 @@ DISK = 2 * diagnoses.room_for_disk_hog(Limits())
 @pytest.fixture
 def machine(cli, make, monkeypatch):
     info = {"NCPU": 2, "MemTotal": MEMORY, "DockerRootDir": "."}
-    state = SimpleNamespace(info=info, free=DISK, graders={}, during={})
+    state = SimpleNamespace(info=info, free=DISK, graders={}, ranges=set(), during={})
 
     def grade(self, job, evidence, progress):
         name = job.target.name
         state.graders[name] = self
+        state.ranges.add(job.ranges)
         progress.planned(["egress.dns"])
         state.during.get(name, lambda: None)()
         return make.report(make.result("egress.dns", "held"), name=name)
@@ -55,6 +56,7 @@ def test_a_slow_target_holds_nobody_up_and_keeps_its_column(cli, machine):
     machine.during = {"docker": lambda: last_began.wait(PATIENCE), "bubblewrap": last_began.set}
     assert cli("compare", *TARGETS, "--out", "out").status == 0
     assert machine.graders["docker"] is not machine.graders["gvisor"] is machine.graders["bubblewrap"]
+    assert machine.ranges == {2}
     assert [(each["name"], each["report"]["name"]) for each in columns()] == list(zip(TARGETS, TARGETS, strict=True))
 
 
@@ -104,7 +106,7 @@ def test_a_stop_ends_the_other_lane_with_no_report_and_starts_no_more(cli, machi
 @pytest.mark.parametrize("words", [("--ranges", "1"), ("--only", "egress.dns")])
 def test_one_range_is_asked_for(cli, machine, words):
     done = cli("compare", *TARGETS, *words, "--out", "out")
-    assert (done.status, len(set(machine.graders.values()))) == (0, 1)
+    assert (done.status, len(set(machine.graders.values())), machine.ranges) == (0, 1, {1})
     assert "room" not in done.err
 
 
