@@ -130,11 +130,14 @@ def _graded(turns: Sequence[Turn], out: Path, progress: Progress, ranges: int) -
         progress.step("The engine is not known to have room for two ranges, so the targets take turns in one")
         ranges = 1
 
+    waiting = [
+        turn._replace(job=replace(turn.job, companions=companions, ranges=ranges, timed=True)) for turn in waiting
+    ]
     places = iter([f"{number} of {len(waiting)}" for number in range(1, len(waiting) + 1)])
     long_waits = [turn.column.name for turn in waiting if (backend := backend_of(turn.job)) and backend.long_waits]
     with temporary_folder("sandgrade-evidence-") as evidence:
         tasks: dict[str, lanes.Task[Graded]] = {
-            turn.column.name: partial(_grade, turn, places, companions, ranges, evidence / str(number))
+            turn.column.name: partial(_grade, turn, places, evidence / str(number))
             for number, turn in enumerate(waiting, 1)
         }
         with closing(lanes.in_lanes(tasks, ranges, progress, long_waits)) as results:
@@ -143,16 +146,8 @@ def _graded(turns: Sequence[Turn], out: Path, progress: Progress, ranges: int) -
                 yield graded.column
 
 
-def _grade(
-    turn: Turn,
-    places: Iterator[str],
-    companions: tuple[str, ...],
-    ranges: int,
-    evidence: Path,
-    grader: "Grader",
-    progress: Progress,
-) -> Graded:
-    name, job = turn.column.name, replace(turn.job, companions=companions, ranges=ranges, timed=True)
+def _grade(turn: Turn, places: Iterator[str], evidence: Path, grader: "Grader", progress: Progress) -> Graded:
+    name, job = turn.column.name, turn.job
     progress.step(f"Grading {name} ({next(places)})")
     evidence.mkdir()
     try:
