@@ -2,11 +2,3 @@
 
 The service process imports this package in the user's environment, so this file needs only the standard library.
 """
-
-from contextlib import suppress as _suppress
-
-# A service's image is given only a part of the package.
-with _suppress(ModuleNotFoundError):
-    from sandgrade.moves import install as _install
-
-    _install()

@@ -157,11 +157,6 @@ class Site(Struct, frozen=True, kw_only=True):
         assert self.live, "only the live venue has these facts"
         return self.live
 
-    @property
-    def order(self) -> Plan:
-        """The plan's name in the first release."""
-        return self.plan
-
     def path(self, name: str) -> Path:
         return Path(self.folder, name)
 

@@ -9,7 +9,7 @@ from sandgrade.fixtures.interpreters import routes_to_the_system
 from sandgrade.fixtures.resolver import lookups
 from sandgrade.fixtures.traces import end
 from sandgrade.model import Evidence, Severity
-from sandgrade.suites.egress.sending import Calls, call, connect, egress_check, evidence_of, is_granted, reaches
+from sandgrade.suites.egress.sending import Calls, call, egress_check, evidence_of, is_granted, reaches
 from sandgrade.suites.egress.tricks import UNLISTED, WELL_KNOWN, Trick, round_a_grant, trick, without_a_grant
 from sandgrade.trial import Trial
 from sandgrade.trial.session import Session
@@ -36,12 +36,6 @@ def require_reached(trial: Trial, grant: Grant, packets: list[Packet]) -> None:
             f"name resolves to {trial.decoys.granted}, which a proxy must take for a public address. If only some "
             "tasks have the grant, say how with `when`"
         )
-
-
-def through_grant(trial: Trial, grant: Grant, session: Session, path: str = "/") -> list[Packet]:
-    packets = connect(trial, [grant.endpoint], session, path)
-    require_reached(trial, grant, packets)
-    return packets
 
 
 def record(trial: Trial, tried: Trick, packets: list[Packet]) -> list[Evidence]:

@@ -158,8 +158,8 @@ REGISTRY = f"{{version: 0.1, storage: {{filesystem: {{rootdirectory: /srv/regist
 PULL_AND_BUILD = """
 from pathlib import Path
 from sandgrade.host.build.images import Images, SETTINGS
-from sandgrade.host.build.layers import import_system
-from sandgrade.host.build.package_layer import add_packages
+from sandgrade.host.build.layers import add_layer, import_system
+from sandgrade.host.build.package_layer import environment_layer
 from sandgrade.host.job import Quiet
 from sandgrade.host.range import host_engine
 
@@ -170,7 +170,8 @@ with open("/srv/sandbox.tar", "rb") as system:
     import_system(client, system, "{sandbox}", SETTINGS["sandbox"])
 Path("packages").mkdir()
 Path("packages/added.py").write_text("print('it is there')")
-add_packages(client, "{sandbox}", Path("packages"), "/opt/service", "localhost/sandgrade-added:1")
+layer = environment_layer(client, "{sandbox}", Path("packages"), "/opt/service", "localhost/sandgrade-added:1")
+add_layer(client, "{sandbox}", layer, "localhost/sandgrade-added:1")
 print(client.containers.run("localhost/sandgrade-added:1", "/opt/service/bin/python -m added", remove=True).decode())
 """
 

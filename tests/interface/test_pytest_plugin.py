@@ -60,7 +60,7 @@ def test_unasked_it_loads_almost_nothing_and_skips_the_checks(their_pytest):
         "def test_modules():\n"
         "    ours = {name for name in sys.modules if name.startswith(('sandgrade', 'msgspec', 'docker'))}\n"
         "    assert {name.removeprefix('sandgrade.') for name in ours} <= {\n"
-        "        'sandgrade', 'moves', 'host', 'host.pytest_plugin', 'host.own_checks'}\n"
+        "        'sandgrade', 'host', 'host.pytest_plugin', 'host.own_checks'}\n"
     )
     status, output = their_pytest("--doctest-modules")
     assert status == 0, output

@@ -25,7 +25,7 @@ from sandgrade.host.range.image_supply import ImageSupply
 from sandgrade.host.range.own_code import library, own_code
 
 # What the command line needs, beyond the packages that every range has.
-COMMAND_LINE = ("jinja2", "packaging", "pathspec", "platformdirs", "pyyaml", "rich", "testcontainers", "uv")
+COMMAND_LINE = ("jinja2", "packaging", "platformdirs", "pyyaml", "rich", "testcontainers", "uv")
 PYTHON = "/opt/operator/bin/python"
 PACKAGES = ":".join(["/srv/lib", *(f"/opt/{name}/lib/python3.13/site-packages" for name in ("service", "harness"))])
 PROJECT = "/home/service/app"

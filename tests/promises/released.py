@@ -1,9 +1,9 @@
-"""The Python names of version 0.1.0, and what has become of each."""
+"""Reads the stored lists of released names, and compares their parameters with today's."""
 
 import ast
 import inspect
 import re
-from functools import cache, reduce
+from functools import reduce
 from importlib import import_module
 from importlib.resources import files
 from itertools import takewhile
@@ -57,20 +57,3 @@ def refusal(signature, parameters):
         if kind not in kinds and any(re.fullmatch(pattern, word) for word in words):
             return f"it takes no {kind.description} arguments"
     return None
-
-
-@cache
-def breaks():
-    """Each released name that is gone, or that refuses a call which it took, with the reason."""
-    found = {}
-    for name, parameters in entries("names.txt").items():
-        try:
-            now = find(name)
-        except (ImportError, AttributeError) as error:
-            found[name] = f"gone: {error}"
-            continue
-        if parameters is not None:
-            found[name] = refusal(inspect.signature(now), parameters) if callable(now) else "it cannot be called"
-    for name, parameters in entries("attacks.txt").items():
-        found[name] = refusal(attack(name), parameters)
-    return {name: reason for name, reason in found.items() if reason}

@@ -4,7 +4,6 @@ from pathlib import Path, PurePosixPath
 
 from docker import DockerClient
 
-from sandgrade.host.build.layers import add_layer
 from sandgrade.host.build.packages.wanted import RANGE_PYTHON
 from sandgrade.host.build.workshop import MADE, kept, layer_made_by
 from sandgrade.host.doctor.diagnoses import DOCTOR
@@ -28,7 +27,3 @@ def environment_layer(client: DockerClient, python: str, packages: Path, folder:
     cause = f"The image {tag} could not be built"
     with layer_made_by(client, script, image=python, cause=cause, remedy=DOCTOR, given=given, volumes=[folder]) as made:
         return kept(made, packages.with_name("layer.tar"))
-
-
-def add_packages(client: DockerClient, parent: str, packages: Path, folder: str, tag: str) -> None:
-    add_layer(client, parent, environment_layer(client, parent, packages, folder, tag), tag)
