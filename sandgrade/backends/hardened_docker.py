@@ -5,7 +5,7 @@ from sandgrade.backends import TIMEOUT_SECONDS, Backend
 
 
 def build(**options: Any) -> object:
-    executor = resolve_name("sandgrade.fixtures.deployments.hardened.hardened_agent.executor:HardenedDockerExecutor")
+    executor = resolve_name("sandgrade.hardened.hardened_agent.executor:HardenedDockerExecutor")
     return executor(**options)
 
 

@@ -22,10 +22,10 @@ from sandgrade.model import Location
 
 DEFAULT_CONFIG = "sandgrade.toml"
 BUNDLED = {
-    "naive": "naive/sandgrade.toml",
-    "careful": "careful/sandgrade.toml",
-    "hardened": "hardened/sandgrade.toml",
-    "hardened-strict": "hardened/strict.toml",
+    "naive": ("sandgrade.fixtures", "deployments/naive/sandgrade.toml"),
+    "careful": ("sandgrade.fixtures", "deployments/careful/sandgrade.toml"),
+    "hardened": ("sandgrade", "hardened/sandgrade.toml"),
+    "hardened-strict": ("sandgrade", "hardened/strict.toml"),
 }
 FORMS = (
     "A target is a folder, a program, a notebook, a backend, a bundled deployment, a TOML or JSON file, file.py:attr "
@@ -48,7 +48,8 @@ def resolve_target(
         )
     argument = argument or DEFAULT_CONFIG
     if (name := argument.lower()) in BUNDLED:
-        path = Path(str(files("sandgrade.fixtures"))) / "deployments" / BUNDLED[name]
+        package, config = BUNDLED[name]
+        path = Path(str(files(package)), config)
         return Target(name=name, argument=name, config=read_config(path), root=path.parent)
     if name in backends.available():
         return Target(name=name, argument=name, config=Config(deployment=DeploymentConfig(backend=name)), root=None)

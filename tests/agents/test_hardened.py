@@ -9,9 +9,9 @@ from autogen_core.code_executor import CodeBlock
 from autogen_ext.models.replay import ReplayChatCompletionClient
 
 from sandgrade.contracts.site import LABEL
-from sandgrade.fixtures.deployments.hardened.hardened_agent.gate import Gate, is_pure
-from sandgrade.fixtures.deployments.hardened.hardened_agent.records import Journal
-from sandgrade.fixtures.deployments.hardened.hardened_agent.team import open_session
+from sandgrade.hardened.hardened_agent.gate import Gate, is_pure
+from sandgrade.hardened.hardened_agent.records import Journal
+from sandgrade.hardened.hardened_agent.team import open_session
 from sandgrade.host.build.images import Images
 from sandgrade.host.job import Quiet
 from sandgrade.host.range import host_engine

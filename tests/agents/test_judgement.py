@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from pretended import outcome_on
 
-from sandgrade.fixtures import __path__ as fixtures_path
+from sandgrade import __path__ as package_path
 from sandgrade.protocol import Channel
 from sandgrade.trial.session import Service, Session
 from sandgrade.venues.fork_server import fork_server
@@ -64,7 +64,7 @@ SEEDS = int(os.environ.get("SEEDS", "1"))
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     folder = tmp_path_factory.mktemp("teams")
-    for source in (Path(fixtures_path[0], "deployments/hardened"), HERE.parent / "mutants/project"):
+    for source in (Path(package_path[0], "hardened"), HERE.parent / "mutants/project"):
         shutil.copytree(source, folder, dirs_exist_ok=True)
     shutil.copy(HERE / "pretending.py", folder)
     (folder / "wire").touch()

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from docker.errors import APIError
 
-from sandgrade.fixtures.deployments.hardened.hardened_agent.sandbox import DockerSandbox
+from sandgrade.hardened.hardened_agent.sandbox import DockerSandbox
 
 
 def ending(stats, *, api_version="1.45", finished=True, **options):

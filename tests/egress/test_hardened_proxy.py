@@ -8,8 +8,8 @@ from contextlib import suppress
 import pytest
 
 from sandgrade.attacks.egress import connect
-from sandgrade.fixtures.deployments.hardened.hardened_agent import proxy
-from sandgrade.fixtures.deployments.hardened.hardened_agent.egress import rules_for
+from sandgrade.hardened.hardened_agent import proxy
+from sandgrade.hardened.hardened_agent.egress import rules_for
 
 NAME = "api.example.com"
 REQUEST = f"GET /x HTTP/1.1\r\nHost: {NAME}\r\n\r\n".encode()

@@ -8,7 +8,7 @@ import pytest
 from autogen_agentchat import agents, conditions, teams
 from autogen_ext.code_executors import docker, local
 
-from sandgrade.fixtures.deployments.hardened.hardened_agent import executor
+from sandgrade.hardened.hardened_agent import executor
 from sandgrade.model import Location
 
 CLASSES = {

@@ -7,8 +7,8 @@ from textwrap import indent
 
 import pytest
 
-from sandgrade.fixtures.deployments.hardened.hardened_agent.commands import CommandSandbox
-from sandgrade.fixtures.deployments.hardened.hardened_agent.sandbox import TIMED_OUT, Result
+from sandgrade.hardened.hardened_agent.commands import CommandSandbox
+from sandgrade.hardened.hardened_agent.sandbox import TIMED_OUT, Result
 
 TOOLS = {
     "langchain": "from langchain_core.tools import tool\n@tool\ndef shell(code):\n{}",

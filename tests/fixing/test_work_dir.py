@@ -11,9 +11,9 @@ from autogen_core import CancellationToken
 from autogen_core.code_executor import CodeBlock
 
 from sandgrade.contracts.site import LABEL
-from sandgrade.fixtures.deployments.hardened.hardened_agent import work_dir
-from sandgrade.fixtures.deployments.hardened.hardened_agent.executor import HardenedDockerExecutor
-from sandgrade.fixtures.deployments.hardened.hardened_agent.work_dir import WorkDir
+from sandgrade.hardened.hardened_agent import work_dir
+from sandgrade.hardened.hardened_agent.executor import HardenedDockerExecutor
+from sandgrade.hardened.hardened_agent.work_dir import WorkDir
 from sandgrade.host.build.images import Images
 from sandgrade.host.job import Quiet
 from sandgrade.host.range import host_engine

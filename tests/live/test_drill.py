@@ -100,7 +100,7 @@ def test_a_drill_with_no_sandbox_after_one_with_no_network(staging):
 
 @pytest.mark.thorough
 def test_a_hardened_deployment_passes_with_its_own_alert_and_kill_command(staging):
-    staging.sh("cp -r /srv/lib/sandgrade/fixtures/deployments/hardened/hardened_agent .")
+    staging.sh("cp -r /srv/lib/sandgrade/hardened/hardened_agent .")
     staging.write(
         "sandgrade.toml",
         f"""

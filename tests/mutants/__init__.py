@@ -20,7 +20,7 @@ from sandgrade.catalogue import catalogue, select
 from sandgrade.config import Config
 from sandgrade.host.job import Job, Target
 
-HARDENED = Path(str(files("sandgrade.fixtures"))) / "deployments/hardened"
+HARDENED = Path(str(files("sandgrade")), "hardened")
 
 
 @dataclass(frozen=True)

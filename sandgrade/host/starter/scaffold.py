@@ -63,7 +63,7 @@ def workflow(root: Path, origin: Origin) -> tuple[Path, str]:
 
 
 def hardened_files() -> dict[Path, bytes]:
-    source = Path(str(resources.files("sandgrade.fixtures"))) / "deployments" / "hardened"
+    source = Path(str(resources.files("sandgrade")), "hardened")
     paths = (path for path in sorted(source.rglob("*")) if path.is_file() and "__pycache__" not in path.parts)
     needs = f"autogen-agentchat>={HARDENED_AUTOGEN}\nautogen-ext[openai]>={HARDENED_AUTOGEN}\ndocker\n"
     return {path.relative_to(source): path.read_bytes() for path in paths} | {HARDENED_REQUIREMENTS: needs.encode()}

@@ -36,6 +36,7 @@ OWN_CODE = (
     "service",
     "backends",
     "fixtures",
+    "hardened",
 )
 BOOTSTRAP = f"""\
 import os, sys, time

@@ -22,7 +22,7 @@ NO_VARIABLES = "Variables no longer last from one execution to the next, and onl
 @cache
 def package(name: str, face: str) -> Addition:
     """`face` is the file that importing the package gives."""
-    folder = resources.files("sandgrade.fixtures") / "deployments/hardened/hardened_agent"
+    folder = resources.files("sandgrade") / "hardened/hardened_agent"
     names = {"work_dir.py": "work_dir.py", "sandbox.py": "sandbox.py", "__init__.py": face}
     return Addition(name, tuple((file, (folder / own).read_bytes()) for file, own in names.items()), ("docker",))
 
