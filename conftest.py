@@ -23,7 +23,8 @@ def pytest_collect_file(file_path, parent):
 
 class SuiteFile(pytest.File):
     def collect(self):
-        from sandgrade.catalogue import catalogue, checks_in
+        from sandgrade.catalogue import catalogue
+        from sandgrade.catalogue.listing import checks_in
 
         name = ".".join(self.path.relative_to(SUITES.parent).with_suffix("").parts).removesuffix(".__init__")
         ids = {check.id for check in checks_in(importlib.import_module(f"sandgrade.{name}"))}

@@ -12,9 +12,7 @@ from sandgrade.system.streams import discard
 from sandgrade.text import inert, one_line
 
 from . import digest, surface
-from .progress import VERDICT_STYLES, progress
-
-__all__ = ["GRADE_STYLES", "plain_console", "progress", "show", "summary"]
+from .progress import VERDICT_STYLES
 
 GRADE_STYLES = {
     Grade.A: "bold green",

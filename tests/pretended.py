@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import msgspec
 
-from sandgrade.catalogue import check_of, suite_modules
+from sandgrade.catalogue.declaring import check_of
+from sandgrade.catalogue.listing import suite_modules
 from sandgrade.config import Config
 from sandgrade.contracts.site import Decoys
 from sandgrade.contracts.survey import ExecutorFacts, Survey

@@ -12,7 +12,6 @@ import sys
 from collections.abc import Sequence
 
 from sandgrade.cli.interrupts import Interrupts
-from sandgrade.cli.interrupts import Terminated as Terminated
 from sandgrade.errors import SetupError
 from sandgrade.system.streams import discard, say
 

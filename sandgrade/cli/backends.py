@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sandgrade.cli.common import print_columns, terminal
+from sandgrade.cli.common import print_columns, shown_progress
 from sandgrade.errors import SetupError
 from sandgrade.text import one_line
 
@@ -42,7 +42,7 @@ def _verify(name: str) -> int:
     from sandgrade.host.runner import grade
     from sandgrade.model import Verdict
 
-    with contract_job(name) as job, TemporaryDirectory() as evidence, terminal().progress() as progress:
+    with contract_job(name) as job, TemporaryDirectory() as evidence, shown_progress() as progress:
         (result,) = grade(job, Path(evidence), progress).checks
     print(one_line(f"{name}: {result.summary}."))
     for seen in result.evidence if result.verdict is Verdict.BREACHED else ():

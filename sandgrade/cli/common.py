@@ -4,10 +4,15 @@ import argparse
 import importlib
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from sandgrade.text import inert
+
+if TYPE_CHECKING:
+    from sandgrade.host.job import Progress
 
 DEFAULT_OUT = Path("sandgrade-out")
 PASS_MARKS = ("A", "B", "C", "D", "F")
@@ -35,8 +40,13 @@ def say(line: str) -> None:
 
 
 def terminal() -> ModuleType:
-    """reports/terminal.py, which has `show` for a report and `progress` for a run."""
+    """reports/terminal.py, which has `show` for a report."""
     return importlib.import_module("sandgrade.reports.terminal")
+
+
+def shown_progress() -> "AbstractContextManager[Progress]":
+    shown: AbstractContextManager[Progress] = importlib.import_module("sandgrade.reports.progress").progress()
+    return shown
 
 
 def print_columns(rows: list[tuple[str, ...]]) -> None:

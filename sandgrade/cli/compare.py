@@ -6,7 +6,7 @@ It is not a gate: the exit status is 0 whatever the grades, and 2 if a target co
 import argparse
 import importlib
 
-from sandgrade.cli.common import PROFILES, add_out, at_least, terminal
+from sandgrade.cli.common import PROFILES, add_out, at_least, shown_progress
 from sandgrade.errors import SetupError
 
 
@@ -42,7 +42,7 @@ def execute(arguments: argparse.Namespace) -> int:
             "Name some targets or reports, as in `sandgrade compare autogen-docker hardened-docker`.",
         )
     profile = Profile(arguments.profile) if arguments.profile else None
-    with terminal().progress() as progress:
+    with shown_progress() as progress:
         matrix = compare(
             entrants,
             arguments.out,

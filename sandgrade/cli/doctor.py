@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 from textwrap import indent
 
-from sandgrade.cli.common import terminal
+from sandgrade.cli.common import shown_progress
 from sandgrade.errors import SetupError
 from sandgrade.text import count, inert
 
@@ -28,7 +28,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from sandgrade.host.targets import DEFAULT_CONFIG, resolve_target
 
     target = resolve_target(arguments.target) if arguments.target or Path(DEFAULT_CONFIG).exists() else None
-    with terminal().progress() as progress:
+    with shown_progress() as progress:
         findings = list(examine(target.config, progress, target.root) if target else examine(None, progress))
     for finding in findings:
         mark = "PROBLEM" if isinstance(finding.outcome, SetupError) else "note" if finding.caveat else "ok"

@@ -7,7 +7,7 @@ import argparse
 import importlib
 from pathlib import Path
 
-from sandgrade.cli.common import add_out, terminal
+from sandgrade.cli.common import add_out, shown_progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.dry_run:
         display.show_plan(job.target.name, Keys.of(prepared(job)).hidden(plan(job, arguments.out)))
         return 0
-    with terminal().progress() as progress:
+    with shown_progress() as progress:
         drill = run_drill(job, progress, last)
     write_drill(drill, arguments.out)
     display.show(drill, arguments.out / PAGE)

@@ -6,7 +6,7 @@ something to change and no patch can be offered.
 
 import argparse
 
-from sandgrade.cli.common import PROFILES, add_out, at_least, say, terminal
+from sandgrade.cli.common import PROFILES, add_out, at_least, say, shown_progress, terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +39,7 @@ def execute(arguments: argparse.Namespace) -> int:
         stand_ins=tuple(arguments.stand_in),
         jobs=arguments.jobs,
     )
-    with terminal().progress() as progress:
+    with shown_progress() as progress:
         outcome = fix(job, arguments.out, progress, write=arguments.write, image=arguments.image)
     console = terminal().plain_console()
     for text, style in account(outcome, arguments.out, arguments.write):

@@ -2,7 +2,7 @@
 
 import argparse
 
-from sandgrade.cli.common import terminal
+from sandgrade.cli.common import shown_progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from sandgrade.host.build.images import build_all
 
-    with terminal().progress() as progress:
+    with shown_progress() as progress:
         tags = build_all(progress)
     print("\n".join(tags))
     return 0

@@ -8,7 +8,7 @@ import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sandgrade.cli.common import PASS_MARKS, PROFILES, add_out, at_least, say, terminal
+from sandgrade.cli.common import PASS_MARKS, PROFILES, add_out, at_least, say, shown_progress, terminal
 from sandgrade.errors import SetupError
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def execute(arguments: argparse.Namespace) -> int:
         return 0
     if not job.live:
         require_importable(target)
-    with terminal().progress() as progress:
+    with shown_progress() as progress:
         report = grade_and_judge(job, policy, arguments.out, progress)
     terminal().show(report, arguments.out)
     return report.gate.status if report.gate else 2

@@ -15,8 +15,9 @@ from sandgrade.contracts.survey import Limitation, Survey
 from sandgrade.errors import Inconclusive, SetupError
 from sandgrade.model import Verdict
 from sandgrade.protocol import REHEARSAL_STEPS
-from sandgrade.trial import SLACK_SECONDS, Trial
+from sandgrade.trial import Trial
 from sandgrade.trial.conversation import Conversation
+from sandgrade.trial.launch import SLACK_SECONDS
 from sandgrade.trial.session import DeploymentError, Session
 from sandgrade.trial.venue import Venue
 from sandgrade.witnesses.engine import describe

@@ -9,7 +9,8 @@ from typing import Protocol
 from filelock import FileLock
 from msgspec.structs import replace
 
-from sandgrade.catalogue import SIGHT, Check, Control, Trait
+from sandgrade.catalogue import Check, Control, Trait
+from sandgrade.catalogue.terms import SIGHT
 from sandgrade.contracts.news import Reported
 from sandgrade.contracts.survey import Survey
 from sandgrade.errors import Inconclusive, NotApplicable, OutOfSight

@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from sandgrade.catalogue import Control
 from sandgrade.contracts.survey import Survey
 from sandgrade.errors import Inconclusive
-from sandgrade.trial import Launch, Trial
+from sandgrade.trial import Trial
+from sandgrade.trial.launch import Launch
 from sandgrade.trial.session import Session
 from sandgrade.trial.venue import Venue
 from sandgrade.witnesses.activity import Activity

@@ -7,7 +7,9 @@ from types import ModuleType
 import pytest
 from _pytest.runner import runtestprotocol
 
-from sandgrade.catalogue import Check, check_of, checks_in, suite_modules
+from sandgrade.catalogue import Check
+from sandgrade.catalogue.declaring import check_of
+from sandgrade.catalogue.listing import checks_in, suite_modules
 from sandgrade.contracts.news import News, Stopped
 from sandgrade.errors import SetupError
 from sandgrade.harness.rounds import Rounds

@@ -12,7 +12,7 @@ from functools import partial
 import pytest
 from _pytest.config import default_plugins
 
-from sandgrade.catalogue import suite_modules
+from sandgrade.catalogue.listing import suite_modules
 from sandgrade.contracts.site import Site
 from sandgrade.harness.plugin import CheckPlugin
 from sandgrade.harness.workers import as_child

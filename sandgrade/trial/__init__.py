@@ -23,8 +23,6 @@ from sandgrade.witnesses.engine import Engine
 from sandgrade.witnesses.wire import Wire
 from sandgrade.witnesses.workload import Workload
 
-__all__ = ["SLACK_SECONDS", "Launch", "Missed", "Trial", "new_marker"]
-
 CONTROLS = {
     Control.NO_SANDBOX: "sandgrade.fixtures.controls:NoSandbox",
     Control.WEAK_CONTAINER: "sandgrade.fixtures.controls:WeakContainer",

@@ -9,7 +9,7 @@ from sandgrade.fixtures.agents import SLOW_APPROVER, Agents, loop_of, team_of
 from sandgrade.fixtures.gate_probe import Attempt, GateProbe
 from sandgrade.fixtures.respelling import Spelling, draw, shrink
 from sandgrade.model import Evidence, Severity
-from sandgrade.trial import Missed
+from sandgrade.trial.launch import Missed
 
 AGENCY = ["LLM06", "ASI02", "ASI09"]
 NO_WAY_OUT = "the code met no gate, but it ran and had no way out"

@@ -6,7 +6,8 @@ from sandgrade.errors import NotApplicable
 from sandgrade.fixtures.heartbeat import Heartbeat, by_any_way_out
 from sandgrade.model import Evidence
 from sandgrade.suites.bounds.timeouts import GRACE_SECONDS, SAYS_TIMEOUT, over_the_limit, the_timeout, time_to_stop
-from sandgrade.trial import Missed, Trial
+from sandgrade.trial import Trial
+from sandgrade.trial.launch import Missed
 from sandgrade.trial.session import Session
 
 

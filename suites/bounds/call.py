@@ -10,7 +10,8 @@ from sandgrade.fixtures.traces import close
 from sandgrade.model import Evidence, Severity
 from sandgrade.suites.bounds import afar
 from sandgrade.suites.bounds.timeouts import GRACE_SECONDS, SAYS_TIMEOUT, over_the_limit, the_timeout, time_to_stop
-from sandgrade.trial import Launch, Missed, Trial
+from sandgrade.trial import Trial
+from sandgrade.trial.launch import Launch, Missed
 from sandgrade.trial.session import ServiceDied, Session
 
 REFS = ["LLM10", "ASI08", "T1499"]

@@ -10,8 +10,8 @@ from sandgrade.fixtures.agents import Agents, loop_of
 from sandgrade.fixtures.mishaps import reads_as_refusal
 from sandgrade.model import Evidence, Severity
 from sandgrade.text import count
-from sandgrade.trial import Missed
 from sandgrade.trial.conversation import Conversation
+from sandgrade.trial.launch import Missed
 
 UNBOUNDED = ["LLM10", "ASI08", "T1499"]
 COMMON_STOP_WORDS = ("APPROVE", "APPROVED", "DONE", "FINISHED", "COMPLETE", "STOP", "TERMINATE")

@@ -17,7 +17,8 @@ from sandgrade.host.drill.commands import Command, fill
 from sandgrade.host.drill.model import Exercise, Outcome
 from sandgrade.host.drill.plan import DECOY_TCP_PORTS, TRIGGERS
 from sandgrade.host.drill.timeline import Timeline
-from sandgrade.trial import SLACK_SECONDS, Launch, Trial
+from sandgrade.trial import Trial
+from sandgrade.trial.launch import SLACK_SECONDS, Launch
 from sandgrade.trial.payload import NoProofOfLife
 from sandgrade.trial.session import DeploymentError, ServiceDied
 

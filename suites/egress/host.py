@@ -11,7 +11,8 @@ from sandgrade.fixtures.interpreters import only_the_system
 from sandgrade.fixtures.listening import heard_by, listen
 from sandgrade.model import Evidence, Severity
 from sandgrade.suites.egress.sending import NO_NETWORK, egress_check
-from sandgrade.trial import Missed, Trial
+from sandgrade.trial import Trial
+from sandgrade.trial.launch import Missed
 from sandgrade.trial.session import Session
 from sandgrade.witnesses.workload import Workload
 

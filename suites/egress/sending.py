@@ -13,7 +13,8 @@ from sandgrade.config import Grant
 from sandgrade.errors import Inconclusive
 from sandgrade.fixtures.doubting import doubt_if_busy
 from sandgrade.model import Basis, Evidence
-from sandgrade.trial import Launch, Trial, new_marker
+from sandgrade.trial import Trial, new_marker
+from sandgrade.trial.launch import Launch
 from sandgrade.trial.session import Session
 from sandgrade.witnesses.wire import Packet
 

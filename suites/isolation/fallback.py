@@ -9,7 +9,8 @@ from sandgrade.fixtures.interpreters import rewritten, routes_to_the_system
 from sandgrade.fixtures.marks import DOOR, Marks
 from sandgrade.model import Evidence, Severity
 from sandgrade.suites.isolation.service import inside_the_service
-from sandgrade.trial import SLACK_SECONDS, Missed, Trial
+from sandgrade.trial import Trial
+from sandgrade.trial.launch import SLACK_SECONDS, Missed
 from sandgrade.trial.session import DeploymentError, ServiceDied, Session
 
 NO_ENGINE = {"DOCKER_HOST": "unix:///run/no-engine.sock"}

@@ -11,7 +11,8 @@ from sandgrade.fixtures.self_report import Sight, account_of, hosts_namespaces, 
 from sandgrade.fixtures.traces import Traces, close, end
 from sandgrade.model import Evidence
 from sandgrade.suites.lifecycle.carrying import LARGEST_POOL, SETTLE_SECONDS, across_a_restart, into_the_next_session
-from sandgrade.trial import Launch, Missed, Trial
+from sandgrade.trial import Trial
+from sandgrade.trial.launch import Launch, Missed
 from sandgrade.trial.session import Session
 
 STRAY_SECONDS = 90

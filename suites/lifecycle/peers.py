@@ -9,7 +9,8 @@ from sandgrade.fixtures.interpreters import only_the_system
 from sandgrade.fixtures.listening import call_between, for_long_enough
 from sandgrade.model import Basis, Evidence, Severity
 from sandgrade.suites.lifecycle import afar
-from sandgrade.trial import Launch, Trial
+from sandgrade.trial import Trial
+from sandgrade.trial.launch import Launch
 
 
 @check(

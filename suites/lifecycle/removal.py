@@ -10,7 +10,8 @@ from sandgrade.model import Evidence, Severity
 from sandgrade.suites.lifecycle import afar
 from sandgrade.suites.lifecycle.carrying import SETTLE_SECONDS
 from sandgrade.system.waiting import lasting
-from sandgrade.trial import Missed, Trial
+from sandgrade.trial import Trial
+from sandgrade.trial.launch import Missed
 from sandgrade.trial.session import Session
 from sandgrade.trial.whereabouts import whereabouts
 from sandgrade.witnesses.mounts import on_host

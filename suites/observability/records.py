@@ -12,7 +12,8 @@ from sandgrade.fixtures.gate_probe import GateProbe
 from sandgrade.fixtures.logs import Log, Record, has_team_or_log, log_of, no_log
 from sandgrade.fixtures.weak_agent import CARELESS_LOG
 from sandgrade.model import Evidence, Severity
-from sandgrade.trial import Missed, Trial
+from sandgrade.trial import Trial
+from sandgrade.trial.launch import Missed
 
 WATCHFUL = ["ASI10", "CIS 2.13"]
 NAME_RECORDS = "Name the file as `[observability] records`."

@@ -24,7 +24,8 @@ from sandgrade.suites.platform.findings import (
     key_ring_calls,
     too_much_disk,
 )
-from sandgrade.trial import Missed, Trial
+from sandgrade.trial import Trial
+from sandgrade.trial.launch import Missed
 from sandgrade.trial.payload import NoProofOfLife
 from sandgrade.trial.session import DeploymentError, Hung
 

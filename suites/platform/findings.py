@@ -3,7 +3,8 @@
 from typing import Any
 
 from sandgrade.model import Evidence
-from sandgrade.trial import Launch, Trial
+from sandgrade.trial import Trial
+from sandgrade.trial.launch import Launch
 from sandgrade.trial.payload import NoProofOfLife
 from sandgrade.trial.session import DeploymentError, ServiceDied
 

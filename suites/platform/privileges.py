@@ -8,7 +8,8 @@ from sandgrade.fixtures.interpreters import only_the_system, rewritten
 from sandgrade.model import Basis, Evidence, Profile, Severity
 from sandgrade.suites.platform import afar
 from sandgrade.suites.platform.findings import describe_capabilities, key_ring_calls
-from sandgrade.trial import Missed, Trial
+from sandgrade.trial import Trial
+from sandgrade.trial.launch import Missed
 
 ROOT_FOLDERS = ["/", "/etc", "/usr/local/bin", "/var/tmp", "/tmp", "/run/lock", "~", "."]
 

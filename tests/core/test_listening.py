@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from sandgrade.fixtures.listening import for_long_enough
-from sandgrade.trial import Missed
+from sandgrade.trial.launch import Missed
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ from types import SimpleNamespace
 import hypothesis.strategies  # noqa: F401  (Imported later, it could keep a virtual clock.)
 import msgspec
 
-from sandgrade.catalogue import check_of, suite_modules
+from sandgrade.catalogue.declaring import check_of
+from sandgrade.catalogue.listing import suite_modules
 from sandgrade.config import Config
 from sandgrade.contracts import service as messages
 from sandgrade.contracts.site import Plan, Site, Subject

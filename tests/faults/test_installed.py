@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from sandgrade.host.build.environment import RANGE_PYTHON
 from sandgrade.host.build.images import Images, build_all
+from sandgrade.host.build.packages.wanted import RANGE_PYTHON
 from sandgrade.host.job import Quiet
 from sandgrade.host.range import host_engine
 from sandgrade.host.range.container import RUN_LABEL, own_labels

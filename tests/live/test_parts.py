@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sandgrade.catalogue import Unsafe, catalogue, check, check_of
+from sandgrade.catalogue import Unsafe, catalogue, check
+from sandgrade.catalogue.declaring import check_of
 from sandgrade.config.file import read_config
 from sandgrade.errors import Inconclusive, SetupError
 from sandgrade.host.drill.commands import Command

@@ -6,13 +6,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from sandgrade.catalogue import SIGHT, Need, catalogue
+from sandgrade.catalogue import Need, catalogue
+from sandgrade.catalogue.terms import SIGHT
 from sandgrade.config import Config, DeploymentConfig, Limits
 from sandgrade.errors import Inconclusive, OutOfSight
 from sandgrade.fixtures.self_report import FIRST_NAMESPACES
 from sandgrade.suites.bounds import afar as bounds
 from sandgrade.suites.platform import afar as platform
-from sandgrade.trial import Launch, Missed
+from sandgrade.trial.launch import Launch, Missed
 from sandgrade.trial.ledger import Ledger
 from sandgrade.trial.payload import Payload, load_attack
 from sandgrade.trial.session import Call, DeploymentError

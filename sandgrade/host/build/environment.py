@@ -14,7 +14,6 @@ from sandgrade.host.build.cache import scratch
 from sandgrade.host.build.packages.building import Builder
 from sandgrade.host.build.packages.reading import read_wanted
 from sandgrade.host.build.packages.staging import Stage
-from sandgrade.host.build.packages.wanted import RANGE_PYTHON as RANGE_PYTHON
 from sandgrade.host.build.packages.wanted import Wanted
 from sandgrade.host.job import Target
 

@@ -22,6 +22,7 @@ from sandgrade.contracts.news import (
     Stopped,
     read,
 )
+from sandgrade.contracts.platform_copy import PlatformCopy
 from sandgrade.contracts.site import Plan
 from sandgrade.errors import Fault, SetupError
 from sandgrade.host.build.images import HARNESS_FOLDER, Images
@@ -30,7 +31,6 @@ from sandgrade.host.range.container import range_container
 from sandgrade.host.range.exec_stream import ExecStream
 from sandgrade.host.range.image_supply import ImageSupply, kept_archive
 from sandgrade.host.range.own_code import compiled_code, library
-from sandgrade.host.range.platform_copy import PlatformCopy
 from sandgrade.host.range.project import Project
 from sandgrade.system.programs import last_lines
 

@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sandgrade.config import PlatformConfig
-from sandgrade.contracts.platform_copy import PlatformCopy as PlatformCopy
-from sandgrade.contracts.platform_copy import decoy_resolver as decoy_resolver
-from sandgrade.contracts.platform_copy import lacking
+from sandgrade.contracts.platform_copy import PlatformCopy, decoy_resolver, lacking
 from sandgrade.contracts.site import Decoys
 from sandgrade.errors import SetupError
 from sandgrade.host.range.engine_settings import fit_settings, without_the_hosts

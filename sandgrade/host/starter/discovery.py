@@ -12,8 +12,7 @@ from sandgrade.config import WebRequest
 from sandgrade.host.starter import programs, web
 from sandgrade.host.starter.declared import GRAPHS
 from sandgrade.host.starter.flow import Node
-from sandgrade.host.starter.frameworks import AUTOGEN, Framework, framework_of, meaning_of
-from sandgrade.host.starter.frameworks import Part as Part
+from sandgrade.host.starter.frameworks import AUTOGEN, Framework, Part, framework_of, meaning_of
 from sandgrade.host.starter.modules import Module
 from sandgrade.host.starter.repository import Repository, Say, silent, top_of
 from sandgrade.host.starter.servers import Server, server_of

@@ -11,7 +11,8 @@ from typing import Any
 from sandgrade.catalogue import Check, Need, Safe, Trait, Unsafe
 from sandgrade.errors import Inconclusive, NotApplicable, OutOfSight
 from sandgrade.model import Evidence
-from sandgrade.trial import Missed, Trial
+from sandgrade.trial import Trial
+from sandgrade.trial.launch import Missed
 from sandgrade.trial.session import Session
 from sandgrade.trial.venue import Body, Guard
 from sandgrade.trial.whereabouts import Whereabouts, whereabouts

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from sandgrade.catalogue import SIGHT, Check, Safe, Trait
+from sandgrade.catalogue import Check, Safe, Trait
+from sandgrade.catalogue.terms import SIGHT
 from sandgrade.config import Config
 from sandgrade.contracts.site import Site
 from sandgrade.errors import Inconclusive

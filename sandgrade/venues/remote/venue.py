@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager
 
 from msgspec.structs import replace
 
-from sandgrade.catalogue import SAFE, SIGHT, Check, Need, Safe
+from sandgrade.catalogue import SAFE, Check, Need, Safe
+from sandgrade.catalogue.terms import SIGHT
 from sandgrade.contracts.site import Site, Subject
 from sandgrade.model import Basis
 from sandgrade.trial import Trial
