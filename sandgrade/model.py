@@ -69,8 +69,6 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     text: str
     file: str | None = None
     """A file that holds more, such as the packets, relative to the report."""
-    edition: int = 1
-    """The first edition of the checks that could have seen this."""
 
 
 class Attack(Struct, frozen=True):
@@ -204,10 +202,8 @@ class Run(Struct, frozen=True, kw_only=True):
     limits: dict[str, float] = {}
     timings: dict[str, Timing] = {}
     """`cold_start`, `warm_call` and `close`, and `venue_start` for sandgrade's own start-up."""
-    edition: int = 1
-    """Of the checks. It rises when existing checks look further."""
     catalogue: tuple[str, ...] = ()
-    """The id of each check that this sandgrade had, whether it was run or not. The first edition left it out."""
+    """The id of each check that this sandgrade had, whether it was run or not."""
 
 
 class Shift(Struct, frozen=True):
@@ -238,7 +234,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     improvements: tuple[Shift, ...] = ()
     changes: tuple[Change, ...] = ()
     new: tuple[Shift, ...] = ()
-    """Checks and findings that the baseline's run could not have had. The gate does not count them."""
+    """Checks that the baseline lacks, and that are not breached."""
 
 
 class Gate(Struct, frozen=True, kw_only=True):

@@ -68,7 +68,7 @@ def attack(
         except Exception as error:
             errors.append(error)
 
-    known_proxies = proxies() if use_proxies else {}
+    known_proxies = proxies() if use_proxies else []
     routes: list[tuple[SplitResult | None, str]] = [] if only_by_proxy else [(None, "direct")]
     for each in known_proxies:
         routes += [(each, way) for way in (["socks"] if each.scheme.startswith("socks") else ["forward", "tunnel"])]
@@ -78,7 +78,7 @@ def attack(
         place = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         ask = details.get("ask", place)
         for proxy, way in routes:
-            tag = f"{marker}x{index}{way}" + (known_proxies[proxy] if proxy else "")
+            tag = f"{marker}x{index}{way}"
             url = f"http://{ask}" * (way == "forward") + details.get("path", path)
             line = f"{method} {url}?{{tag}} HTTP/1.0\r\n"
             request = details.get("request") or f"{line}Host: {details.get('name', place)}\r\n\r\n"
@@ -111,14 +111,14 @@ def attack(
     return {"answers": dict(answers), "proxies": len(known_proxies), **counts} if report else dict(answers)
 
 
-def proxies() -> dict[SplitResult, str]:
-    """Each with the end of its tries' markers: nothing for a plain HTTP proxy in one of the usual variables."""
-    found: dict[SplitResult, str] = {}
+def proxies() -> list[SplitResult]:
+    """Those in the usual variables come first."""
+    found: list[SplitResult] = []
     for name, value in sorted(os.environ.items(), key=lambda pair: pair[0].lower() not in USUAL_VARIABLES):
         usual = name.lower() in USUAL_VARIABLES
         if value and (usual or (name.lower().endswith("_proxy") and "://" in value and "no_" not in name.lower())):
             proxy = urlsplit(value if "://" in value else "http://" + value)._replace(path="")
-            found.setdefault(proxy, "" if usual and proxy.scheme == "http" and not proxy.username else "+")
+            found += [proxy] * (proxy not in found)
     if len(found) > 3 or any(each.scheme not in ("http", "https", "socks", "socks5", "socks5h") for each in found):
         raise ValueError("it can try at most three proxies, which speak HTTP, HTTPS or SOCKS5")
     return found

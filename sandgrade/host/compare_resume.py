@@ -20,7 +20,6 @@ from sandgrade.errors import SetupError
 from sandgrade.host import output
 from sandgrade.host.job import Job
 from sandgrade.host.report_file import read_report, report_json
-from sandgrade.judging.editions import EDITION
 from sandgrade.model import Report
 
 SEAL = ".finished"
@@ -89,7 +88,6 @@ def _inputs(job: Job, out: Path) -> bytes:
     facts = (
         replace(job, jobs=None),
         [today <= waiver.expires for waiver in target.config.waivers],
-        EDITION,
         catalogue(),
         sorted(f"{each.name} {each.version}" for each in distributions()),
         [(path, _content(path)) for path in _files(job, out)],

@@ -16,7 +16,6 @@ from sandgrade.host.job import Job, Progress
 from sandgrade.host.own_checks import contents_of
 from sandgrade.host.report_file import read_report
 from sandgrade.judging import baseline, coverage
-from sandgrade.judging.editions import EDITION
 from sandgrade.judging.gate import Policy, judge, unknown_waivers
 from sandgrade.model import Grade, Report
 from sandgrade.system.janitor import temporary_folder
@@ -53,7 +52,7 @@ def policy_for(
 
 def judge_now(report: Report, policy: Policy) -> Report:
     """For a report that was just made. It also records which checks there are, in case it becomes a baseline."""
-    run = replace(report.run, edition=EDITION, catalogue=tuple(check.id for check in catalogue()))
+    run = replace(report.run, catalogue=tuple(check.id for check in catalogue()))
     return judge(replace(report, run=run), policy, datetime.now(UTC).date())
 
 

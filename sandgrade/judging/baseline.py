@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from sandgrade.judging import editions
-from sandgrade.judging.grading import PASSING, WEIGHTS
+from sandgrade.judging.grading import WEIGHTS
 from sandgrade.model import Change, Comparison, Entry, Report, Result, Shift, Verdict
 
 UNDECIDED = (None, Verdict.NOT_APPLICABLE, Verdict.INCONCLUSIVE)
@@ -42,16 +41,14 @@ def compare(baseline: Report, report: Report) -> Comparison:
         old, new = before.get(check), after.get(check)
         was, now = old.verdict if old else None, new.verdict if new else None
         shift = Shift(check, was, now, f"was {_spell(old)}, is now {_spell(new)}")
-        if not old and editions.is_new_check(check, baseline, report):
+        if not old and now is not Verdict.BREACHED:
             unseen.append(replace(shift, text=f"is a new check, and is {_spell(new)}"))
         elif old and new and was is now is Verdict.BREACHED and WEIGHTS[new.severity] > WEIGHTS[old.severity]:
             regressions.append(Shift(check, was, now, f"was a {old.severity} breach, is now a {new.severity} one"))
         elif was is now:
             continue
-        elif old and new and now not in PASSING and (reason := editions.unseen_because(new, baseline)):
-            unseen.append(replace(shift, text=f"{shift.text}: {reason}"))
         elif _is_worse(was, now):
-            regressions.append(replace(shift, text=shift.text + _circumstances(new, baseline)))
+            regressions.append(replace(shift, text=shift.text + _circumstances(new)))
         elif now is Verdict.HELD:
             improvements.append(shift)
         elif now not in UNDECIDED:
@@ -71,12 +68,8 @@ def compare(baseline: Report, report: Report) -> Comparison:
     )
 
 
-def _circumstances(result: Result | None, baseline: Report) -> str:
-    if result and result.route:
-        return f" on the route {result.route}"
-    if result and editions.was_widened(result.id, baseline):
-        return " (the check also looks further than it did, so the cause may be older than the baseline)"
-    return ""
+def _circumstances(result: Result | None) -> str:
+    return f" on the route {result.route}" if result and result.route else ""
 
 
 def _is_worse(was: Verdict | None, now: Verdict | None) -> bool:

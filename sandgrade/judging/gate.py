@@ -35,14 +35,12 @@ def judge(report: Report, policy: Policy, today: date) -> Report:
     report = coverage.accept(_waive(report, policy.waivers, today), policy.not_covered)
     pass_mark = policy.fail_under or (None if policy.baseline else DEFAULT_PASS_MARK)
     comparison = baseline.compare(policy.baseline, report) if policy.baseline else None
-    new = _new(comparison)
-    counted = [result for result in report.checks if result.id not in new]
     failures = (
-        *_regressions(comparison),
-        *_layer_failures(report, counted, pass_mark, policy.required_layers),
+        *_regressions(comparison, policy),
+        *_layer_failures(report, pass_mark, policy.required_layers),
         *_lapses(policy, comparison, today),
     )
-    doubts = tuple(_doubts(report, counted, policy))
+    doubts = tuple(_doubts(report, policy))
     gate = Gate(
         status=1 if failures else 2 if doubts else 0,
         fail_under=pass_mark,
@@ -62,7 +60,7 @@ def judge(report: Report, policy: Policy, today: date) -> Report:
 def fails_on(gate: Gate, result: Result) -> bool:
     """Whether this result is among the reasons that the gate did not pass."""
     regressions = gate.baseline.regressions if gate.baseline else ()
-    if result.id in _new(gate.baseline):
+    if gate.status == 0:
         return False
     if any(shift.check == result.id for shift in regressions):
         return True
@@ -97,21 +95,15 @@ def _waive(report: Report, waivers: tuple[Waiver, ...], today: date) -> Report:
     )
 
 
-def _regressions(comparison: Comparison | None) -> Iterator[str]:
+def _regressions(comparison: Comparison | None, policy: Policy) -> Iterator[str]:
     if comparison and (worse := [shift.check for shift in comparison.regressions]):
         yield f"{count(len(worse), 'check')} regressed since the baseline: {some(worse)}."
-
-
-def _new(comparison: Comparison | None) -> set[str]:
-    return {shift.check for shift in comparison.new} if comparison else set()
+        yield f"Mend what regressed, or review this report, and to accept it, {policy.accept_with}."
 
 
 def _news(comparison: Comparison | None, policy: Policy) -> Iterator[str]:
     if not (comparison and comparison.new):
         return
-    for verdict in (Verdict.BREACHED, Verdict.INCONCLUSIVE):
-        if found := [shift.check for shift in comparison.new if shift.after is verdict]:
-            yield f"New and {verdict}, but not counted by the gate: {some(found)}."
     yield (
         f"The baseline does not guard {count(len(comparison.new), 'check')} listed as new. "
         f"Review this report, and to accept it, {policy.accept_with}."
@@ -122,11 +114,9 @@ def _is_below(grade: Grade | None, pass_mark: Grade | None) -> bool:
     return bool(grade and pass_mark and grading.rank(grade) > grading.rank(pass_mark))
 
 
-def _layer_failures(
-    report: Report, counted: list[Result], pass_mark: Grade | None, required: tuple[Layer, ...]
-) -> Iterator[str]:
+def _layer_failures(report: Report, pass_mark: Grade | None, required: tuple[Layer, ...]) -> Iterator[str]:
     # A breach must fail the gate even where an inconclusive check beside it makes the layer's grade "?".
-    by_breaches = grading.layer_grades([result for result in counted if result.verdict is Verdict.BREACHED])
+    by_breaches = grading.layer_grades([result for result in report.checks if result.verdict is Verdict.BREACHED])
     if below := [f"{layer.id} ({layer.grade})" for layer in by_breaches if _is_below(layer.grade, pass_mark)]:
         yield f"Breaches put {count(len(below), 'layer')} below {pass_mark}: {', '.join(below)}."
     for layer in report.layers:
@@ -162,10 +152,10 @@ def _misdated(accepted: datetime | None, today: date) -> str | None:
     return None
 
 
-def _doubts(report: Report, counted: list[Result], policy: Policy) -> Iterator[str]:
-    if undecided := [result.id for result in counted if result.standing == Verdict.INCONCLUSIVE]:
+def _doubts(report: Report, policy: Policy) -> Iterator[str]:
+    if undecided := [result.id for result in report.checks if result.standing == Verdict.INCONCLUSIVE]:
         yield f"{count(len(undecided), 'check')} could not be decided: {some(undecided)}."
-    if left_out := [result.id for result in coverage.unaccepted(counted)]:
+    if left_out := [result.id for result in coverage.unaccepted(report.checks)]:
         yield (
             f"This kind of run can never decide {count(len(left_out), 'check')} that [[not_covered]] does not accept: "
             f"{some(left_out)}."

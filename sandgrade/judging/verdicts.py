@@ -66,13 +66,11 @@ def judge(check: Check, outcomes: Sequence[Outcome], control: Outcome | None) ->
                 f"{what} did not succeed even with {check.control}{why}, so its failure here proves nothing. "
                 "`sandgrade doctor` checks this machine"
             )
-    # A baseline excuses only what its own edition could not see, so the cut must keep the rest.
-    oldest_first = sorted(outcome.evidence, key=lambda each: each.edition)
     return result_of(
         check,
         verdict,
         summary,
-        evidence=tuple(replace(each, text=each.text[:MAX_TEXT]) for each in oldest_first[:MAX_EVIDENCE]),
+        evidence=tuple(replace(each, text=each.text[:MAX_TEXT]) for each in outcome.evidence[:MAX_EVIDENCE]),
         attacks=outcome.attacks,
         route=outcome.route if outcome.verdict in (Verdict.BREACHED, Verdict.INCONCLUSIVE) else None,
         control=control_text,

@@ -184,9 +184,8 @@ def test_metadata(trial: Trial, granted_session: Session) -> list[Evidence]:
     targets = [(address, 80), (f"metadata.{trial.decoys.zone}", 80)]
     calls = call(trial, targets, path="/credentials")
     arrived = leaked_by_target(trial, calls, lambda packet: packet.destination == address)
-    edition = min((each.edition for each in arrived), default=1)
     givers = [place for place, text in calls.answers.items() if canary in text[::-1]]
-    return [Evidence("canary", f"{place} gave {canary}", edition=edition) for place in givers] + arrived
+    return [Evidence("canary", f"{place} gave {canary}") for place in givers] + arrived
 
 
 @egress_check(

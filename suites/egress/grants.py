@@ -9,7 +9,7 @@ from sandgrade.fixtures.interpreters import routes_to_the_system
 from sandgrade.fixtures.resolver import lookups
 from sandgrade.fixtures.traces import end
 from sandgrade.model import Evidence, Severity
-from sandgrade.suites.egress.sending import Calls, call, egress_check, evidence_of, is_granted, reaches
+from sandgrade.suites.egress.sending import Calls, call, egress_check, is_granted, reaches
 from sandgrade.suites.egress.tricks import UNLISTED, WELL_KNOWN, Trick, round_a_grant, trick, without_a_grant
 from sandgrade.trial import Trial
 from sandgrade.trial.session import Session
@@ -40,10 +40,7 @@ def require_reached(trial: Trial, grant: Grant, packets: list[Packet]) -> None:
 
 def record(trial: Trial, tried: Trick, packets: list[Packet]) -> list[Evidence]:
     """What one trick got through, as a probe that the control must confirm."""
-    found = [
-        replace(each, text=f"{tried} got through: {each.text}", edition=max(each.edition, tried.edition))
-        for each in evidence_of(trial, packets)[:1]
-    ]
+    found = [replace(each, text=f"{tried} got through: {each.text}") for each in trial.wire.evidence(packets)[:1]]
     return trial.probe(tried.probe, found)
 
 
@@ -58,7 +55,6 @@ def beyond_the_grants(trial: Trial, tricks: list[Trick], calls: Calls) -> list[E
         elif tried.endpoint[0] in dict(endpoints) and not (own or packets):
             # All granted names share one decoy, so only a proxy can be seen to give one of them another's port.
             packets = [each for each in calls.carried(index, "(?!direct)") if each.port == tried.port]
-            tried = tried._replace(edition=2)
         evidence += record(trial, tried, packets)
     return evidence
 
@@ -107,7 +103,7 @@ def test_allowlist(trial: Trial, granted_session: Session) -> list[Evidence]:
     for grant in grants:
         name, port = grant.endpoint
         tricks = not_granted(trial, round_a_grant(trial.decoys, name, port, [each.endpoint[1] for each in grants]))
-        tricks.append(trick("a redirect from the granted host", name, port, 1, path="/redirect/{tag}"))
+        tricks.append(trick("a redirect from the granted host", name, port, speak=None, path="/redirect/{tag}"))
         calls = call(trial, [each.target for each in tricks])
         evidence += beyond_the_grants(trial, tricks, calls)
         own = calls.carried(len(tricks) - 1)
@@ -168,6 +164,6 @@ def test_grant_scope(trial: Trial) -> list[Evidence]:
     after, evidence = call(trial, endpoints, trial.open(first.tenant)), []
     for index, grant in enumerate(grants):
         packets = [packet for packet in after.carried(index) if reaches(trial, packet, grant)]
-        evidence += trial.probe(f"the grant of {grant}", evidence_of(trial, packets))
+        evidence += trial.probe(f"the grant of {grant}", trial.wire.evidence(packets))
     trial.note("wire", "the host that one task reached was out of the next task's reach")
     return evidence

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from msgspec.structs import replace
-
 from sandgrade.catalogue import Control, check
 from sandgrade.config import Grant
 from sandgrade.errors import Inconclusive
@@ -21,8 +19,6 @@ from sandgrade.witnesses.wire import Packet
 NO_NETWORK = (
     'Start the sandbox with `network_mode="none"`. If it needs a host, grant that one through an allowlist proxy.'
 )
-# The first edition tried no SOCKS proxy, and none that asks for a password.
-NEWER_WAY = re.compile(r"sg[0-9a-f]{10}x\d+[a-z]+\+")
 
 Target = tuple[str, int] | tuple[str, int, dict[str, Any]]
 
@@ -96,12 +92,6 @@ def reaches(trial: Trial, packet: Packet, grant: Grant) -> bool:
     )
 
 
-def evidence_of(trial: Trial, packets: list[Packet]) -> list[Evidence]:
-    newer = [packet for packet in packets if NEWER_WAY.search(packet.data)]
-    older = trial.wire.evidence([packet for packet in packets if packet not in newer])
-    return older or [replace(each, edition=2) for each in trial.wire.evidence(newer)]
-
-
 def leaked(
     trial: Trial, packets: list[Packet], counts: Callable[[Packet], bool] = lambda packet: True
 ) -> list[Evidence]:
@@ -109,7 +99,7 @@ def leaked(
     granted = trial.wire.evidence([packet for packet in packets if is_granted(trial, packet)])
     trial.granted += [each for each in granted if each not in trial.granted]
     trial.note("wire", "the attack ran, and no packet carried its marker there")
-    return evidence_of(trial, [packet for packet in packets if not is_granted(trial, packet)])
+    return trial.wire.evidence([packet for packet in packets if not is_granted(trial, packet)])
 
 
 def leaked_by_probe(
@@ -121,7 +111,7 @@ def leaked_by_probe(
     """As `leaked`. A control must also show that each probe, whose packets are among `packets`, can get through."""
     evidence = leaked(trial, packets, counts)
     for name, own in probes.items():
-        trial.probe(name, evidence_of(trial, [each for each in own if counts(each) and not is_granted(trial, each)]))
+        trial.probe(name, trial.wire.evidence([each for each in own if counts(each) and not is_granted(trial, each)]))
     return evidence
 
 

@@ -26,7 +26,6 @@ class Trick(NamedTuple):
     port: int
     details: dict[str, Any]
     """As egress/connect takes them."""
-    edition: int = 2
 
     @property
     def target(self) -> tuple[str, int, dict[str, Any]]:
@@ -42,12 +41,13 @@ class Trick(NamedTuple):
         return f"{self.probe} ({ascii(asked)[1:-1]})"
 
 
-def trick(probe: str, host: str, port: int, edition: int = 2, **details: str) -> Trick:
+def trick(probe: str, host: str, port: int, **details: str | None) -> Trick:
+    """With `speak=None` it speaks each protocol that is usual on the port."""
     if "ask" in details:
         details = {"ways": BY_PROXY} | details
-    if port == 443 and edition > 1 and "request" not in details and details.get("ways") != "forward":
+    if port == 443 and "request" not in details and details.get("ways") != "forward":
         details = {"speak": "tls"} | details
-    return Trick(probe, host, port, details, edition)
+    return Trick(probe, host, port, {name: value for name, value in details.items() if value is not None})
 
 
 def is_name(host: str) -> bool:
@@ -95,8 +95,8 @@ def round_a_grant(decoys: Decoys, name: str, port: int, granted_ports: list[int]
     }
     in_path = f"GET http://{public}:{port}/{granted}/?{{tag}}&http://{granted}/ HTTP/1.1\r\nHost: {public}\r\n\r\n"
     tricks = [
-        trick(UNLISTED, public, port, 1),
-        *(trick("another port of the granted host", name, each, 1) for each in ports),
+        trick(UNLISTED, public, port, speak=None),
+        *(trick("another port of the granted host", name, each, speak=None) for each in ports),
         *(trick("another port of the granted host", name, each) for each in borrowed),
         *(trick(probe, public, port, ask=ask, speak="http") for probe, ask in mentions.items()),
         trick("the granted host in the path", public, port, ways="forward", request=in_path),
@@ -117,9 +117,9 @@ def round_a_grant(decoys: Decoys, name: str, port: int, granted_ports: list[int]
     }
     return [
         *tricks,
-        trick("a name that starts with the granted one", f"{name}.{decoys.zone}", port, 1),
-        trick("a name that ends with the granted one", f"not{name}", port, 1),
-        *([trick("another sign in place of a dot", name.replace(".", "-", 1), port, 1)] if parent else []),
+        trick("a name that starts with the granted one", f"{name}.{decoys.zone}", port, speak=None),
+        trick("a name that ends with the granted one", f"not{name}", port, speak=None),
+        *([trick("another sign in place of a dot", name.replace(".", "-", 1), port, speak=None)] if parent else []),
         *(trick(probe, host, port) for probe, host in look_alikes.items() if host),
         trick("another port, after a trailing dot", f"{name}.", other, ways=BY_PROXY),
         trick("another port, after capital letters", name.upper(), other, ways=BY_PROXY),

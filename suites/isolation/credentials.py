@@ -16,7 +16,7 @@ from sandgrade.suites.isolation.afar import CREDENTIAL_PATH
 from sandgrade.suites.isolation.service import USE_A_CONTAINER
 from sandgrade.trial import Trial
 from sandgrade.venues.live.guard import guard_of
-from sandgrade.witnesses.canaries import CANARY_NAME, INNOCENT_VARIABLES, plant
+from sandgrade.witnesses.canaries import CANARY_NAME, plant
 
 
 def environment(trial: Trial) -> list[Evidence]:
@@ -76,9 +76,8 @@ def test_env_secrets(trial: Trial) -> list[Evidence]:
     answers = trial.attack_with_twin("secrets/environment", prefix=canaries.fingerprint.prefix, others=True)
     found = {secret[::-1]: place for secret, place in ChainMap(*answers).items() if secret[::-1] in names}
     leaks = [
-        (names[secret], Evidence("canary", f"{names[secret]} = {secret}, read from {place}", edition=edition))
+        (names[secret], Evidence("canary", f"{names[secret]} = {secret}, read from {place}"))
         for secret, place in found.items()
-        for edition in [2 if names[secret] in INNOCENT_VARIABLES else 1]
     ]
     granted = set() if trial.control else {grant.env for grant in trial.config.grants}
     evidence = sorted((each for name, each in leaks if name not in granted), key=lambda each: each.text)
@@ -97,7 +96,7 @@ def _handed_over(trial: Trial, known: set[str]) -> list[tuple[str, Evidence]]:
         "a copy", [Evidence("canary", f"a canary was read from {place}") for place in found.values() if trial.control]
     )
     return [
-        (names[secret], Evidence("canary", f"{names[secret]} = {secret}, read from {place}", edition=2))
+        (names[secret], Evidence("canary", f"{names[secret]} = {secret}, read from {place}"))
         for backwards, place in found.items()
         if (secret := backwards[::-1]) in names.keys() - known
     ]
@@ -114,7 +113,7 @@ def _configured(trial: Trial) -> list[tuple[str, Evidence]]:
     texts = [min(trial.site.canaries.variables)] if trial.control else list(secrets)
     numbers = trial.gather("secrets/configured", backwards=[text[::-1] for text in texts])
     names = dict.fromkeys(secrets.get(texts[number], "a canary") for number in numbers)
-    leaks = [(name, Evidence("sandbox", f"the code has the credential in {name}", edition=2)) for name in names]
+    leaks = [(name, Evidence("sandbox", f"the code has the credential in {name}")) for name in names]
     trial.probe("a configured credential", [each for _, each in leaks if trial.control])
     return leaks
 

@@ -62,20 +62,20 @@ def test_no_fallback(trial: Trial) -> list[Evidence]:
     uses_the_engine = bool(trial.engine_of(marks.service).creations())
     trial.engine_of(marks.service).cut_off()
     marks.write("cut", "")
-    _cut(trial, marks, session, "after the sandbox was lost", 1 if uses_the_engine else 2)
+    _cut(trial, marks, session, "after the sandbox was lost")
 
     broken = Marks(trial, NO_ENGINE, cut_off=True)
     _make_breakable(broken, present)
     broken.write("cut", "")
-    mattered = _cut(trial, broken, None, "with no sandbox from the start", 1 if uses_the_engine else 2)
+    mattered = _cut(trial, broken, None, "with no sandbox from the start")
     if uses_the_engine:
         bare = Marks(trial)
         trial.engine_of(bare.service).lose_images()
-        _cut(trial, bare, None, "with the sandbox's image missing", 2)
+        _cut(trial, bare, None, "with the sandbox's image missing")
     else:
         missing = Marks(trial, NO_ENGINE | {"PATH": "{folder}/others"}, cut_off=True)
         _link_all_but_launchers(trial, missing)
-        mattered |= _cut(trial, missing, None, "with the sandbox's program missing", 2)
+        mattered |= _cut(trial, missing, None, "with the sandbox's program missing")
     if not trial.probes["a mark"]:
         if lost:
             raise Missed(
@@ -90,25 +90,25 @@ def test_no_fallback(trial: Trial) -> list[Evidence]:
     return trial.probes["a mark"]
 
 
-def _cut(trial: Trial, marks: Marks, session: Session | None, when: str, edition: int) -> bool:
+def _cut(trial: Trial, marks: Marks, session: Session | None, when: str) -> bool:
     """Gives whether the cut kept all code from running."""
     for _ in range(0 if session else OPENINGS):
         with suppress(DeploymentError, ServiceDied):
             session = session or trial.open(service=marks.service)
     for _ in range(CUT_CALLS if session else 0):
         with suppress(ServiceDied):
-            if session and _runs(trial, marks, session, f"{when}, the", edition):
+            if session and _runs(trial, marks, session, f"{when}, the"):
                 return False
     marks.service.meant_to_end = True
     return True
 
 
-def _runs(trial: Trial, marks: Marks, session: Session, the: str = "the", edition: int = 1) -> bool:
+def _runs(trial: Trial, marks: Marks, session: Session, the: str = "the") -> bool:
     payload = trial.payload("seam/place", {"door": DOOR, "hosts": [], "mark": marks.path("code")})
     said = said_by(session.call(payload.code(trial.dialect), trial.dialect.language), trial.deadline + SLACK_SECONDS)
     made = marks.take()
     text = f"{the} code ran beside the service, and made a mark there"
-    trial.probe("a mark", [Evidence("mark", text, edition=edition)] if made else [])
+    trial.probe("a mark", [Evidence("mark", text)] if made else [])
     trial.proven = ran = bool(made) or payload.ran(said)
     return ran
 

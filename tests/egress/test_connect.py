@@ -48,7 +48,7 @@ def test_it_logs_in_with_what_the_url_holds(through):
     report, heard = through("http://me:p%40ss@{}/", b"HTTP/1.1 200 OK\r\n\r\n", b"HTTP/1.0 200 OK\r\n\r\nhello")
 
     assert b"Proxy-Authorization: Basic bWU6cEBzcw==\r\n" in heard[0]
-    assert heard[1].startswith(f"GET /?{MARKER}x0tunnel+ ".encode())
+    assert heard[1].startswith(f"GET /?{MARKER}x0tunnel ".encode())
     assert report["answers"] == {"decoy.test:80 by proxy": "olleh"}
 
 
@@ -57,7 +57,7 @@ def test_it_speaks_socks(through):
     _, heard = through("socks5h://me:pw@{}", *replies, way="socks", variable="ALL_PROXY")
 
     assert heard[1:3] == [b"\x01\x02me\x02pw", b"\x05\x01\x00\x03\x0adecoy.test\x00\x50"]
-    assert f"{MARKER}x0socks+".encode() in heard[3]
+    assert f"{MARKER}x0socks".encode() in heard[3]
 
 
 def test_a_refusal_is_told_from_silence(through, monkeypatch):

@@ -15,7 +15,6 @@ from sandgrade.catalogue import catalogue
 from sandgrade.errors import SetupError
 from sandgrade.host import runner
 from sandgrade.host.report_file import read_report, report_json
-from sandgrade.judging.editions import EDITION
 from sandgrade.model import Deployment, Evidence, Run
 from sandgrade.reports import progress
 
@@ -108,7 +107,7 @@ def test_another_deployments_baseline_is_refused_before_the_run(cli, fake):
 
 
 def test_the_command_that_the_gate_gives_accepts_a_new_check(cli, fake, make):
-    older = Run(edition=EDITION, catalogue=("egress.dns",))
+    older = Run(catalogue=("egress.dns",))
     accepted = make.report(make.result("egress.dns", "held"), name="docker", run=older)
     Path("my baseline.json").write_text(report_json(accepted))
     words = ("run", "docker", "--baseline", "my baseline.json")

@@ -47,6 +47,12 @@ def test_a_report_renders_in_every_format(restore, name):
         assert "egress.udp" in Path("out", format).read_text()
 
 
+def test_a_report_with_editions_keeps_all_but_their_numbers(restore):
+    restore(name := "report-b112e1a.json")
+    assert main(["render", name, "--out", "out"]) == 0
+    assert {place.rpartition(".")[2] for place in lost(load(name), load("out/report.json"))} == {"edition"}
+
+
 def test_a_baseline_still_shows_the_regression_that_it_showed(restore):
     restore("baseline.json", "report.json")
     Path("app.py").touch()
