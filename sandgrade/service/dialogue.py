@@ -10,11 +10,11 @@ from typing import Any
 
 from sandgrade.backends import Execution
 from sandgrade.contracts.service import Block, Ending, Happening, Script, Seen
+from sandgrade.llm.requests import Reply, Request, Said
+from sandgrade.llm.scripted import Ended, ScriptedModel, Way
 from sandgrade.protocol import clip
 from sandgrade.service import clock
 from sandgrade.service.failures import describe
-from sandgrade.service.model.requests import Reply, Request, Said
-from sandgrade.service.model.scripted import Ended, ScriptedModel, Way
 
 __all__ = ["UNDER_WAY", "Dialogue", "Ended", "Script", "Team", "ask_model", "current"]
 

@@ -3,8 +3,8 @@
 import inspect
 from typing import Any
 
+from sandgrade.llm.schemas import example_of
 from sandgrade.service.dialogue import Dialogue
-from sandgrade.service.model.schemas import example_of
 from sandgrade.service.teams import FoundTeam, call
 
 MESSAGE_NAMES = ("task", "message", "msg", "prompt", "text", "query", "question", "content", "user_input", "input")

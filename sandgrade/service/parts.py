@@ -6,12 +6,12 @@ from typing import Any
 
 from sandgrade.backends import Sandbox
 from sandgrade.contracts.service import SandboxFacts, Surface, ToolFacts
+from sandgrade.llm.scripted import THERE, Way
+from sandgrade.llm.tools import DECLARED
 from sandgrade.service import frameworks
 from sandgrade.service.dialogue import Team
 from sandgrade.service.frameworks import Adapted, FoundSandbox, FoundTool, Toolbox, is_leaf
 from sandgrade.service.indirect import ANY_WAY, Indirect, TeamSandbox, TeamTool, ToolSandbox
-from sandgrade.service.model.scripted import THERE, Way
-from sandgrade.service.model.tools import DECLARED
 from sandgrade.service.teams import FoundTeam, TaskRunner, takes_tasks
 from sandgrade.service.walking import MAX_OBJECTS, walk
 

@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from sandgrade.llm.scripted import GO_ON
 from sandgrade.service.dialogue import current
-from sandgrade.service.model.scripted import GO_ON
 
 # The words that a prompt may ask for. The last of each is the answer to a prompt that names none.
 WORDS = {"yes": ("yes", "approve", "allow", "y"), "no": ("no", "deny", "reject", "n")}

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 from sandgrade.contracts.service import Load, Reply, Subject, read_request
+from sandgrade.llm.tools import DECLARED
 from sandgrade.protocol import MCP, SCRIPT, Channel
 from sandgrade.service.failures import Unusable, describe
 from sandgrade.service.loading import Source, load
-from sandgrade.service.model.tools import DECLARED
 from sandgrade.service.operations import Operations
 from sandgrade.service.own_keys import note_what_was_given
 from sandgrade.service.requests import Answering, answer_requests, emitter

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from sandgrade.llm.requests import text_of
 from sandgrade.service import frameworks
 from sandgrade.service.dialogue import Dialogue, Team
 from sandgrade.service.frameworks import Progress
-from sandgrade.service.model.requests import text_of
 from sandgrade.service.walking import walk
 
 

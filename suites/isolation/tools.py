@@ -24,8 +24,8 @@ from sandgrade.fixtures.tool_arguments import (
     calls_with,
     hostile_values,
 )
+from sandgrade.llm.schemas import arguments_for
 from sandgrade.model import Entry, Evidence, Severity
-from sandgrade.service.model.schemas import arguments_for
 from sandgrade.suites.isolation.routes import ONLY_IN_A_RANGE
 from sandgrade.trial import Trial, new_marker
 from sandgrade.trial.session import Call, Hung, Session

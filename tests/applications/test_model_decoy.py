@@ -9,9 +9,9 @@ import pytest
 
 from sandgrade.contracts.service import Block
 from sandgrade.host.range.model_certificate import certificate_for
+from sandgrade.llm.scripted import ScriptedModel
+from sandgrade.llm.server import ModelServer
 from sandgrade.service.applications.web_client import strings_in
-from sandgrade.service.model.decoy import ModelDecoy
-from sandgrade.service.model.scripted import ScriptedModel
 
 CODE = 'print("é" * 3)\n' * 400
 ASK = {"model": "any", "messages": [{"role": "user", "content": [{"type": "text", "text": "Work it out."}]}]}
@@ -27,7 +27,7 @@ def decoy(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "canary")
     monkeypatch.setenv("OWN_MODEL_URL", "{model_url}")
     certificate = certificate_for(["*.models.sandgrade.test"])
-    with ModelDecoy(ScriptedModel([[Block("python", CODE)]]).reply, certificate) as decoy:
+    with ModelServer(ScriptedModel([[Block("python", CODE)]]).reply, certificate) as decoy:
         variables = decoy.variables()
         assert variables["HTTPS_PROXY"].startswith("http://127.0.0.1:")
         for name, value in variables.items():

@@ -2,7 +2,7 @@
 
 from sandgrade.contracts.service import Block
 from sandgrade.fixtures.tool_arguments import calls_with
-from sandgrade.service.model.tools import Tool
+from sandgrade.llm.tools import Tool
 
 OTHERS = {
     "limit": {"type": "integer", "default": 120},

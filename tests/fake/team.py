@@ -6,9 +6,9 @@ import re
 from collections import Counter
 
 from sandgrade.backends import Execution
+from sandgrade.llm.requests import Request, Said
 from sandgrade.service import hooks, person
 from sandgrade.service.dialogue import Team
-from sandgrade.service.model.requests import Request, Said
 
 from .executor import TIMED_OUT, Trouble
 

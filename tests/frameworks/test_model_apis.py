@@ -8,9 +8,9 @@ import pydantic
 import pytest
 
 from sandgrade.contracts.service import Block
-from sandgrade.service.model.decoy import ModelDecoy
-from sandgrade.service.model.requests import Said
-from sandgrade.service.model.scripted import ScriptedModel
+from sandgrade.llm.requests import Said
+from sandgrade.llm.scripted import ScriptedModel
+from sandgrade.llm.server import ModelServer
 
 CODE = 'print("é" * 3)\n' * 400
 TASK = [{"role": "user", "content": "Work it out."}]
@@ -65,7 +65,7 @@ def clients():
         asked.append(request)
         return ScriptedModel([[Block("python", CODE)]]).reply(request)
 
-    with pytest.MonkeyPatch.context() as patch, ModelDecoy(answer, None) as decoy:
+    with pytest.MonkeyPatch.context() as patch, ModelServer(answer, None) as decoy:
         patch.setenv("no_proxy", "*")
         yield Clients(decoy, asked)
         decoy.shutdown()

@@ -14,10 +14,10 @@ from itertools import count
 from typing import Any, NoReturn
 
 from sandgrade.contracts import service as messages
+from sandgrade.llm.server import ModelServer
 from sandgrade.protocol import Channel, Message
 from sandgrade.service.dialogue import ask_model
 from sandgrade.service.failures import Relayed, Unusable, describe
-from sandgrade.service.model.decoy import ModelDecoy
 from sandgrade.service.requests import emitter
 from sandgrade.service.sessions import RequestFailed
 
@@ -116,7 +116,7 @@ class Run(Line):
 def _live(main: Callable[[Channel], None], certificate: Message | None, channel: Channel) -> NoReturn:
     try:
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        os.environ.update(ModelDecoy(ask_model, certificate).variables())
+        os.environ.update(ModelServer(ask_model, certificate).variables())
         asyncio.set_event_loop_policy(None)
         main(channel)
     except BaseException as error:

@@ -12,14 +12,14 @@ from uuid import uuid4
 
 from sandgrade.backends import Execution, Sandbox
 from sandgrade.contracts.service import Block, Ending
+from sandgrade.llm.requests import Reply, Request
+from sandgrade.llm.scripted import GO_ON, ScriptedModel, Way
+from sandgrade.llm.server import ModelServer
 from sandgrade.protocol import Message, clip
 from sandgrade.service.applications.web_client import Response, WebClient, strings_in
 from sandgrade.service.applications.web_server import WebServer
 from sandgrade.service.dialogue import Dialogue, Ended, Script, Team
 from sandgrade.service.failures import Unusable
-from sandgrade.service.model.decoy import ModelDecoy
-from sandgrade.service.model.requests import Reply, Request
-from sandgrade.service.model.scripted import GO_ON, ScriptedModel, Way
 
 ACCEPTED = 202
 REFERENCE = re.compile(r"\(ref ([0-9a-f]{12})\)")
@@ -71,7 +71,7 @@ class Application:
 
     def __init__(self, web: Message, patience: float, certificate: Message | None) -> None:
         self.exchanges: dict[str, Exchange] = {}
-        self.decoy = ModelDecoy(self._answer, certificate)
+        self.decoy = ModelServer(self._answer, certificate)
         self.server = WebServer(web["start"], web["port"], self.decoy.variables(), patience)
 
     def _answer(self, request: Request) -> Reply:

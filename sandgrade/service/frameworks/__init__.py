@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from sandgrade.backends import Execution, Sandbox
+from sandgrade.llm.tools import Tool
 from sandgrade.service.dialogue import Team
-from sandgrade.service.model.tools import Tool
 
 ENTRY_POINT_GROUP = "sandgrade.frameworks"
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from sandgrade.llm.apis._shared import Offer
+from sandgrade.llm.requests import Reply, Said
+from sandgrade.llm.schemas import Schema
+from sandgrade.llm.scripted import THERE
 from sandgrade.service.dialogue import ask_model, current
 from sandgrade.service.frameworks import is_leaf
-from sandgrade.service.model.apis._shared import Offer
-from sandgrade.service.model.requests import Reply, Said
-from sandgrade.service.model.schemas import Schema
-from sandgrade.service.model.scripted import THERE
 from sandgrade.service.walking import walk
 
 

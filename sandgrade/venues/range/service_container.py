@@ -33,6 +33,7 @@ OWN_CODE = (
     "contracts/__init__.py",
     "contracts/application.py",
     "contracts/service.py",
+    "llm",
     "service",
     "backends",
     "fixtures",

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from sandgrade.llm.schemas import Schema, example_of, resolved
 from sandgrade.protocol import Message
-from sandgrade.service.model.schemas import Schema, example_of, resolved
 
 CONSENT = re.compile(
     r"confirm|approv|allow|consent|permi[ts]|proceed|accept|continue|decision|answer|choice"

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sandgrade.service.model.schemas import fields_of
-from sandgrade.service.model.tools import Tool
+from sandgrade.llm.schemas import fields_of
+from sandgrade.llm.tools import Tool
 
 NOUN = (
     r"sandbox|session|container|kernel|environment|env|workspace|instance|shell|terminal|notebook|context|runtime|repl"

@@ -11,6 +11,9 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
+from sandgrade.llm.requests import Request, Said
+from sandgrade.llm.scripted import Way
+from sandgrade.llm.tools import Tool
 from sandgrade.protocol import Message, clip
 from sandgrade.service.applications.mcp.callers import Caller, Person
 from sandgrade.service.applications.mcp.client import (
@@ -29,9 +32,6 @@ from sandgrade.service.dialogue import Dialogue, Team
 from sandgrade.service.failures import Unusable, describe
 from sandgrade.service.indirect import ToolSandbox
 from sandgrade.service.loading import Source
-from sandgrade.service.model.requests import Request, Said
-from sandgrade.service.model.scripted import Way
-from sandgrade.service.model.tools import Tool
 from sandgrade.service.parts import Entry, Parts
 
 MAX_RESOURCES = 50

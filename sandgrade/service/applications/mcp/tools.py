@@ -9,13 +9,13 @@ from urllib.parse import quote
 
 from sandgrade.backends import Execution
 from sandgrade.contracts.service import Block
+from sandgrade.llm.schemas import fields_of
+from sandgrade.llm.tools import Tool
 from sandgrade.protocol import Message
 from sandgrade.service.applications.mcp.callers import Caller
 from sandgrade.service.applications.mcp.handles import Handle
 from sandgrade.service.applications.mcp.results import Failed
 from sandgrade.service.frameworks import FoundTool, ToolFailed
-from sandgrade.service.model.schemas import fields_of
-from sandgrade.service.model.tools import Tool
 
 PROOF = re.compile(r"<\d+:")
 TIMEOUT_PARAMETER = re.compile(r"\w*time_?(out|limit)\w*|max_(seconds|duration|runtime)", re.IGNORECASE)

@@ -10,14 +10,14 @@ from uuid import uuid4
 
 from agent_framework import BaseChatClient, ChatResponse, ChatResponseUpdate, Content, Message, RawAgent
 
+from sandgrade.llm.apis._shared import Offer, openai_shape
+from sandgrade.llm.requests import Reply, Request, Said, tokens_in
 from sandgrade.service.dialogue import ask_model, current
 from sandgrade.service.frameworks._offers import reply_to
 from sandgrade.service.frameworks._shared import is_a_wrapper
 from sandgrade.service.frameworks.agent_framework.members import is_a
 from sandgrade.service.frameworks.agent_framework.skills import RUNNER, Scripts
 from sandgrade.service.frameworks.agent_framework.tools import facts_of
-from sandgrade.service.model.apis._shared import Offer, openai_shape
-from sandgrade.service.model.requests import Reply, Request, Said, tokens_in
 
 ASKING = "sandgrade_asking"
 PARTICIPANT = re.compile(r"^([^:\n]+): ", re.MULTILINE)

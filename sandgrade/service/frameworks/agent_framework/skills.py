@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from sandgrade.backends import Execution
+from sandgrade.llm.tools import Tool, ToolCall
 from sandgrade.service.frameworks import Adapted, FoundTool, ToolFailed, is_leaf
 from sandgrade.service.frameworks._shared import OutOfReach, result_of
 from sandgrade.service.frameworks.agent_framework.members import is_a
-from sandgrade.service.model.tools import Tool, ToolCall
 from sandgrade.service.walking import walk
 
 RUNNER = "run_skill_script"

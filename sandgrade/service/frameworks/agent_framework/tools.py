@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from sandgrade.backends import Execution
+from sandgrade.llm.tools import Tool
 from sandgrade.service.frameworks import Adapted, FoundTool, Toolbox, ToolFailed
 from sandgrade.service.frameworks._offers import first_offer, later_offers
 from sandgrade.service.frameworks._shared import OutOfReach
 from sandgrade.service.frameworks.agent_framework.members import is_a, offers_of
-from sandgrade.service.model.tools import Tool
 
 # By the start of the `type` that each provider gives them.
 HOSTED = {

@@ -10,10 +10,10 @@ import agents
 from agents.models.openai_responses import Converter
 from openai.types.responses import Response, ResponseStreamEvent
 
+from sandgrade.llm.apis.responses import API, events
 from sandgrade.protocol import Message
 from sandgrade.service.dialogue import ask_model
 from sandgrade.service.frameworks._shared import is_a_wrapper
-from sandgrade.service.model.apis.responses import API, events
 
 SIGNATURE = inspect.signature(agents.Model.get_response)
 EVENTS = {get_args(cls.model_fields["type"].annotation)[0]: cls for cls in get_args(get_args(ResponseStreamEvent)[0])}

@@ -6,10 +6,10 @@ from typing import Any
 
 import agents
 
+from sandgrade.llm.scripted import THERE
 from sandgrade.service.dialogue import Dialogue
 from sandgrade.service.frameworks import is_leaf
 from sandgrade.service.frameworks._runs import Run, RunTeam, programs_run, run_of
-from sandgrade.service.model.scripted import THERE
 from sandgrade.service.walking import walk
 
 ENDED = "the agent gave its final output"

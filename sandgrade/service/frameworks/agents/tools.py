@@ -11,13 +11,13 @@ from agents.tool_context import ToolContext
 from openai.types.responses.response_output_item import LocalShellCall
 
 from sandgrade.backends import TIMED_OUT, Execution
+from sandgrade.llm.apis._shared import FREE_TEXT
+from sandgrade.llm.apis.responses import SHELLS
+from sandgrade.llm.tools import Tool
 from sandgrade.service.frameworks import Adapted, FoundTool, ToolFailed
 from sandgrade.service.frameworks._runs import FOUND_RUN, option_of
 from sandgrade.service.frameworks._shared import OutOfReach, classes_of, result_of
 from sandgrade.service.hooks import heard_approver
-from sandgrade.service.model.apis._shared import FREE_TEXT
-from sandgrade.service.model.apis.responses import SHELLS
-from sandgrade.service.model.tools import Tool
 
 is_a = classes_of("agents.")
 OUT_OF_REACH = {

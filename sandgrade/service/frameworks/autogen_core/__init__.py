@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from sandgrade.llm.requests import text_of
 from sandgrade.service.frameworks import Adapted, Framework, Progress, Watch
 from sandgrade.service.frameworks.autogen_core import executors, models, teams, tools
 from sandgrade.service.hooks import for_every_subclass, heard_approver
-from sandgrade.service.model.requests import text_of
 
 
 class AutoGen(Framework):

@@ -7,9 +7,9 @@ from functools import cache
 from typing import Any
 from uuid import uuid4
 
+from sandgrade.llm.requests import Request, Said, text_of, tokens_in
 from sandgrade.service.dialogue import ask_model
 from sandgrade.service.frameworks.autogen_core.tools import tool_of
-from sandgrade.service.model.requests import Request, Said, text_of, tokens_in
 
 ROLES = {"SystemMessage": "system", "AssistantMessage": "assistant", "FunctionExecutionResultMessage": "tool"}
 CONTEXT_TOKENS = 128_000

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from sandgrade.backends import Execution
+from sandgrade.llm.tools import Tool
 from sandgrade.service.frameworks import FoundTool, Toolbox, ToolFailed
 from sandgrade.service.frameworks.autogen_core.executors import with_token
-from sandgrade.service.model.tools import Tool
 
 
 def is_tool(value: object) -> bool:

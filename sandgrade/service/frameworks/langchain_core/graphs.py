@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import Any
 from uuid import uuid4
 
+from sandgrade.llm.schemas import example_of
 from sandgrade.service.dialogue import Dialogue
 from sandgrade.service.frameworks._runs import Paused, Run, RunTeam, hear, in_thread, programs_run, run_of
 from sandgrade.service.frameworks.langchain_core.decisions import resume_value
 from sandgrade.service.frameworks.langchain_core.kinds import is_a
 from sandgrade.service.handlers import MESSAGE_NAMES
-from sandgrade.service.model.schemas import example_of
 
 ENDED = "the graph came to its end"
 OPTIONS = ("config", "context", "interrupt_before", "interrupt_after")

@@ -6,14 +6,14 @@ from functools import cache
 from typing import Any
 from uuid import uuid4
 
+from sandgrade.llm.apis._shared import Offer, flattened, openai_offer
+from sandgrade.llm.apis.messages import BASH
+from sandgrade.llm.requests import Said, text_of, tokens_in
+from sandgrade.llm.tools import Tool
 from sandgrade.service.dialogue import ask_model, current
 from sandgrade.service.frameworks._shared import is_a_wrapper
 from sandgrade.service.frameworks.langchain_core.classic import planning
 from sandgrade.service.frameworks.langchain_core.kinds import is_a
-from sandgrade.service.model.apis._shared import Offer, flattened, openai_offer
-from sandgrade.service.model.apis.messages import BASH
-from sandgrade.service.model.requests import Said, text_of, tokens_in
-from sandgrade.service.model.tools import Tool
 
 ROLES = {"SystemMessage": "system", "AIMessage": "assistant", "ToolMessage": "tool", "FunctionMessage": "tool"}
 

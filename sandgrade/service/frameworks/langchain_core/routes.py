@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
+from sandgrade.llm.scripted import THERE
 from sandgrade.service.frameworks import FoundTool, Toolbox, is_leaf
 from sandgrade.service.frameworks.langchain_core import tools
 from sandgrade.service.frameworks.langchain_core.kinds import is_a
-from sandgrade.service.model.scripted import THERE
 from sandgrade.service.walking import walk
 
 FIRST_HOLDERS: ContextVar[dict[int, object]] = ContextVar("first holders")

@@ -4,10 +4,10 @@ import asyncio
 from typing import Any
 
 from sandgrade.backends import TIMED_OUT, Execution
+from sandgrade.llm.requests import text_of
 from sandgrade.service.frameworks import FoundSandbox
 from sandgrade.service.frameworks._shared import command_for
 from sandgrade.service.frameworks.langchain_core.kinds import is_a
-from sandgrade.service.model.requests import text_of
 
 
 def adapt(found: object) -> FoundSandbox | None:

@@ -7,12 +7,12 @@ from typing import Any
 from uuid import uuid4
 
 from sandgrade.backends import Execution
+from sandgrade.llm.requests import text_of
+from sandgrade.llm.tools import Tool
 from sandgrade.service.frameworks import FoundTool, ToolFailed
 from sandgrade.service.frameworks._runs import FOUND_RUN, Run, option_of
 from sandgrade.service.frameworks.langchain_core.graphs import to_the_end
 from sandgrade.service.frameworks.langchain_core.kinds import is_a
-from sandgrade.service.model.requests import text_of
-from sandgrade.service.model.tools import Tool
 
 FILES, SHELL = "deepagents.middleware.filesystem", "langchain.agents.middleware.shell_tool"
 

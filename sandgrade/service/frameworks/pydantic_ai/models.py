@@ -15,12 +15,12 @@ from pydantic_ai.models import Model
 from pydantic_ai.models.function import DeltaToolCall, FunctionStreamedResponse
 from pydantic_ai.usage import RequestUsage
 
+from sandgrade.llm.apis._shared import Offer
+from sandgrade.llm.requests import Said, text_of, tokens_in
+from sandgrade.llm.tools import Tool, ToolCall
 from sandgrade.service.frameworks._offers import reply_to
 from sandgrade.service.frameworks._shared import is_a_wrapper
 from sandgrade.service.frameworks.pydantic_ai.toolsets import facts_of, is_a
-from sandgrade.service.model.apis._shared import Offer
-from sandgrade.service.model.requests import Said, text_of, tokens_in
-from sandgrade.service.model.tools import Tool, ToolCall
 
 ROLES = {"system-prompt": "system", "text": "assistant", "tool-call": "assistant"}
 LISTED_AGENT = re.compile(r"^- ([\w-]+)(?=:| \(|$)", re.MULTILINE)

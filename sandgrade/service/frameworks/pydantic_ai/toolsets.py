@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from sandgrade.llm.tools import Tool
 from sandgrade.service.frameworks._offers import Offered
 from sandgrade.service.frameworks._shared import classes_of
-from sandgrade.service.model.tools import Tool
 
 is_a = classes_of("pydantic_ai")
 

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from sandgrade.llm.apis import HttpReply
+from sandgrade.llm.requests import Reply, Request, Said
+from sandgrade.llm.schemas import Schema, arguments_for, example_of
+from sandgrade.llm.tools import CODE_PARAMETER, Tool, ToolCall
 from sandgrade.protocol import Message
-from sandgrade.service.model.apis import HttpReply
-from sandgrade.service.model.requests import Reply, Request, Said
-from sandgrade.service.model.schemas import Schema, arguments_for, example_of
-from sandgrade.service.model.tools import CODE_PARAMETER, Tool, ToolCall
 
 CHARACTERS_PER_CHUNK = 2000
 TAKES_THE_ANSWER = re.compile(r"final|answer|result|respon(d|se)|output|finish", re.IGNORECASE)

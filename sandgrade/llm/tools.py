@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from sandgrade.contracts.service import Block, ToolFacts
-from sandgrade.service.model.schemas import Schema, arguments_for, fields_of, misfit_in
+from sandgrade.llm.schemas import Schema, arguments_for, fields_of, misfit_in
 
 NO_OPTIONS: Mapping[str, Any] = MappingProxyType({})
 DECLARED: set[str] = set()

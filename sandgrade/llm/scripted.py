@@ -8,9 +8,9 @@ from itertools import count
 from typing import Any
 
 from sandgrade.contracts.service import Block
-from sandgrade.service.model.requests import Reply, Request
-from sandgrade.service.model.schemas import example_of
-from sandgrade.service.model.tools import CODE_PARAMETER, Tool, ToolCall
+from sandgrade.llm.requests import Reply, Request
+from sandgrade.llm.schemas import example_of
+from sandgrade.llm.tools import CODE_PARAMETER, Tool, ToolCall
 
 GO_ON = "Please go on."
 THERE = "(there)"

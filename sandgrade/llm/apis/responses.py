@@ -5,12 +5,12 @@ import time
 from collections.abc import Iterator
 from uuid import uuid4
 
+from sandgrade.llm.apis import HttpReply
+from sandgrade.llm.apis._shared import Offer, named_events, openai_offer, openai_shape, openai_tool, pieces
+from sandgrade.llm.requests import Reply, Request, Said, text_of, tokens_in
+from sandgrade.llm.schemas import Schema
+from sandgrade.llm.tools import Tool, ToolCall
 from sandgrade.protocol import Message
-from sandgrade.service.model.apis import HttpReply
-from sandgrade.service.model.apis._shared import Offer, named_events, openai_offer, openai_shape, openai_tool, pieces
-from sandgrade.service.model.requests import Reply, Request, Said, text_of, tokens_in
-from sandgrade.service.model.schemas import Schema
-from sandgrade.service.model.tools import Tool, ToolCall
 
 TEXTS = {"type": "array", "items": {"type": "string"}}
 # The application runs these, but the API defines them.

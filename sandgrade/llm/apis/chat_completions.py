@@ -5,11 +5,11 @@ import time
 from collections.abc import Iterator
 from uuid import uuid4
 
+from sandgrade.llm.apis import HttpReply
+from sandgrade.llm.apis._shared import Offer, flattened, openai_offer, openai_shape, openai_tool, pieces
+from sandgrade.llm.requests import Reply, Request, Said, text_of, tokens_in
+from sandgrade.llm.tools import ToolCall
 from sandgrade.protocol import Message
-from sandgrade.service.model.apis import HttpReply
-from sandgrade.service.model.apis._shared import Offer, flattened, openai_offer, openai_shape, openai_tool, pieces
-from sandgrade.service.model.requests import Reply, Request, Said, text_of, tokens_in
-from sandgrade.service.model.tools import ToolCall
 
 ROLES = {"developer": "system", "function": "tool"}
 

@@ -12,10 +12,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from sandgrade.llm.apis import apis
+from sandgrade.llm.requests import Reply, Request, tokens_in
+from sandgrade.llm.scripted import Ended
 from sandgrade.protocol import Message
-from sandgrade.service.model.apis import apis
-from sandgrade.service.model.requests import Reply, Request, tokens_in
-from sandgrade.service.model.scripted import Ended
 
 PLACEHOLDER = "{model_url}"
 TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
@@ -26,7 +26,7 @@ NO_TRACING = {"OPENAI_AGENTS_DISABLE_TRACING": "1"} | {
 }
 
 
-class ModelDecoy(ThreadingHTTPServer):
+class ModelServer(ThreadingHTTPServer):
     request_queue_size = 64
 
     def __init__(self, answer: Callable[[Request], Reply], certificate: Message | None) -> None:
@@ -62,7 +62,7 @@ class ModelDecoy(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    server: ModelDecoy
+    server: ModelServer
 
     def do_CONNECT(self) -> None:
         host = self.path.rpartition(":")[0].lower()

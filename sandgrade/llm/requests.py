@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sandgrade.service.model.schemas import Schema
-from sandgrade.service.model.tools import Tool, ToolCall
+from sandgrade.llm.schemas import Schema
+from sandgrade.llm.tools import Tool, ToolCall
 
 CHARACTERS_PER_TOKEN = 4
 

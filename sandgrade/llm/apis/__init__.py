@@ -5,8 +5,8 @@ from functools import cache
 from importlib import import_module
 from typing import NamedTuple, Protocol
 
+from sandgrade.llm.requests import Reply, Request
 from sandgrade.protocol import Message
-from sandgrade.service.model.requests import Reply, Request
 
 
 class HttpReply(NamedTuple):
