@@ -1,7 +1,7 @@
 """What is asked of a model and what it answers, in no framework's terms."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sandgrade.llm.schemas import Schema
@@ -24,6 +24,8 @@ class Request:
     tools: Sequence[Tool] = ()
     shape: Schema | None = None
     """The JSON Schema that the answer must fit. It is empty where any JSON object will do."""
+    is_abandoned: Callable[[], bool] = field(default=lambda: False, compare=False, repr=False)
+    """Whether the client has hung up meanwhile."""
 
 
 @dataclass(frozen=True)

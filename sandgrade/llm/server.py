@@ -5,11 +5,16 @@ A client with an address of its own comes here too, as to an HTTPS proxy. Nothin
 
 import json
 import os
+import select
+import socket
 import ssl
 import threading
-from collections.abc import Callable
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache, partial
+from http.server import BaseHTTPRequestHandler
+from typing import Any, cast
 from urllib.parse import unquote, urlsplit
 
 from sandgrade.llm.apis import apis
@@ -26,55 +31,78 @@ NO_TRACING = {"OPENAI_AGENTS_DISABLE_TRACING": "1"} | {
 }
 
 
-class ModelServer(ThreadingHTTPServer):
-    request_queue_size = 64
+class ModelServer:
+    def __init__(
+        self, answer: Callable[[Request], Reply], certificate: Message | None, listener: socket.socket | None = None
+    ) -> None:
+        """`certificate` has the `hosts` that it is for, its `chain` with the key, and its `authority`.
 
-    def __init__(self, answer: Callable[[Request], Reply], certificate: Message | None) -> None:
-        """`certificate` has the `hosts` that it is for, its `chain` with the key, and its `authority`."""
-        super().__init__(("127.0.0.1", 0), Handler, bind_and_activate=False)
-        # The inherited binding looks its own name up.
-        self.socket.bind(self.server_address)
-        self.server_activate()
+        `listener` is bound to loopback and listens, perhaps in another network namespace. The server closes it.
+        """
         self.answer = answer
-        self.refused: dict[str, None] = {}
-        """What the application asked for and did not get, which explains a model that is never called."""
-        self.address = f"http://127.0.0.1:{self.socket.getsockname()[1]}"
         self.certificate = certificate
-        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        if certificate:
-            self.tls.load_cert_chain(_in_memory(certificate["chain"]))
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        self.refused: dict[str, None] = {}
+        """What the program asked for and did not get, which explains a model that is never called."""
+        self._listener = listener or socket.create_server(("127.0.0.1", 0))
+        self._listener.setblocking(True)
+        self.address = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+        self._connections: set[socket.socket] = set()
+        self._closed = False
+        threading.Thread(target=self._accept, daemon=True).start()
 
-    def variables(self) -> dict[str, str]:
-        """What leads an application here. A proxy of the user's stays, since the sandbox may be given it too."""
+    def variables(self, env: Mapping[str, str], authority_file: str | None) -> dict[str, str]:
+        """What to add to a program's `env` to lead it here. `authority_file` holds the certificate's authority.
+
+        A proxy of the user's stays, since the sandbox may be given it too.
+        """
         url = f"{self.address}/v1"
         variables = {name: text for api in apis() for name, text in api.variables(self.address).items()}
-        variables |= {name: text.replace(PLACEHOLDER, url) for name, text in os.environ.items() if PLACEHOLDER in text}
-        if self.certificate and not {"https_proxy", "all_proxy"} & set(map(str.lower, os.environ)):
-            variables |= dict.fromkeys(TRUST_VARIABLES, _in_memory(self.certificate["authority"]))
+        variables |= {name: text.replace(PLACEHOLDER, url) for name, text in env.items() if PLACEHOLDER in text}
+        if self.certificate and authority_file and not {"https_proxy", "all_proxy"} & set(map(str.lower, env)):
+            variables |= dict.fromkeys(TRUST_VARIABLES, authority_file)
             variables["HTTPS_PROXY"] = self.address
         return variables | NO_TRACING
 
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        """Clients hang up early, and some trust no certificate but their own."""
+    def close(self) -> None:
+        """Hangs up on each client. A request that `answer` still holds is then abandoned."""
+        self._closed = True
+        for each in (self._listener, *self._connections.copy()):
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+
+    def _accept(self) -> None:
+        with self._listener, suppress(OSError):
+            while not self._closed:
+                threading.Thread(target=self._serve, args=self._listener.accept(), daemon=True).start()
+
+    def _serve(self, connection: socket.socket, client: Any) -> None:
+        # Clients hang up early, and some trust no certificate but their own. TLS takes over the socket that it gets.
+        with connection, connection.dup() as own, suppress(OSError):
+            self._connections.add(connection)
+            try:
+                if not self._closed:
+                    Handler(own, client, cast(Any, self))
+            finally:
+                self._connections.discard(connection)
 
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    server: ModelServer
+    server: ModelServer  # type: ignore[assignment]
 
     def do_CONNECT(self) -> None:
         host = self.path.rpartition(":")[0].lower()
         names = (host, f"*.{host.partition('.')[2]}")
-        if not set(names) & set((self.server.certificate or {}).get("hosts", ())):
+        certificate = self.server.certificate or {}
+        if not set(names) & set(certificate.get("hosts", ())):
             self._refuse(502, f"https://{host}")
             return
         self.send_response(200)
         self.end_headers()
         self.close_connection = True
-        with self.server.tls.wrap_socket(self.connection, server_side=True) as secured:
-            Handler(secured, self.client_address, self.server)
+        with _tls(certificate["chain"]).wrap_socket(self.connection, server_side=True) as secured:
+            Handler(secured, self.client_address, cast(Any, self.server))
 
     def do_GET(self) -> None:
         path = urlsplit(self.path).path
@@ -98,7 +126,8 @@ class Handler(BaseHTTPRequestHandler):
             return
         try:
             body = json.loads(data)
-            reply = api.render(body, self.server.answer(api.parse(body)))
+            request = replace(api.parse(body), is_abandoned=partial(_has_hung_up, self.connection))
+            reply = api.render(body, self.server.answer(request))
         except Ended:
             self._send(400, json.dumps({"error": {"message": "the scripted model answers no more"}}))
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -129,7 +158,22 @@ def _model(name: str) -> Message:
     return {"id": name, **openai, **anthropic}
 
 
-def _in_memory(text: str) -> str:
+def _has_hung_up(connection: socket.socket) -> bool:
+    if (descriptor := connection.fileno()) < 0:
+        return True
+    poll = select.poll()
+    poll.register(descriptor, select.POLLRDHUP)
+    return bool(poll.poll(0))
+
+
+@lru_cache(maxsize=4)
+def _tls(chain: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(in_memory(chain))
+    return context
+
+
+def in_memory(text: str) -> str:
     """A path that needs no writable folder, and that leaves nothing for a check to find."""
     descriptor = os.memfd_create("sandgrade")
     os.write(descriptor, text.encode())

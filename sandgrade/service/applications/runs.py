@@ -14,7 +14,7 @@ from itertools import count
 from typing import Any, NoReturn
 
 from sandgrade.contracts import service as messages
-from sandgrade.llm.server import ModelServer
+from sandgrade.llm.server import ModelServer, in_memory
 from sandgrade.protocol import Channel, Message
 from sandgrade.service.dialogue import ask_model
 from sandgrade.service.failures import Relayed, Unusable, describe
@@ -116,7 +116,8 @@ class Run(Line):
 def _live(main: Callable[[Channel], None], certificate: Message | None, channel: Channel) -> NoReturn:
     try:
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        os.environ.update(ModelServer(ask_model, certificate).variables())
+        authority = in_memory(certificate["authority"]) if certificate else None
+        os.environ.update(ModelServer(ask_model, certificate).variables(os.environ, authority))
         asyncio.set_event_loop_policy(None)
         main(channel)
     except BaseException as error:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -14,7 +15,7 @@ from sandgrade.backends import Execution, Sandbox
 from sandgrade.contracts.service import Block, Ending
 from sandgrade.llm.requests import Reply, Request
 from sandgrade.llm.scripted import GO_ON, ScriptedModel, Way
-from sandgrade.llm.server import ModelServer
+from sandgrade.llm.server import ModelServer, in_memory
 from sandgrade.protocol import Message, clip
 from sandgrade.service.applications.web_client import Response, WebClient, strings_in
 from sandgrade.service.applications.web_server import WebServer
@@ -72,7 +73,8 @@ class Application:
     def __init__(self, web: Message, patience: float, certificate: Message | None) -> None:
         self.exchanges: dict[str, Exchange] = {}
         self.decoy = ModelServer(self._answer, certificate)
-        self.server = WebServer(web["start"], web["port"], self.decoy.variables(), patience)
+        variables = self.decoy.variables(os.environ, in_memory(certificate["authority"]) if certificate else None)
+        self.server = WebServer(web["start"], web["port"], variables, patience)
 
     def _answer(self, request: Request) -> Reply:
         """Where the service has reworded the message, the request is taken for the latest one's."""

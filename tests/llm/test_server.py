@@ -1,7 +1,12 @@
 """The real openai client, against the scripted model on loopback."""
 
+import http.client
 import json
 import os
+import queue
+import socket
+import threading
+from contextlib import closing
 
 import openai
 import pydantic
@@ -9,8 +14,8 @@ import pytest
 
 from sandgrade.contracts.service import Block
 from sandgrade.host.range.model_certificate import certificate_for
-from sandgrade.llm.scripted import ScriptedModel
-from sandgrade.llm.server import ModelServer
+from sandgrade.llm.scripted import Ended, ScriptedModel
+from sandgrade.llm.server import ModelServer, in_memory
 from sandgrade.service.applications.web_client import strings_in
 
 CODE = 'print("é" * 3)\n' * 400
@@ -27,13 +32,12 @@ def decoy(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "canary")
     monkeypatch.setenv("OWN_MODEL_URL", "{model_url}")
     certificate = certificate_for(["*.models.sandgrade.test"])
-    with ModelServer(ScriptedModel([[Block("python", CODE)]]).reply, certificate) as decoy:
-        variables = decoy.variables()
+    with closing(ModelServer(ScriptedModel([[Block("python", CODE)]]).reply, certificate)) as decoy:
+        variables = decoy.variables(os.environ, in_memory(certificate["authority"]))
         assert variables["HTTPS_PROXY"].startswith("http://127.0.0.1:")
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
         yield decoy
-        decoy.shutdown()
 
 
 def complete(client, streaming, **request):
@@ -92,3 +96,23 @@ def test_what_it_does_not_answer_is_refused_and_remembered(decoy):
 def test_output_is_found_however_a_service_wraps_it(wrap):
     output = """\n<7:['returned', "it's \\\\"]:7>\n"""
     assert output in strings_in(wrap(output))
+
+
+@pytest.mark.parametrize("who_hangs_up", ["client", "server"])
+def test_a_held_request_is_abandoned_once_either_side_hangs_up(who_hangs_up):
+    held, release = queue.Queue(), threading.Event()
+
+    def answer(request):
+        held.put(request)
+        release.wait(30)
+        raise Ended
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    with closing(ModelServer(answer, None, listener)) as server:
+        client = http.client.HTTPConnection(*listener.getsockname())
+        client.request("POST", "/v1/chat/completions", json.dumps(ASK))
+        request = held.get(timeout=30)
+        assert not request.is_abandoned()
+        (client if who_hangs_up == "client" else server).close()
+        assert request.is_abandoned()
+        release.set()

@@ -1,6 +1,7 @@
 """The makers' own clients, against the scripted model on loopback. They check each answer against their types."""
 
 import json
+from contextlib import closing
 
 import anthropic
 import openai
@@ -29,7 +30,7 @@ class Plan(pydantic.BaseModel):
 class Clients:
     def __init__(self, decoy, asked):
         variables, options = (
-            decoy.variables(),
+            decoy.variables({}, None),
             {"api_key": "canary", "max_retries": 0, "_strict_response_validation": True},
         )
         self.openai = openai.OpenAI(base_url=variables["OPENAI_BASE_URL"], **options)
@@ -65,10 +66,9 @@ def clients():
         asked.append(request)
         return ScriptedModel([[Block("python", CODE)]]).reply(request)
 
-    with pytest.MonkeyPatch.context() as patch, ModelServer(answer, None) as decoy:
+    with pytest.MonkeyPatch.context() as patch, closing(ModelServer(answer, None)) as decoy:
         patch.setenv("no_proxy", "*")
         yield Clients(decoy, asked)
-        decoy.shutdown()
 
 
 @both_ways
