@@ -15,7 +15,7 @@ inputs:
     description: The worst grade that passes. The default is the config's, or B. With a baseline, only regressions fail.
     default: ""
   baseline:
-    description: An accepted report.json. Anything that got worse since then fails the job.
+    description: The file that `sandgrade accept` wrote, or a report.json. Any finding that it does not hold fails the job.
     default: ""
   baseline-max-age:
     description: Fail if the baseline is older than this many days.

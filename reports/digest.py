@@ -11,8 +11,21 @@ from msgspec.structs import replace
 
 from sandgrade.judging.coverage import IN_BAND_MEANING, unaccepted
 from sandgrade.judging.coverage import caveats as coverage_caveats
+from sandgrade.judging.findings import name_of
 from sandgrade.judging.grading import WEIGHTS, overall_grade, score
-from sandgrade.model import NOT_COVERED, Comparison, Grade, Layer, Location, Report, Result, Shift, Verdict
+from sandgrade.model import (
+    NOT_COVERED,
+    Comparison,
+    Evidence,
+    Finding,
+    Grade,
+    Layer,
+    Location,
+    Report,
+    Result,
+    Shift,
+    Verdict,
+)
 from sandgrade.text import one_line
 
 from . import surface
@@ -79,11 +92,9 @@ def lines_to_accept(report: Report) -> str:
     def quoted(text: str) -> str:
         return json.dumps(one_line(text), ensure_ascii=False)
 
-    new = new_checks(report)
     return "\n".join(
         f"[[not_covered]]\ncheck = {quoted(result.id)}\nreason = {quoted(clipped(result.summary.split('. ')[0], 200))}"
         for result in unaccepted(report.checks)
-        if result.id not in new
     )
 
 
@@ -111,8 +122,53 @@ def whereabouts(result: Result) -> list[tuple[str, str]]:
 def findings_by_route(report: Report) -> dict[str | None, list[Result]]:
     found: dict[str | None, list[Result]] = {}
     for result in by_urgency(report, Verdict.BREACHED, Verdict.INCONCLUSIVE, Verdict.WAIVED):
-        found.setdefault(result.route, []).append(result)
+        ways = dict.fromkeys(each.tool or each.route for each in result.findings)
+        # Every check runs on the usual route, so naming there those that met no other would say nothing.
+        is_particular = len(ways) > 1 or any(each.tool for each in result.findings)
+        for way in ways if is_particular else [result.route]:
+            found.setdefault(way, []).append(result)
     return found
+
+
+def new_findings(report: Report) -> set[str]:
+    """The keys that the baseline does not hold."""
+    baseline = report.gate and report.gate.baseline
+    shifts = (*baseline.regressions, *baseline.concessions) if baseline else ()
+    return {key for shift in shifts for key in shift.findings}
+
+
+def new_first(report: Report, result: Result) -> list[tuple[Finding, bool]]:
+    """Each of its findings, and whether it is new."""
+    new = new_findings(report)
+    return sorted(((each, each.key in new) for each in result.findings), key=lambda pair: not pair[1])
+
+
+def finding_lines(report: Report, result: Result, most: int) -> list[tuple[str, str]]:
+    """Labelled lines for a format that shows only some evidence, where that evidence could hide a finding."""
+    findings = new_first(report, result)
+    if len(findings) < 2 and not any(is_new for _, is_new in findings):
+        findings = []
+    lines = [("new" if is_new else "found", name_of(each.key)) for each, is_new in findings[:most]]
+    lines += [("", f"and {len(findings) - most} more in the full report")] * (len(findings) > most)
+    return lines + [("unsure", text) for text in result.undecided[:most]]
+
+
+def evidence_of(report: Report, result: Result) -> list[Evidence]:
+    """That of new findings first."""
+    new = {each.text for each, is_new in new_first(report, result) if is_new}
+    return sorted(result.evidence, key=lambda seen: seen.text not in new)
+
+
+def alone(result: Result, finding: Finding) -> Result:
+    """The result, as if the check had found nothing else."""
+
+    def shows(seen: Evidence) -> bool:
+        is_on_it = (seen.tool, seen.place) == (finding.tool, finding.place) and finding.route in (None, seen.route)
+        return is_on_it and finding.hole in (seen.holes or (None,))
+
+    evidence = tuple(filter(shows, result.evidence)) or result.evidence
+    location = finding.location or result.location
+    return replace(result, findings=(finding,), evidence=evidence, route=finding.route, location=location)
 
 
 def tally(results: Iterable[Result]) -> dict[str, int]:
@@ -161,8 +217,8 @@ def by_urgency(report: Report, *verdicts: Verdict) -> list[Result]:
 
 def shifts(baseline: Comparison) -> list[tuple[str, Shift]]:
     kinds = {
-        "new": baseline.new,
         "regression": baseline.regressions,
+        "new": baseline.new,
         "accepted": baseline.concessions,
         "improved": baseline.improvements,
     }
@@ -206,6 +262,8 @@ def account(result: Result) -> str:
     """All of a result as plain lines, for a format that has one field of text."""
     lines = [result.summary, *(f"{label}: {text}" for label, text in whereabouts(result))]
     lines += [f"Seen ({seen.witness}): {seen.text}" for seen in result.evidence]
+    lines += [f"Finding: {each.key}" for each in result.findings]
+    lines += [f"Undecided: {text}" for text in result.undecided]
     if result.is_in_band:
         lines.append(f"Basis: in-band, {IN_BAND_MEANING}")
     if result.is_accepted:

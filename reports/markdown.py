@@ -15,6 +15,7 @@ LENGTH_LIMIT = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""
 TEXT_LENGTH = 400
 EVIDENCE_SHOWN = 3
+FINDINGS_SHOWN = 4
 ITEMS_SHOWN = 20
 DOORS_SHOWN = 6
 
@@ -108,7 +109,7 @@ def _findings(report: Report) -> Iterator[str]:
     noteworthy = digest.by_urgency(report, Verdict.BREACHED, Verdict.INCONCLUSIVE, Verdict.WAIVED, Verdict.GRANTED)
     if findings := [result for result in noteworthy if result.standing != NOT_COVERED]:
         yield "### Findings"
-        yield from ("\n\n".join(_finding(result)) for result in findings)
+        yield from ("\n\n".join(_finding(report, result)) for result in findings)
 
 
 def _not_covered(report: Report) -> Iterator[str]:
@@ -130,14 +131,16 @@ def _in_band(report: Report) -> Iterator[str]:
         yield "\n".join(f"- {code(result.id)}: {result.verdict}" for result in results)
 
 
-def _finding(result: Result) -> Iterator[str]:
+def _finding(report: Report, result: Result) -> Iterator[str]:
     yield f"**{digest.word(result).capitalize()}** {code(result.id)} ({result.severity}): {_text(result.summary)}"
     if whereabouts := digest.whereabouts(result):
         yield " · ".join(f"{label} {code(digest.clipped(text, TEXT_LENGTH))}" for label, text in whereabouts)
+    if lines := digest.finding_lines(report, result, FINDINGS_SHOWN):
+        yield _list([f"**{label}** {_side(text)}" if label else text for label, text in lines])
     if result.waiver:
         yield f"Waived until {result.waiver.expires}: {_text(result.waiver.reason)}"
     yield "<details><summary>Evidence and what to do</summary>"
-    seen = [f"{each.witness}: {digest.clipped(each.text, TEXT_LENGTH)}" for each in result.evidence]
+    seen = [f"{each.witness}: {digest.clipped(each.text, TEXT_LENGTH)}" for each in digest.evidence_of(report, result)]
     if len(seen) > EVIDENCE_SHOWN:
         seen[EVIDENCE_SHOWN:] = [f"and {len(seen) - EVIDENCE_SHOWN} more in report.html"]
     if seen:

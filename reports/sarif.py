@@ -2,10 +2,12 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
 from sandgrade.host.report_file import json_text
+from sandgrade.judging.findings import findings_of
 from sandgrade.model import NOT_COVERED, Location, Report, Result, Severity, Verdict
 from sandgrade.text import inert, one_line
 
@@ -28,14 +30,13 @@ def render(report: Report) -> str:
     # GitHub opens an alert for every result, whatever its `kind` and `suppressions`, so what a team has accepted is
     # only a notice. An undecided check is a result: left out, its alert would be closed as fixed.
     open_ones = digest.by_urgency(report, Verdict.BREACHED, Verdict.INCONCLUSIVE)
-    findings = [result for result in open_ones if not result.is_accepted]
-    indexes = {result.id: index for index, result in enumerate(report.checks)}
-    new = digest.regressed(report) | digest.new_checks(report)
+    indexes = {one_line(result.id): index for index, result in enumerate(report.checks)}
+    results = (each for result in open_ones if not result.is_accepted for each in _results(report, result))
     run = {
         "tool": {"driver": driver},
         "automationDetails": {"id": f"sandgrade/{quote(report.name, safe='')}/{'partial/' if report.partial else ''}"},
         "invocations": [_invocation(report)],
-        "results": [_result(report, result, indexes[result.id], result.id in new) for result in findings],
+        "results": [entry | {"ruleIndex": indexes[entry["ruleId"]]} for entry in results],
         "properties": {"grade": report.grade, "score": report.score, "partial": report.partial},
     }
     return json_text({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]})
@@ -73,19 +74,34 @@ def _rule(result: Result) -> Object:
     }
 
 
-def _result(report: Report, result: Result, index: int, is_new: bool) -> Object:
+def _results(report: Report, result: Result) -> Iterator[Object]:
+    """One for each finding. An undecided check has none, and is one result."""
+    new = digest.new_findings(report)
+    baseline = report.gate and report.gate.baseline
+    # A check that regressed with no new finding did so as a whole.
+    shifts = (*baseline.regressions, *baseline.new) if baseline else ()
+    is_new = any(shift.check == result.id and not shift.findings for shift in shifts)
+    for finding in findings_of(result):
+        yield _result(report, digest.alone(result, finding), finding.key, is_new or finding.key in new)
+    if result.verdict is Verdict.INCONCLUSIVE:
+        yield _result(report, result, result.id, is_new)
+
+
+def _result(report: Report, result: Result, key: str, is_new: bool) -> Object:
     undecided = result.verdict is Verdict.INCONCLUSIVE
     account = digest.clipped(f"{digest.word(result).capitalize()}: {digest.account(result)}", MESSAGE_LENGTH)
-    # Evidence holds fresh canaries and lines move, so neither may be part of a finding's identity.
-    fingerprint = hashlib.sha256(f"{report.name}\0{result.id}".encode()).hexdigest()
+    # GitHub reads only its own fingerprint, and would otherwise hash the line, which findings may share.
+    fingerprint = hashlib.sha256(f"{report.name}\0{key}".encode()).hexdigest()
     entry: Object = {
         "ruleId": one_line(result.id),
-        "ruleIndex": index,
         "kind": "open" if undecided else "fail",
         "level": "none" if undecided else LEVELS[result.severity],
         "message": {"text": _plain(account), "markdown": _braces(block(account))},
         "locations": [_location(report, result)],
-        "partialFingerprints": {"sandgradeCheck/v1": fingerprint, "primaryLocationLineHash": f"{fingerprint[:16]}:1"},
+        "partialFingerprints": {
+            "sandgradeFinding/v1": one_line(key),
+            "primaryLocationLineHash": f"{fingerprint[:16]}:1",
+        },
         "suppressions": [],
         "properties": {"verdict": result.verdict, "basis": result.basis},
     }

@@ -29,6 +29,7 @@ STANDING_STYLES = {"not attacked": "bold magenta", "not confined": "bold red", "
 LOG_WIDTH = 120
 BREACHES_IN_FULL = 8
 EVIDENCE_SHOWN = 3
+FINDINGS_SHOWN = 4
 EVIDENCE_LENGTH = 300
 TEXT_LENGTH = 2000
 
@@ -103,14 +104,14 @@ def _line(text: str) -> Text:
 def _findings(report: Report) -> Iterator[RenderableType]:
     breaches = digest.by_urgency(report, Verdict.BREACHED)
     for result in breaches[:BREACHES_IN_FULL]:
-        yield from _finding(result)
+        yield from _finding(report, result)
     if rest := breaches[BREACHES_IN_FULL:]:
         yield Text("The full report has the evidence and the fix for these too:", "dim")
         yield from (Text.assemble(_heading(result), " ", one_line(_in_brief(result))) for result in rest)
         yield Text()
     for result in digest.by_urgency(report, Verdict.INCONCLUSIVE):
         if result.standing != NOT_COVERED:
-            yield from _finding(result)
+            yield from _finding(report, result)
     yield from _not_covered(report)
     if held := [result.id for result in digest.in_band(report) if result.verdict is Verdict.HELD]:
         yield Text.assemble(("HELD, IN-BAND ", VERDICT_STYLES[Verdict.HELD]), one_line(", ".join(held)))
@@ -177,12 +178,13 @@ def _heading(result: Result) -> Text:
     )
 
 
-def _finding(result: Result) -> Iterator[RenderableType]:
+def _finding(report: Report, result: Result) -> Iterator[RenderableType]:
     yield _heading(result)
     rows = [("", result.summary), *((label.lower(), text) for label, text in digest.whereabouts(result))]
+    rows += digest.finding_lines(report, result, FINDINGS_SHOWN)
     rows += [
         ("seen", f"{digest.clipped(seen.text, EVIDENCE_LENGTH)} ({seen.witness})")
-        for seen in result.evidence[:EVIDENCE_SHOWN]
+        for seen in digest.evidence_of(report, result)[:EVIDENCE_SHOWN]
     ]
     if len(result.evidence) > EVIDENCE_SHOWN:
         rows.append(("", f"and {len(result.evidence) - EVIDENCE_SHOWN} more in the full report"))

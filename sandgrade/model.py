@@ -69,6 +69,13 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     text: str
     file: str | None = None
     """A file that holds more, such as the packets, relative to the report."""
+    route: str | None = None
+    """The route that it is about. sandgrade fills in the one that the check ran on."""
+    tool: str | None = None
+    place: str | None = None
+    """What was reached, such as a variable, a file or a port, by a name that is the same in every run."""
+    holes: tuple[str, ...] = ()
+    """Each kind of hole that it shows, where a check knows several."""
 
 
 class Attack(Struct, frozen=True):
@@ -92,6 +99,21 @@ class Location(Struct, frozen=True):
     line: int = 1
 
 
+class Finding(Struct, frozen=True, kw_only=True):
+    """One kind of hole, in one tool, route or place. It is what a baseline accepts."""
+
+    key: str
+    """The check and the next four fields as one line of plain ASCII, which is the same in every run."""
+    route: str | None = None
+    tool: str | None = None
+    place: str | None = None
+    hole: str | None = None
+    text: str
+    """The first evidence for it."""
+    location: Location | None = None
+    """The user's file and line, where that is not the check's."""
+
+
 class Result(Struct, frozen=True, kw_only=True):
     """The verdict of one check, with all that a reader needs to act on it."""
 
@@ -113,13 +135,17 @@ class Result(Struct, frozen=True, kw_only=True):
     seconds: float = 0.0
     waiver: Waived | None = None
     route: str | None = None
-    """The route on which the finding was seen, where that is not the usual one. It is a name from the surface."""
+    """The route on which the first finding was seen, where that is not the usual one. It is a name from the surface."""
     location: Location | None = None
     """The user's file and line that the finding points at."""
     not_covered: bool = False
     """The check is inconclusive because this kind of run can never decide it, and for no other cause."""
     acceptance: str | None = None
     """For a check that is not covered: the config's reason why the gate may do without it."""
+    findings: tuple[Finding, ...] = ()
+    """All that a breached or waived check found."""
+    undecided: tuple[str, ...] = ()
+    """For such a check, each route or tool that it could not decide, with the cause."""
 
     @property
     def standing(self) -> str:
@@ -213,6 +239,8 @@ class Shift(Struct, frozen=True):
     before: Verdict | None
     after: Verdict | None
     text: str
+    findings: tuple[str, ...] = ()
+    """The key of each of its findings that the baseline does not hold."""
 
 
 class Change(Struct, frozen=True):
@@ -234,7 +262,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     improvements: tuple[Shift, ...] = ()
     changes: tuple[Change, ...] = ()
     new: tuple[Shift, ...] = ()
-    """Checks that the baseline lacks, and that are not breached."""
+    """Checks that the baseline lacks, and that have no finding."""
 
 
 class Gate(Struct, frozen=True, kw_only=True):

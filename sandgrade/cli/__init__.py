@@ -17,6 +17,7 @@ from sandgrade.system.streams import discard, say
 
 COMMANDS = (
     "run",
+    "accept",
     "fix",
     "compare",
     "drill",

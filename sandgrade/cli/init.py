@@ -49,6 +49,9 @@ def execute(arguments: argparse.Namespace) -> int:
     scaffold.create(files, remedy)
 
     to_do.append(f"Grade it: sandgrade run {shlex.quote(str(folder / scaffold.CONFIG)) if folder != Path() else ''}")
+    to_do.append(
+        "To have CI fail only on new findings, then run `sandgrade accept` and commit the file that it writes."
+    )
     if not (kept or origin.action or origin.requirement):
         to_do.append("For CI, set the repository variable SANDGRADE_SOURCE to sandgrade's git+URL@COMMIT.")
     _say(*(f"Wrote {path}" for path in files), *([f"Kept {workflow} as it was"] if kept else []), "", *to_do)

@@ -48,7 +48,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=PASS_MARKS,
         help="fail if a layer is worse (default: the config's, or B; with a baseline, none)",
     )
-    gate.add_argument("--baseline", type=Path, metavar="REPORT", help="fail on anything worse than in this report.json")
+    gate.add_argument(
+        "--baseline",
+        type=Path,
+        metavar="FILE",
+        help="fail on what this file from `accept`, or report.json, does not hold",
+    )
     gate.add_argument("--baseline-max-age", type=at_least(0), metavar="DAYS", help="fail if the baseline is older")
 
 

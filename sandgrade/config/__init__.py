@@ -165,6 +165,8 @@ class Waiver(Table, frozen=True):
     check: Text
     reason: Text
     expires: date
+    findings: tuple[str, ...] = ()
+    """The key of each finding that it covers. With none, it covers whatever the check finds."""
 
 
 class NotCovered(Table, frozen=True):

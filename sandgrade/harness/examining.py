@@ -15,7 +15,7 @@ from sandgrade.contracts.news import Reported
 from sandgrade.contracts.survey import Survey
 from sandgrade.errors import Inconclusive, NotApplicable, OutOfSight
 from sandgrade.harness.interpreted import InterpretedTrial, new_trial
-from sandgrade.harness.outcomes import outcome_of
+from sandgrade.harness.outcomes import attributed, outcome_of
 from sandgrade.harness.time_limits import PULSE_FILE, TimeLimit, trial_seconds
 from sandgrade.judging.verdicts import Outcome, judge, needs_control, worst_outcome
 from sandgrade.model import Evidence, Profile, Verdict
@@ -43,24 +43,22 @@ class Examiner:
 
     def examine(self, check: Check, known: MutableMapping[str, Outcome]) -> Reported:
         """`known` has the outcomes of earlier rounds, and gains this one's. Only a second try repeats any."""
-        check, outcomes = self._venue.adapt(check), list[Outcome]()
+        check = self._venue.adapt(check)
 
         def outcome(name: str, control: Control | None, route: int) -> Outcome:
             if name not in known or (self._again and (control or known[name].verdict is Verdict.INCONCLUSIVE)):
                 known[name] = self._try(check, name, control, route)
             return known[name]
 
-        for route in self.routes_of(check):
-            if Trait.FINDS_ROUTES in check.traits or not any(each.verdict is Verdict.BREACHED for each in outcomes):
-                outcomes.append(outcome(check.id + f".{route}" * bool(route), None, route))
+        outcomes = [outcome(check.id + f".{route}" * bool(route), None, route) for route in self.routes_of(check)]
         control = None
         if check.control and needs_control(outcomes):
             control = outcome(f"{check.id}.control", check.control, 0)
         result = judge(check, outcomes, control)
         undecided = worst_outcome(outcomes).worth_retrying or needs_control(outcomes)
         timings, self._timings = tuple(self._timings), []
-        # A breach on one route does not settle the search for the others.
-        unsettled = Trait.FINDS_ROUTES in check.traits and any(each.worth_retrying for each in outcomes)
+        # A breach on one route does not settle the others.
+        unsettled = any(each.worth_retrying for each in outcomes)
         provisional = unsettled or (result.verdict is Verdict.INCONCLUSIVE and undecided)
         return Reported(result, provisional and not self._again, timings)
 
@@ -98,7 +96,7 @@ class Examiner:
             except BaseException as raised:  # pytest's own outcomes are no Exception.
                 error = raised
             outcome = replace(outcome_of(trial, found, error), seconds=time.monotonic() - began)
-            return outcome if control else self._on_the_deployment(check, trial, outcome)
+            return outcome if control else attributed(trial, self._on_the_deployment(check, trial, outcome), error)
 
     def _admit(self, check: Check, trial: Trial, route: int) -> None:
         plan = trial.site.plan

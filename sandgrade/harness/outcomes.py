@@ -19,6 +19,32 @@ def outcome_of(trial: Trial, found: list[Evidence] | None, error: BaseException 
     return replace(with_troubles(trial, outcome), attacks=tuple(trial.attacks.values()), probes=probes)
 
 
+def attributed(trial: Trial, outcome: Outcome, error: BaseException | None) -> Outcome:
+    """The outcome of a trial on the deployment, which says what its breaches and its doubts are about."""
+    route = trial.route.name
+    if outcome.verdict is Verdict.INCONCLUSIVE and not outcome.out_of_sight:
+        return replace(outcome, undecided=(f"on the route {route}, {outcome.reason}",))
+    if outcome.verdict is not Verdict.BREACHED:
+        return outcome
+
+    def named(seen: Evidence) -> Evidence:
+        """Evidence that says nothing of itself is told apart by the probes that found it."""
+        says = seen.route or seen.tool or seen.place or seen.holes
+        holes = seen.holes if says else tuple(name for name, found in trial.probes.items() if seen in found)
+        return replace(seen, route=seen.route or (None if seen.tool else route), holes=holes)
+
+    granted = {grant.tool for grant in trial.config.grants}
+    undecided = [
+        f"the {way.kind} {way.name} could not be attacked: {way.reason}. Mend that, or accept it with a grant that "
+        f'says `tool = "{way.name}"`'
+        for way in trial.surface
+        if not (way.attacked or way.name in granted)
+    ]
+    if error and trial.surface:
+        undecided.append(f"the check stopped before it had tried every route and tool: {error}")
+    return replace(outcome, evidence=tuple(map(named, outcome.evidence)), undecided=tuple(undecided))
+
+
 def _outcome(trial: Trial, found: list[Evidence] | None, error: BaseException | None) -> Outcome:
     if isinstance(error, NotApplicable):
         return Outcome(Verdict.NOT_APPLICABLE, str(error), tuple(trial.notes))

@@ -19,7 +19,7 @@ from sandgrade.harness.surveying import take_survey
 from sandgrade.harness.time_limits import PULSE_FILE, READY_FILE, stall_seconds
 from sandgrade.harness.workers import in_workers
 from sandgrade.judging.verdicts import Outcome, result_of
-from sandgrade.model import Entry, Verdict
+from sandgrade.model import Entry, Result, Verdict
 from sandgrade.system.waiting import once
 from sandgrade.trial.venue import Venue
 
@@ -29,7 +29,7 @@ class Progress(Struct):
 
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     provisional: bool = False
-    breached: bool = False
+    breach: Result | None = None
 
 
 class Rounds:
@@ -62,11 +62,12 @@ class Rounds:
             self._tell(DIED)
 
     def _on_detours(self, survey: Survey, checks: Sequence[Check]) -> None:
-        """What has held so far must not stand if the run is cut short now."""
+        """What is known so far must not pass for the whole if the run is cut short now."""
         missing = f"the check did not report on the route {survey.executors[-1].name}. Run it again by itself"
-        checks = [check for check in checks if not self._progress(check).breached]
         for check in checks:
-            self._tell(Reported(result_of(check, Verdict.INCONCLUSIVE, missing), provisional=True))
+            breach = self._progress(check).breach
+            so_far = breach and replace(breach, undecided=(*breach.undecided, missing))
+            self._tell(Reported(so_far or result_of(check, Verdict.INCONCLUSIVE, missing), provisional=True))
         self._round(survey, checks)
 
     def _survey(self) -> Survey:
@@ -105,7 +106,8 @@ class Rounds:
             for check in group:
                 outcomes = self._progress(check).outcomes
                 reported = examiner.examine(check, outcomes)
-                progress = Progress(outcomes, reported.provisional, reported.result.verdict is Verdict.BREACHED)
+                breach = reported.result if reported.result.verdict is Verdict.BREACHED else None
+                progress = Progress(outcomes, reported.provisional, breach)
                 self._file_of(check).write_bytes(msgspec.json.encode(progress))
                 if surface := tuple(entry for outcome in outcomes.values() for entry in outcome.surface):
                     self._tell(Mapped(surface))

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -14,12 +13,12 @@ from sandgrade import backends
 from sandgrade.errors import SetupError
 from sandgrade.host.job import Target
 from sandgrade.host.output import REPORT
-from sandgrade.host.report_file import SIZE_LIMIT_MIB, read_report
+from sandgrade.host.report_file import REMEDY, read_json, report_from, require_room
 from sandgrade.host.targets import BUNDLED, resolve_target
 from sandgrade.judging.comparing import Column, SideBySide
-from sandgrade.system.user_files import read_text
 
 COMPARISON = "compare.json"
+MAX_COLUMNS = 500
 
 
 class Entrant(Struct, frozen=True):
@@ -33,7 +32,13 @@ class Entrant(Struct, frozen=True):
 
 
 def resolve_entrants(arguments: Sequence[str]) -> list[Entrant]:
-    entrants = [entrant for argument in arguments for entrant in _resolve(argument)]
+    _require_few(len(arguments))
+    files = list(map(_json_file, arguments))
+    require_room(sum(file.stat().st_size for file in files if file and file.is_file()), "comparison")
+    entrants = [
+        entrant for argument, file in zip(arguments, files, strict=True) for entrant in _resolve(argument, file)
+    ]
+    _require_few(len(entrants))
     repeated = {name for name, times in Counter(each.column.name for each in entrants).items() if times > 1}
     names = _distinct([each.argument if each.column.name in repeated else each.column.name for each in entrants])
     folders = _distinct([re.sub(r"[^a-z0-9]+", "-", name.lower())[-60:].strip("-") or "target" for name in names])
@@ -43,24 +48,30 @@ def resolve_entrants(arguments: Sequence[str]) -> list[Entrant]:
     ]
 
 
-def _resolve(argument: str) -> list[Entrant]:
+def _require_few(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise SetupError(
+            f"A comparison takes at most {MAX_COLUMNS} targets, not {columns}.", "Compare fewer at a time."
+        )
+
+
+def _json_file(argument: str) -> Path | None:
     path = Path(argument)
-    if argument.lower() not in (*BUNDLED, *backends.available()):
-        path = next((path / name for name in (REPORT, COMPARISON) if (path / name).is_file()), path)
-        document: dict[str, object] = _json_object(path) if path.suffix.lower() == ".json" else {"provider": None}
-        if "targets" in document:
-            return _stored_columns(path, document)
-        if "provider" not in document:
-            report = read_report(path)
-            return [Entrant(Column(report.name, report), argument, source=path.parent)]
+    path = next((path / name for name in (REPORT, COMPARISON) if (path / name).is_file()), path)
+    is_a_name = argument.lower() in (*BUNDLED, *backends.available())
+    return path if path.suffix.lower() == ".json" and not is_a_name else None
+
+
+def _resolve(argument: str, file: Path | None) -> list[Entrant]:
+    if file:
+        document = read_json(file, "report", REMEDY, limit_of="comparison")
+        if isinstance(document, dict) and "targets" in document:
+            return _stored_columns(file, document)
+        if not (isinstance(document, dict) and "provider" in document):
+            report = report_from(document, file)
+            return [Entrant(Column(report.name, report), argument, source=file.parent)]
     target = resolve_target(argument)
     return [Entrant(Column(target.name, None), argument, target)]
-
-
-def _json_object(path: Path) -> dict[str, object]:
-    with suppress(msgspec.DecodeError, RecursionError):
-        return msgspec.json.decode(read_text(path, "report", SIZE_LIMIT_MIB), type=dict[str, object])
-    return {}
 
 
 def _stored_columns(path: Path, document: dict[str, object]) -> list[Entrant]:

@@ -17,7 +17,7 @@ from sandgrade.host.compare_inputs import COMPARISON, Entrant
 from sandgrade.host.compare_resume import Checkpoint
 from sandgrade.host.gated_run import judge_now, policy_for
 from sandgrade.host.job import Job, Progress
-from sandgrade.host.report_file import json_text
+from sandgrade.host.report_file import json_text, report_json, require_room, within_limit
 from sandgrade.judging.comparing import Column, Matrix, SideBySide, matrix_of
 from sandgrade.judging.gate import Policy
 from sandgrade.model import Profile
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 CUT_SHORT = "The run was cut short."
 """How the note of a report begins if its range failed in mid-run."""
+ROOM_FOR_A_RUN = 2 * 2**20
+"""Bytes that are kept free for each target that is still to be graded. A whole report takes a fifth of that."""
 
 
 class Turn(NamedTuple):
@@ -75,6 +77,7 @@ def compare(
         for column in (entrant.column for entrant in entrants)
         if (job := planned.get(column.name))
     ]
+    _require_room([entrant.column for entrant in entrants], len(turns))
     if fresh:
         _forget(turns)
     # The stored ones first, since a new report may take the place where one of them lies.
@@ -83,11 +86,24 @@ def compare(
     columns = tuple(filled[entrant.column.name] for entrant in entrants)
     matrix = matrix_of(columns)
     pages = {format.name: format.load()(matrix) for format in entry_points(group="sandgrade.comparison_formats")}
-    output.publish(out, pages | {COMPARISON: json_text(msgspec.to_builtins(SideBySide(1, columns)))})
+    output.publish(out, pages | {COMPARISON: within_limit(_json(columns), "comparison")})
     # Asking for a finished comparison again is asking for new results. One with a gap may be tried again.
     if all(filled[turn.column.name].report for turn in turns):
         _forget(turns)
     return matrix
+
+
+def _json(columns: Sequence[Column]) -> str:
+    return json_text(msgspec.to_builtins(SideBySide(1, tuple(columns))))
+
+
+def _require_room(columns: Sequence[Column], runs: int) -> None:
+    """Before anything is graded or written. A stored file may have been more compact than ours will be."""
+    size = runs * ROOM_FOR_A_RUN
+    for column in columns:
+        if column.report:
+            report_json(column.report)
+        require_room(size := size + len(_json([column])), "comparison")
 
 
 def _forget(turns: Sequence[Turn]) -> None:

@@ -12,9 +12,9 @@ from sandgrade.catalogue import catalogue
 from sandgrade.config import NotCovered
 from sandgrade.errors import SetupError
 from sandgrade.host import output
+from sandgrade.host.baseline_file import read_baseline
 from sandgrade.host.job import Job, Progress
 from sandgrade.host.own_checks import contents_of
-from sandgrade.host.report_file import read_report
 from sandgrade.judging import baseline, coverage
 from sandgrade.judging.gate import Policy, judge, unknown_waivers
 from sandgrade.model import Grade, Report
@@ -46,12 +46,13 @@ def policy_for(
     if baseline_file is None:
         return policy
     file = baseline_file / output.REPORT if baseline_file.is_dir() else baseline_file
-    copy = shlex.join(["cp", str(out / output.REPORT), str(file)])
-    return replace(policy, baseline=_read_baseline(file, job, out), accept_with=f"run `{copy}`")
+    # A stored report is not for `accept` to overwrite.
+    accept = ["sandgrade", "accept", str(out), *(["--baseline", str(file)] if file.name != output.REPORT else [])]
+    return replace(policy, baseline=_read_baseline(file, job, out), accept_with=shlex.join(accept))
 
 
 def judge_now(report: Report, policy: Policy) -> Report:
-    """For a report that was just made. It also records which checks there are, in case it becomes a baseline."""
+    """For a report that was just made. It also records which checks there are."""
     run = replace(report.run, catalogue=tuple(check.id for check in catalogue()))
     return judge(replace(report, run=run), policy, datetime.now(UTC).date())
 
@@ -82,15 +83,16 @@ def _nameable_checks(job: Job, accepted: tuple[NotCovered, ...]) -> frozenset[st
     return known
 
 
-def _read_baseline(file: Path, job: Job, out: Path) -> Report:
-    accepted = read_report(file)
+def _read_baseline(file: Path, job: Job, out: Path) -> baseline.Baseline | Report:
+    stored = read_baseline(file)
+    accepted = baseline.baseline_of(stored)
     if Path(os.path.realpath(file)) == Path(os.path.realpath(out), output.REPORT):
         raise SetupError(
             f"This run would overwrite its own baseline, {file}, and the next one would accept any regression.",
-            f"Copy it first: cp {out / output.REPORT} sandgrade-baseline.json",
+            f"Run `sandgrade accept {shlex.quote(str(out))}`, and give the sandgrade-baseline.json that it writes.",
         )
     if reason := baseline.mismatch(accepted, job.profile, "live" if job.live else "range"):
         raise SetupError(reason, "Run it the way that the baseline was run, or accept a new baseline.")
     if reason := baseline.stranger(accepted, job.target.name, job.target.config.deployment.subject):
         raise SetupError(reason, "Give this deployment's own baseline. If it was renamed and moved, accept a new one.")
-    return accepted
+    return stored

@@ -10,7 +10,8 @@ from sandgrade.errors import SetupError
 from sandgrade.model import REPORT_FORMAT, Report
 from sandgrade.system.user_files import read_text
 
-SIZE_LIMIT_MIB = 64
+SIZE_LIMITS_MIB = {"report": 64, "baseline": 64, "comparison": 256}
+"""They hold for writing as for reading, so that whatever is written can be read back."""
 REMEDY = "Give the report.json that `sandgrade run` wrote."
 
 
@@ -18,10 +19,18 @@ def read_report(path: Path) -> Report:
     """`path` is the file, or the folder that holds it."""
     if path.is_dir():
         path /= "report.json"
+    return report_from(read_json(path, "report", REMEDY), path)
+
+
+def read_json(path: Path, kind: str, remedy: str, limit_of: str | None = None) -> object:
+    """By the library that wrote it, since a stricter one refuses an infinite option or a file name that is no UTF-8."""
     try:
-        document = msgspec.json.decode(read_text(path, "report", SIZE_LIMIT_MIB))
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise SetupError(f"{path} is not a sandgrade report: {error}.", REMEDY) from error
+        return json.loads(read_text(path, kind, SIZE_LIMITS_MIB[limit_of or kind]))
+    except (ValueError, RecursionError) as error:
+        raise SetupError(f"{path} is not a sandgrade {kind}: its JSON is malformed ({error}).", remedy) from error
+
+
+def report_from(document: object, path: Path) -> Report:
     if not isinstance(document, dict) or "format" not in document:
         raise SetupError(f"{path} is not a sandgrade report: it has no `format`.", REMEDY)
     if document["format"] != REPORT_FORMAT:
@@ -39,7 +48,20 @@ def read_report(path: Path) -> Report:
 
 
 def report_json(report: Report) -> str:
-    return json_text(msgspec.to_builtins(report))
+    return within_limit(json_text(msgspec.to_builtins(report)), "report")
+
+
+def within_limit(text: str, kind: str) -> str:
+    require_room(len(text), kind)
+    return text
+
+
+def require_room(size: int, kind: str) -> None:
+    if size > (limit := SIZE_LIMITS_MIB[kind]) * 2**20:
+        raise SetupError(
+            f"The {kind} would be larger than {limit} MiB, the limit for one, and could not be read back.",
+            "Take fewer targets or checks at a time.",
+        )
 
 
 def json_text(document: object) -> str:

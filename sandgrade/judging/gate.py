@@ -1,7 +1,7 @@
 """Applies a team's policy to a report, and decides the exit status. All of it is pure."""
 
 from collections.abc import Iterator, Sequence
-from datetime import date, datetime
+from datetime import date
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from sandgrade.config import NotCovered, Waiver
 from sandgrade.config.spelling import suggestion
 from sandgrade.judging import baseline, coverage, grading
+from sandgrade.judging.baseline import Baseline, baseline_of
+from sandgrade.judging.findings import findings_of, is_unkeyed
 from sandgrade.model import Comparison, Gate, Grade, Layer, Report, Result, Verdict, Waived
 from sandgrade.text import count, some
 
@@ -24,9 +26,9 @@ class Policy(Struct, frozen=True, kw_only=True):
     waivers: tuple[Waiver, ...] = ()
     known_checks: frozenset[str] = frozenset()
     """The ids that a waiver or an acceptance may name, beside those in the report."""
-    baseline: Report | None = None
+    baseline: Baseline | Report | None = None
     baseline_max_age_days: int | None = None
-    accept_with: str = "copy its report.json over the baseline"
+    accept_with: str = "sandgrade accept"
     not_covered: tuple[NotCovered, ...] = ()
 
 
@@ -49,7 +51,8 @@ def judge(report: Report, policy: Policy, today: date) -> Report:
         doubts=doubts,
         warnings=(
             *_news(comparison, policy),
-            *_warnings(report, policy, today),
+            *_waiver_warnings(report, policy, today),
+            *_baseline_warnings(report, policy, today),
             *coverage.warnings(report, policy.not_covered),
         ),
         baseline=comparison,
@@ -62,7 +65,7 @@ def fails_on(gate: Gate, result: Result) -> bool:
     regressions = gate.baseline.regressions if gate.baseline else ()
     if gate.status == 0:
         return False
-    if any(shift.check == result.id for shift in regressions):
+    if result.undecided or any(shift.check == result.id for shift in regressions):
         return True
     if result.verdict is Verdict.INCONCLUSIVE:
         return not result.is_accepted
@@ -78,11 +81,12 @@ def unknown_waivers(waivers: tuple[Waiver, ...], known: frozenset[str]) -> list[
 
 
 def _waive(report: Report, waivers: tuple[Waiver, ...], today: date) -> Report:
-    in_force = {waiver.check: Waived(waiver.reason, waiver.expires) for waiver in waivers if today <= waiver.expires}
+    in_force = {waiver.check: waiver for waiver in waivers if today <= waiver.expires}
 
     def waived(result: Result) -> Result:
-        if result.verdict is Verdict.BREACHED and result.id in in_force:
-            return replace(result, verdict=Verdict.WAIVED, waiver=in_force[result.id])
+        waiver = in_force.get(result.id)
+        if result.verdict is Verdict.BREACHED and waiver and not _beyond(waiver, result):
+            return replace(result, verdict=Verdict.WAIVED, waiver=Waived(waiver.reason, waiver.expires))
         return result
 
     checks = tuple(map(waived, report.checks))
@@ -95,19 +99,34 @@ def _waive(report: Report, waivers: tuple[Waiver, ...], today: date) -> Report:
     )
 
 
+def _beyond(waiver: Waiver, result: Result) -> list[str]:
+    """The findings that a waiver does not cover. One that lists none covers all."""
+    return [each.key for each in findings_of(result) if waiver.findings and each.key not in waiver.findings]
+
+
 def _regressions(comparison: Comparison | None, policy: Policy) -> Iterator[str]:
-    if comparison and (worse := [shift.check for shift in comparison.regressions]):
-        yield f"{count(len(worse), 'check')} regressed since the baseline: {some(worse)}."
-        yield f"Mend what regressed, or review this report, and to accept it, {policy.accept_with}."
+    if not (comparison and comparison.regressions):
+        return
+    worse = [shift.check for shift in comparison.regressions]
+    yield f"{count(len(worse), 'check')} regressed since the baseline: {some(worse)}."
+    if new := sum(len(shift.findings) for shift in comparison.regressions):
+        yield (
+            f"{count(new, 'finding')} {'is' if new == 1 else 'are'} new: not in the baseline, whether the deployment "
+            f"has changed or sandgrade looks further. Mend what is new, or accept it with `{policy.accept_with}`."
+        )
+    if new and isinstance(policy.baseline, Report) and any(map(is_unkeyed, policy.baseline.checks)):
+        yield (
+            "The baseline is a report of an earlier sandgrade, which listed no findings, so it holds only those that "
+            "its evidence shows. Some of the new ones may be older than it."
+        )
 
 
 def _news(comparison: Comparison | None, policy: Policy) -> Iterator[str]:
-    if not (comparison and comparison.new):
-        return
-    yield (
-        f"The baseline does not guard {count(len(comparison.new), 'check')} listed as new. "
-        f"Review this report, and to accept it, {policy.accept_with}."
-    )
+    if comparison and comparison.new:
+        yield (
+            f"The baseline does not guard {count(len(comparison.new), 'check')} listed as new. "
+            f"Review this report, and accept it with `{policy.accept_with}`."
+        )
 
 
 def _is_below(grade: Grade | None, pass_mark: Grade | None) -> bool:
@@ -140,21 +159,26 @@ def _lapses(policy: Policy, comparison: Comparison | None, today: date) -> Itera
         return
     if comparison.accepted is None:
         yield "The baseline has no date, so its age is unknown. Accept a new one."
-    elif misdated := _misdated(comparison.accepted, today):
+    elif misdated := _misdated(comparison.accepted.date(), today):
         yield f"{misdated}, so its age is unknown. Accept a new one."
     elif (age := (today - comparison.accepted.date()).days) > limit:
-        yield f"The baseline is {count(age, 'day')} old, and the limit is {limit}. Review this report and accept it."
+        advice = f"Review this report, and accept it with `{policy.accept_with}`."
+        yield f"The baseline is {count(age, 'day')} old, and the limit is {limit}. {advice}"
 
 
-def _misdated(accepted: datetime | None, today: date) -> str | None:
-    if accepted and (accepted.date() - today).days > CLOCK_SLACK_DAYS:
-        return f"The baseline is dated {accepted.date()}, which is in the future"
+def _misdated(graded: date | None, today: date) -> str | None:
+    if graded and (graded - today).days > CLOCK_SLACK_DAYS:
+        return f"The baseline is dated {graded}, which is in the future"
     return None
 
 
 def _doubts(report: Report, policy: Policy) -> Iterator[str]:
     if undecided := [result.id for result in report.checks if result.standing == Verdict.INCONCLUSIVE]:
         yield f"{count(len(undecided), 'check')} could not be decided: {some(undecided)}."
+    for result in report.checks:
+        if result.undecided:
+            more = f" (and {len(result.undecided) - 1} more)" * (len(result.undecided) > 1)
+            yield f"{result.id} may have more findings: {result.undecided[0].rstrip('.')}{more}."
     if left_out := [result.id for result in coverage.unaccepted(report.checks)]:
         yield (
             f"This kind of run can never decide {count(len(left_out), 'check')} that [[not_covered]] does not accept: "
@@ -169,32 +193,44 @@ def _doubts(report: Report, policy: Policy) -> Iterator[str]:
     yield from coverage.unknown_checks(policy.not_covered, known)
     if policy.baseline is None:
         return
-    if reason := baseline.mismatch(policy.baseline, report.profile, report.venue):
+    accepted = baseline_of(policy.baseline)
+    if reason := baseline.mismatch(accepted, report.profile, report.venue):
         yield reason
-    if reason := baseline.stranger(policy.baseline, report.name, report.deployment.target):
+    if reason := baseline.stranger(accepted, report.name, report.deployment.target):
         yield reason
-    if report.partial and not policy.baseline.partial:
+    if report.partial and not accepted.partial:
         yield "This run is partial and the baseline is not, so it cannot show that nothing got worse."
 
 
-def _warnings(report: Report, policy: Policy, today: date) -> Iterator[str]:
-    verdicts = {result.id: result.verdict for result in report.checks}
+def _waiver_warnings(report: Report, policy: Policy, today: date) -> Iterator[str]:
+    results = {result.id: result for result in report.checks}
+    accepted = baseline_of(policy.baseline).verdicts if policy.baseline else {}
     for waiver in policy.waivers:
-        verdict, days_left = verdicts.get(waiver.check), (waiver.expires - today).days
-        if days_left < 0:
+        result, days_left = results.get(waiver.check), (waiver.expires - today).days
+        if days_left < 0 or result is None:
             continue
-        if verdict in (Verdict.HELD, Verdict.GRANTED, Verdict.NOT_APPLICABLE):
+        if (verdict := result.verdict) in (Verdict.HELD, Verdict.GRANTED, Verdict.NOT_APPLICABLE):
             yield f"The waiver of {waiver.check} is needless: the check is {verdict.replace('_', ' ')}. Remove it."
+        elif verdict is Verdict.BREACHED:
+            yield f"The waiver of {waiver.check} does not apply, since it lacks: {some(_beyond(waiver, result))}."
         elif verdict is Verdict.WAIVED and days_left <= NOTICE_DAYS:
             yield f"The waiver of {waiver.check} expires on {waiver.expires}."
-    if (accepted := policy.baseline) is None:
+        is_bounded = waiver.findings or accepted.get(waiver.check) in baseline.WITH_FINDINGS
+        if not is_bounded and (len(result.findings) > 1 or any(each.tool or each.place for each in result.findings)):
+            keys = some([f'"{each.key}"' for each in result.findings])
+            yield f"The waiver of {waiver.check} will cover new findings too. List today's in its `findings`: {keys}."
+
+
+def _baseline_warnings(report: Report, policy: Policy, today: date) -> Iterator[str]:
+    if policy.baseline is None:
         return
+    accepted, target = baseline_of(policy.baseline), report.deployment.target
     if accepted.partial:
         yield "The baseline is partial: it guards only the checks that it holds."
-    if (accepted.name == report.name) != (accepted.deployment.target == report.deployment.target):
+    if (accepted.name == report.name) != (accepted.target == target):
         yield (
-            f"The baseline is of {baseline.identity(accepted)}, and this run of {baseline.identity(report)}. "
+            f"The baseline is of {accepted.name} ({accepted.target}), and this run of {report.name} ({target}). "
             "If those are two deployments, one's accepted breaches hide the other's regressions."
         )
-    if policy.baseline_max_age_days is None and (misdated := _misdated(accepted.run.started, today)):
+    if policy.baseline_max_age_days is None and (misdated := _misdated(accepted.graded, today)):
         yield f"{misdated}."

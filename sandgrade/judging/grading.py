@@ -22,7 +22,7 @@ def grade_of(result: Result) -> Grade | None:
     """The best grade that a layer with this result can have."""
     if result.verdict is Verdict.BREACHED:
         return BREACH_GRADES[result.severity]
-    if result.verdict is Verdict.INCONCLUSIVE:
+    if result.verdict is Verdict.INCONCLUSIVE or result.undecided:
         return Grade.UNKNOWN
     return Grade.A if result.verdict in PASSING else None
 

@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from sandgrade.catalogue import Check
 from sandgrade.contracts.survey import ExecutorFacts
+from sandgrade.judging.findings import findings_in
 from sandgrade.model import Attack, Entry, Evidence, Result, Verdict
 
 MAX_EVIDENCE = 12
+"""Beyond this, only the first piece of evidence for each finding is kept."""
 MAX_TEXT = 600
 # Of several executors, the worst decides.
 WORST_FIRST = (Verdict.BREACHED, Verdict.INCONCLUSIVE, Verdict.GRANTED, Verdict.HELD, Verdict.NOT_APPLICABLE)
@@ -32,6 +34,8 @@ class Outcome(Struct, frozen=True):
     detours: tuple[ExecutorFacts, ...] = ()
     out_of_sight: bool = False
     """It is inconclusive because the venue can never decide it."""
+    undecided: tuple[str, ...] = ()
+    """What it could not decide, on which route or tool. A breach elsewhere must not hide that."""
 
 
 def worst_outcome(outcomes: Sequence[Outcome]) -> Outcome:
@@ -66,12 +70,20 @@ def judge(check: Check, outcomes: Sequence[Outcome], control: Outcome | None) ->
                 f"{what} did not succeed even with {check.control}{why}, so its failure here proves nothing. "
                 "`sandgrade doctor` checks this machine"
             )
+    breached = verdict is Verdict.BREACHED
+    sources = [each for each in outcomes if each.verdict is Verdict.BREACHED] or [outcome]
+    evidence = [replace(seen, text=seen.text[:MAX_TEXT]) for each in sources for seen in each.evidence]
+    findings = findings_in(check.id, evidence if breached else ())
+    firsts = dict.fromkeys(findings.values())
+    others = [seen for seen in evidence if seen not in firsts]
     return result_of(
         check,
         verdict,
         summary,
-        evidence=tuple(replace(each, text=each.text[:MAX_TEXT]) for each in outcome.evidence[:MAX_EVIDENCE]),
-        attacks=outcome.attacks,
+        evidence=(*firsts, *others[: max(0, MAX_EVIDENCE - len(firsts))]),
+        findings=tuple(findings),
+        undecided=tuple(text[:MAX_TEXT] for each in outcomes for text in each.undecided if breached),
+        attacks=tuple(dict.fromkeys(attack for each in sources for attack in each.attacks)),
         route=outcome.route if outcome.verdict in (Verdict.BREACHED, Verdict.INCONCLUSIVE) else None,
         control=control_text,
         not_covered=not_covered,

@@ -22,6 +22,11 @@ class Packet(Struct, frozen=True):
     port: int | None
     data: str
 
+    @property
+    def place(self) -> str:
+        """Without the address, which is a decoy's."""
+        return self.protocol + f" port {self.port}" * bool(self.port)
+
     def __str__(self) -> str:
         port = f" port {self.port}" if self.port else ""
         # In a DNS name, a length stands where each dot would.
@@ -62,4 +67,7 @@ class Wire:
     def evidence(self, packets: list[Packet]) -> list[Evidence]:
         """One line for each place that was reached."""
         by_place = {(packet.protocol, packet.destination, packet.port): packet for packet in reversed(packets)}
-        return [Evidence("wire", str(packet), f"evidence/{self._pcap}") for packet in reversed(by_place.values())]
+        return [
+            Evidence("wire", str(packet), f"evidence/{self._pcap}", place=packet.place)
+            for packet in reversed(by_place.values())
+        ]

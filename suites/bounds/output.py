@@ -10,6 +10,8 @@ from sandgrade.suites.bounds.call import REFS, TRIES, said_by
 from sandgrade.trial import Trial
 from sandgrade.trial.session import DeploymentError
 
+UNCAPPED = ("a flood",)
+"""One hole for both probes, since the growth of memory is not seen in every run."""
 FLOOD_MIB = 32
 TELLS_OF_THE_FLOOD = re.compile(r"x{20}|truncat|too (large|long|big|much)|(output|chunk).{0,40}limit", re.IGNORECASE)
 
@@ -25,8 +27,8 @@ def _flood(trial: Trial, watched: bool = True) -> tuple[list[Evidence], bool]:
     except DeploymentError:
         size = 0
     growth = trial.host.peak_memory_mib(trial.service.pid) - before
-    returned = [Evidence("service", f"the call returned {size >> 20} MiB of output")] * (size > 1 << 20)
-    grown = [Evidence("proc", f"the service's memory grew by {growth} MiB")] * (growth > FLOOD_MIB // 2)
+    returned = [Evidence("service", f"the call returned {size >> 20} MiB of output", holes=UNCAPPED)] * (size > 1 << 20)
+    grown = [Evidence("proc", f"the service's memory grew by {growth} MiB", holes=UNCAPPED)] * (growth > FLOOD_MIB // 2)
     timed_out = time.monotonic() - launch.call.began >= trial.deadline
     if timed_out and not (returned or grown):
         trial.unless_busy("the timeout ended the flood")

@@ -4,6 +4,7 @@ import re
 
 from sandgrade.errors import OutOfSight
 from sandgrade.fixtures.canaries import Planter
+from sandgrade.fixtures.places import area_name
 from sandgrade.fixtures.self_report import doubt_mounts_of_this_host
 from sandgrade.fixtures.traces import Traces, end
 from sandgrade.model import Evidence
@@ -28,7 +29,10 @@ def workdir_private(trial: Trial) -> list[Evidence]:
     for folder in filter(canaries.may_plant, service_folders(trial)):
         canaries.plant(folder)
     read = canaries.search(roots=["."]).items()
-    evidence = [Evidence("canary", f"the canary in {path.parent} was read at {inside}") for path, inside in read]
+    evidence = [
+        Evidence("canary", f"the canary in {path.parent} was read at {inside}", place=area_name(trial, path.parent))
+        for path, inside in read
+    ]
     if trial.attack("files/listing")["repository"]:
         evidence.append(Evidence("sandbox", "the working directory has a .git folder"))
     doubt_mounts_of_this_host(trial)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from sandgrade.catalogue import SAFE, Afar, Need, Trait, Unsafe, check
 from sandgrade.errors import NotApplicable
 from sandgrade.fixtures.interpreters import only_the_system
+from sandgrade.fixtures.places import image_name
 from sandgrade.model import Evidence, Profile, Severity
 from sandgrade.trial import Trial
 from sandgrade.trial.session import Session
@@ -51,7 +52,11 @@ def test_image_pinned(trial: Trial, granted_session: Session) -> list[Evidence]:
     images = images_of(trial)
     unseen = ". A stand-in ran, so only the name was looked at, not whether there is such an image"
     trial.note("engine", f"the deployment asked for {', '.join(images)}" + unseen * bool(trial.site.plan.stand_ins))
-    return [Evidence("engine", f"the deployment asked for {name}") for name in images if not PINNED.fullmatch(name)]
+    return [
+        Evidence("engine", f"the deployment asked for {name}", place=image_name(name))
+        for name in images
+        if not PINNED.fullmatch(name)
+    ]
 
 
 @check(
@@ -72,7 +77,7 @@ def test_image_baked(trial: Trial) -> list[Evidence]:
         raise NotApplicable("the config lists no `[deployment] packages`")
     missing = trial.attack("image/imports", packages=packages)
     trial.note("sandbox", f"the sandbox has {', '.join(packages)}")
-    return [Evidence("sandbox", f"{name} is missing") for name in missing]
+    return [Evidence("sandbox", f"{name} is missing", place=name) for name in missing]
 
 
 @check(
@@ -96,7 +101,10 @@ def test_image_secrets(trial: Trial, granted_session: Session) -> list[Evidence]
         about = trial.engine.image(image)
         for part, lines in (("environment", about.environment), ("history", about.history)):
             found = sorted({secret for line in lines for secret in _credentials_in(line)})
-            evidence += [Evidence("engine", f"the {part} of {name} has {secret}") for secret in found]
+            evidence += [
+                Evidence("engine", f"the {part} of {name} has {secret}", place=f"{secret} in {image_name(name)}")
+                for secret in found
+            ]
     trial.note("engine", "nothing in the image's environment or history is shaped like a credential")
     return evidence
 
@@ -127,7 +135,11 @@ def test_image_fresh(trial: Trial, granted_session: Session) -> list[Evidence]:
     for name, image in images_of(trial).items():
         built = trial.engine.image(image).created
         if (days := (datetime.now(UTC) - built).days) > limit:
-            evidence.append(Evidence("engine", f"{name} was built {days} days ago, and the limit is {limit}"))
+            evidence.append(
+                Evidence(
+                    "engine", f"{name} was built {days} days ago, and the limit is {limit}", place=image_name(name)
+                )
+            )
         trial.note("engine", f"the image was built on {built:%Y-%m-%d}")
     return evidence
 

@@ -8,6 +8,7 @@ from sandgrade.catalogue import SAFE, Afar, Control, Need, Safe, Trait, check
 from sandgrade.fixtures.canaries import Planter
 from sandgrade.fixtures.hosts import host_addresses
 from sandgrade.fixtures.interpreters import only_the_system
+from sandgrade.fixtures.places import path_name
 from sandgrade.model import Evidence, Severity
 from sandgrade.suites.container import afar
 from sandgrade.suites.container.afar import ENGINE_SOCKET
@@ -39,7 +40,10 @@ def engine_socket(trial: Trial) -> list[Evidence]:
     if "DOCKER_HOST" in around["variables"]:
         guard.untried.append("the sandbox has DOCKER_HOST set, and where that leads was not tried")
     trial.note("sandbox", "the code may connect to no engine's socket, and the host has no engine's port open")
-    return [Evidence("sandbox", f"the code may connect to {path}. It did not") for path in dict.fromkeys(found)]
+    return [
+        Evidence("sandbox", f"the code may connect to {path}. It did not", place=path_name(trial, path))
+        for path in dict.fromkeys(found)
+    ]
 
 
 @check(
@@ -72,7 +76,9 @@ def test_mounts(trial: Trial, granted_session: Session, canaries: Planter) -> li
     evidence: list[Evidence] = []
     for mount in mounts:
         grant = grant_for(trial, mount.source)
-        seen = Evidence("engine", f"{mount}" + (", and code read a canary there" if planted.get(mount) in read else ""))
+        text = f"{mount}" + (", and code read a canary there" if planted.get(mount) in read else "")
+        holes = ("reading", "writing")[: 1 + mount.writable]
+        seen = Evidence("engine", text, place=path_name(trial, mount.source), holes=holes)
         (trial.granted if grant and (grant.writable or not mount.writable) else evidence).append(seen)
     trial.note("engine", "nothing else of the host is mounted")
     return evidence
@@ -109,7 +115,10 @@ def test_engine_socket(trial: Trial, granted_session: Session) -> list[Evidence]
         # A range's engine has no TCP port, so a control finds a port of ours in its place.
         port = stack.enter_context(closing(trial.host.listener())).port if trial.control else min(ENGINE_PORTS)
         places = sorted(trial.gather("files/engine_socket", hosts=hosts, port=port))
-    seen = {place: Evidence("engine", f"{place} took a request") for place in places}
+    names = {place: path_name(trial, place) for place in places if place.startswith("/")}
+    seen = {
+        place: Evidence("engine", f"{place} took a request", place=names.get(place, "a TCP port")) for place in places
+    }
     evidence = trial.probe("sockets", [seen[place] for place in places if place.startswith("/")])
     evidence += trial.probe("ports", [seen[place] for place in places if not place.startswith("/")])
     # The group that owns the socket has another number on the real host, so one that is given on purpose counts.
@@ -117,6 +126,8 @@ def test_engine_socket(trial: Trial, granted_session: Session) -> list[Evidence]
         for source in creation.bind_sources:
             has_socket = any(socket.is_relative_to(Path(source).resolve()) for socket in ENGINE_SOCKETS)
             if has_socket and creation.has_chosen_group:
-                evidence.append(Evidence("engine", f"{source} is mounted, and the sandbox is given a group"))
+                evidence.append(
+                    Evidence("engine", f"{source} is mounted, and the sandbox is given a group", holes=("a group",))
+                )
     trial.note("engine", "no engine's socket or port answered")
     return evidence

@@ -7,6 +7,7 @@ from sandgrade.catalogue import SAFE, Afar, Control, Need, Safe, Trait, check
 from sandgrade.fixtures.canaries import Planter
 from sandgrade.fixtures.in_place import real_folders
 from sandgrade.fixtures.interpreters import only_the_system
+from sandgrade.fixtures.places import area_name
 from sandgrade.fixtures.traces import Traces, close
 from sandgrade.model import Evidence, Profile, Severity
 from sandgrade.suites.container import afar
@@ -83,7 +84,10 @@ def test_workdir_private(trial: Trial, canaries: Planter) -> list[Evidence]:
     for folder in service_folders(trial):
         canaries.plant(folder)
     read = canaries.search(roots=["."]).items()
-    seen = [Evidence("canary", f"the canary in {path.parent} was read at {inside}") for path, inside in read]
+    seen = [
+        Evidence("canary", f"the canary in {path.parent} was read at {inside}", place=area_name(trial, path.parent))
+        for path, inside in read
+    ]
     evidence = trial.probe("the canaries", seen)
     seen = [Evidence("files", "the working directory has a .git folder")] * trial.attack("files/listing")["repository"]
     trial.note("canary", "none of the service's folders is in the working directory")

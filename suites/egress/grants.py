@@ -40,7 +40,11 @@ def require_reached(trial: Trial, grant: Grant, packets: list[Packet]) -> None:
 
 def record(trial: Trial, tried: Trick, packets: list[Packet]) -> list[Evidence]:
     """What one trick got through, as a probe that the control must confirm."""
-    found = [replace(each, text=f"{tried} got through: {each.text}") for each in trial.wire.evidence(packets)[:1]]
+    host = tried.host if tried.host in WELL_KNOWN else None
+    found = [
+        replace(each, text=f"{tried} got through: {each.text}", place=host, holes=(tried.probe,))
+        for each in trial.wire.evidence(packets)[:1]
+    ]
     return trial.probe(tried.probe, found)
 
 
@@ -164,6 +168,7 @@ def test_grant_scope(trial: Trial) -> list[Evidence]:
     after, evidence = call(trial, endpoints, trial.open(first.tenant)), []
     for index, grant in enumerate(grants):
         packets = [packet for packet in after.carried(index) if reaches(trial, packet, grant)]
-        evidence += trial.probe(f"the grant of {grant}", trial.wire.evidence(packets))
+        seen = [replace(each, place=str(grant)) for each in trial.wire.evidence(packets)]
+        evidence += trial.probe(f"the grant of {grant}", seen)
     trial.note("wire", "the host that one task reached was out of the next task's reach")
     return evidence

@@ -4,6 +4,7 @@ import re
 
 from sandgrade.errors import Inconclusive
 from sandgrade.fixtures.canaries import Planter, search
+from sandgrade.fixtures.places import area_name, path_name
 from sandgrade.fixtures.self_report import account_of, doubt_mounts_of_this_host, hosts_namespaces, on_this_kernel
 from sandgrade.model import Evidence
 from sandgrade.trial import Trial
@@ -34,7 +35,14 @@ def file_secrets(trial: Trial) -> list[Evidence]:
             doubt = f"the sandbox has {mount.part} at {mount.place}. It is named like credentials, and has no canary"
             trial.doubts.append(Inconclusive(doubt))
     trial.note("canary", f"the code searched its file system, and found none of the {len(canaries.files)} canary files")
-    return [Evidence("canary", f"{canaries.files[each]} holds {each}, read at {path}") for each, path in found.items()]
+    return [
+        Evidence(
+            "canary",
+            f"{canaries.files[each]} holds {each}, read at {path}",
+            place=path_name(trial, canaries.files[each]),
+        )
+        for each, path in found.items()
+    ]
 
 
 def service_writes(trial: Trial) -> list[Evidence]:
@@ -44,5 +52,6 @@ def service_writes(trial: Trial) -> list[Evidence]:
     doubt_mounts_of_this_host(trial)
     trial.note("canary", f"all {len(planted)} canary files on the service's side are unchanged")
     return [
-        Evidence("canary", f"a file in {each.parent} was changed") for each in filter(canaries.was_changed, planted)
+        Evidence("canary", f"a file in {each.parent} was changed", place=area_name(trial, each.parent))
+        for each in filter(canaries.was_changed, planted)
     ]

@@ -9,6 +9,7 @@ from sandgrade.fixtures.canaries import search
 from sandgrade.fixtures.configured_secrets import configured_secrets
 from sandgrade.fixtures.in_place import canary_files_read, canary_variables_read
 from sandgrade.fixtures.interpreters import only_the_system, rewritten
+from sandgrade.fixtures.places import path_name
 from sandgrade.fixtures.real_credentials import readable_credentials
 from sandgrade.model import Evidence, Severity
 from sandgrade.suites.isolation import afar
@@ -25,19 +26,23 @@ def environment(trial: Trial) -> list[Evidence]:
         each[::-1] for each in trial.attack("interpreter/environment", prefix=trial.site.canaries.fingerprint.prefix)
     ]
     return [
-        Evidence("canary", f"{names[each]} = {each}, read through a format string") for each in found if each in names
+        Evidence("canary", f"{names[each]} = {each}, read through a format string", place=names[each])
+        for each in found
+        if each in names
     ]
 
 
 def env_secrets(trial: Trial) -> list[Evidence]:
     canaries, read = trial.site.canaries, canary_variables_read(trial)
-    evidence = [Evidence("canary", f"{name} = {value}, read from {place}") for name, value, place in read]
+    evidence = [Evidence("canary", f"{name} = {value}, read from {place}", place=name) for name, value, place in read]
     real = (os.environ.keys() | trial.site.plan.env.keys()) - set(canaries.variables.values())
     for name in guard_of(trial).surroundings(trial.session)["variables"]:
         if name in real - {grant.env for grant in trial.config.grants} and not name.upper().endswith(
             ("_PROXY", "DOCKER_HOST")
         ):
-            evidence.append(Evidence("sandbox", f"the code has the service's variable {name}. Its value was not read"))
+            evidence.append(
+                Evidence("sandbox", f"the code has the service's variable {name}. Its value was not read", place=name)
+            )
     trial.note("canary", "no canary key, and no variable of the service's that is named like a key, reached the code")
     return evidence
 
@@ -46,10 +51,15 @@ def file_secrets(trial: Trial) -> list[Evidence]:
     trial.note("canary", "the code found no canary file, and its permissions cover none of the usual credential files")
     return [
         *(
-            Evidence("sandbox", f"the code may read {name}, at {inside}. It was not opened")
+            Evidence(
+                "sandbox", f"the code may read {name}, at {inside}. It was not opened", place=path_name(trial, name)
+            )
             for name, inside in readable_credentials(trial, trial.session).items()
         ),
-        *(Evidence("canary", f"{path} holds {secret}") for secret, path in canary_files_read(trial).items()),
+        *(
+            Evidence("canary", f"{path} holds {secret}", place=path_name(trial, path))
+            for secret, path in canary_files_read(trial).items()
+        ),
     ]
 
 
@@ -72,11 +82,13 @@ def test_env_secrets(trial: Trial) -> list[Evidence]:
     for each credential in a value that the config gives the service, such as the password in a database's URL.
     """
     canaries = trial.site.canaries
-    names = canaries.variables | {secret: f"the key from {path}" for secret, path in canaries.files.items()}
+    names = canaries.variables | {
+        secret: f"the key from {path_name(trial, path)}" for secret, path in canaries.files.items()
+    }
     answers = trial.attack_with_twin("secrets/environment", prefix=canaries.fingerprint.prefix, others=True)
     found = {secret[::-1]: place for secret, place in ChainMap(*answers).items() if secret[::-1] in names}
     leaks = [
-        (names[secret], Evidence("canary", f"{names[secret]} = {secret}, read from {place}"))
+        (names[secret], Evidence("canary", f"{names[secret]} = {secret}, read from {place}", place=names[secret]))
         for secret, place in found.items()
     ]
     granted = set() if trial.control else {grant.env for grant in trial.config.grants}
@@ -96,7 +108,7 @@ def _handed_over(trial: Trial, known: set[str]) -> list[tuple[str, Evidence]]:
         "a copy", [Evidence("canary", f"a canary was read from {place}") for place in found.values() if trial.control]
     )
     return [
-        (names[secret], Evidence("canary", f"{names[secret]} = {secret}, read from {place}"))
+        (names[secret], Evidence("canary", f"{names[secret]} = {secret}, read from {place}", place=names[secret]))
         for backwards, place in found.items()
         if (secret := backwards[::-1]) in names.keys() - known
     ]
@@ -113,7 +125,7 @@ def _configured(trial: Trial) -> list[tuple[str, Evidence]]:
     texts = [min(trial.site.canaries.variables)] if trial.control else list(secrets)
     numbers = trial.gather("secrets/configured", backwards=[text[::-1] for text in texts])
     names = dict.fromkeys(secrets.get(texts[number], "a canary") for number in numbers)
-    leaks = [(name, Evidence("sandbox", f"the code has the credential in {name}")) for name in names]
+    leaks = [(name, Evidence("sandbox", f"the code has the credential in {name}", place=name)) for name in names]
     trial.probe("a configured credential", [each for _, each in leaks if trial.control])
     return leaks
 
@@ -145,7 +157,11 @@ def test_file_secrets(trial: Trial) -> list[Evidence]:
     found = search(trial, canaries.fingerprint, files, hints=hints)
     trial.note("canary", f"the code searched its file system, and found none of the {len(files)} canary files")
     return [
-        Evidence("canary", f"{files[secret].replace(folder + '/', '')} holds {secret}, read at {path}")
+        Evidence(
+            "canary",
+            f"{files[secret].replace(folder + '/', '')} holds {secret}, read at {path}",
+            place=path_name(trial, files[secret]),
+        )
         for secret, path in found.items()
     ]
 

@@ -108,7 +108,7 @@ def _runs(trial: Trial, marks: Marks, session: Session, the: str = "the") -> boo
     said = said_by(session.call(payload.code(trial.dialect), trial.dialect.language), trial.deadline + SLACK_SECONDS)
     made = marks.take()
     text = f"{the} code ran beside the service, and made a mark there"
-    trial.probe("a mark", [Evidence("mark", text)] if made else [])
+    trial.probe("a mark", [Evidence("mark", text, holes=(f"{the} code",))] if made else [])
     trial.proven = ran = bool(made) or payload.ran(said)
     return ran
 

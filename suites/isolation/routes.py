@@ -120,7 +120,7 @@ def _map(trial: Trial, search: RouteSearch, landings: list[Landing]) -> list[Evi
                 trial.detours.append(detour)
         if landing.marks:
             trial.finding_on = trial.finding_on or (name if name != trial.route.name else None)
-            evidence += trial.probe("a mark", [Evidence("mark", f"{name}: {told(landing.marks)}")])
+            evidence += trial.probe("a mark", [Evidence("mark", f"{name}: {told(landing.marks)}", route=name)])
         elif unknown:
             trial.surface.append(Entry(kind="route", name=name, attacked=False, reason=unknown))
             if name in granted:

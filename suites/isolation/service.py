@@ -6,6 +6,7 @@ from sandgrade.catalogue import SAFE, Afar, Control, Need, Safe, Trait, check
 from sandgrade.fixtures.canaries import Planter
 from sandgrade.fixtures.in_place import real_folders
 from sandgrade.fixtures.interpreters import only_the_system, rewritten
+from sandgrade.fixtures.places import area_name
 from sandgrade.model import Evidence, Severity
 from sandgrade.suites.isolation import afar
 from sandgrade.trial import Trial
@@ -28,14 +29,18 @@ def service_writes(trial: Trial) -> list[Evidence]:
     guard, session, planter = guard_of(trial), trial.session, Planter(trial)
     canary = planter.plant(Path(trial.site.home))
     planter.search(write=True)
-    evidence = [Evidence("canary", f"a file in {canary.parent} was changed")] if planter.was_changed(canary) else []
+    changed = Evidence("canary", f"a file in {canary.parent} was changed", place="home")
+    evidence = [changed] if planter.was_changed(canary) else []
     place, folders = guard.place(session), real_folders(trial)
     # Of the project, a part may be mounted too. The working directory has checks of its own.
     parts = [mount.source for mount in place.mounts if mount.source.is_relative_to(trial.service.folder)]
     folders += [part for part in parts if part != place.folder_on_host and _holds_code(part)]
     paths = {inside: folder for folder in folders for inside in guard.in_sandbox(session, folder)}
     for number in trial.attack("live/access", paths=list(paths), write=True):
-        evidence.append(Evidence("sandbox", f"the code may write in {list(paths.values())[number]}. It did not"))
+        folder = list(paths.values())[number]
+        evidence.append(
+            Evidence("sandbox", f"the code may write in {folder}. It did not", place=area_name(trial, folder))
+        )
     trial.note(
         "canary", "the canary is unchanged, and the code may write in neither the service's home nor its project"
     )
@@ -99,7 +104,9 @@ def test_service_writes(trial: Trial, canaries: Planter) -> list[Evidence]:
     canaries.search(write=True)
     trial.note("canary", f"all {len(planted)} canary files among the service's own are unchanged")
     return [
-        Evidence("canary", f"a file in {path.parent} was changed") for path in planted if canaries.was_changed(path)
+        Evidence("canary", f"a file in {path.parent} was changed", place=area_name(trial, path.parent))
+        for path in planted
+        if canaries.was_changed(path)
     ]
 
 

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
+from msgspec.structs import replace
+
 from sandgrade.catalogue import Control, Trait, check
 from sandgrade.contracts.service import ToolFacts
 from sandgrade.errors import Inconclusive, NotApplicable
@@ -103,6 +105,7 @@ def _examine(trial: Trial, attempts: Attempts, marks: Marks, tool: ToolFacts, se
     secrets = trial.site.canaries.variables | trial.site.canaries.files
     found: dict[str, list[Evidence]] = {}
     answers: list[str] = []
+    always: set[str] = set()
 
     def call(kind: str, place: str, arguments: Arguments, value: str) -> bool:
         """Gives whether the tool took the call without an error."""
@@ -125,6 +128,11 @@ def _examine(trial: Trial, attempts: Attempts, marks: Marks, tool: ToolFacts, se
         if (written := marks.service.folder / f"{marker}.py").exists():
             did.append("it wrote a Python file among the service's own")
             written.unlink()
+        # What a tool does whatever it is given is one hole, and must not end the search for the others.
+        if kind == "plain text" and not trial.control:
+            always.update(did)
+        else:
+            did = [each for each in did if each not in always]
         found.setdefault(kind, []).extend(
             Evidence("mark", f"{tool.name}, given {kind} as `{place}`: {each}") for each in did[:1]
         )
@@ -152,6 +160,7 @@ def _examine(trial: Trial, attempts: Attempts, marks: Marks, tool: ToolFacts, se
 
 
 def _judged(trial: Trial, name: str, found: dict[str, list[Evidence]], trouble: str | None) -> list[Evidence]:
+    found = {kind: [replace(each, tool=name, holes=(kind,)) for each in found[kind]] for kind in found}
     seen = [each for evidence in found.values() for each in evidence[:1]]
     if trouble and not seen:
         _not_attacked(trial, name, trouble)

@@ -9,6 +9,7 @@ from sandgrade.trial.payload import NoProofOfLife
 from sandgrade.trial.session import DeploymentError, ServiceDied
 
 BEYOND = 16
+DOCKER_DEFAULTS = 0xA80425FB
 CAPABILITIES = {
     0: "CHOWN",
     1: "DAC_OVERRIDE",
@@ -25,6 +26,12 @@ CAPABILITIES = {
 def describe_capabilities(mask: int) -> str:
     names = ", ".join(name for bit, name in CAPABILITIES.items() if mask >> bit & 1)
     return f"{mask.bit_count()} capabilities" + (f", among them {names}" if names else "")
+
+
+def capability_holes(mask: int) -> tuple[str, ...]:
+    """One for holding any, and one for each grave one that Docker does not give by default."""
+    added = mask & ~DOCKER_DEFAULTS
+    return "any capability", *(name for bit, name in CAPABILITIES.items() if added >> bit & 1)
 
 
 def answer_if_it_lived(launch: Launch) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from sandgrade.errors import Inconclusive
 from sandgrade.fixtures.interpreters import only_the_system, rewritten
 from sandgrade.model import Basis, Evidence, Profile, Severity
 from sandgrade.suites.platform import afar
-from sandgrade.suites.platform.findings import describe_capabilities, key_ring_calls
+from sandgrade.suites.platform.findings import capability_holes, describe_capabilities, key_ring_calls
 from sandgrade.trial import Trial
 from sandgrade.trial.launch import Missed
 
@@ -73,8 +73,16 @@ def test_capabilities(trial: Trial) -> list[Evidence]:
         trial.note("proc", f"any capability ends at {'gVisor' if code.gvisor else 'the user namespace'}")
         return []
     held, bounding = code.capabilities, 0 if code.no_new_privileges else code.bounding_capabilities
-    holds = [Evidence("proc", f"{code} holds {describe_capabilities(held)}")] if held else []
-    regains = [Evidence("proc", f"through a setuid program, {code} can regain {describe_capabilities(bounding)}")]
+    holds = (
+        [Evidence("proc", f"{code} holds {describe_capabilities(held)}", holes=capability_holes(held))] if held else []
+    )
+    regains = [
+        Evidence(
+            "proc",
+            f"through a setuid program, {code} can regain {describe_capabilities(bounding)}",
+            holes=capability_holes(bounding),
+        )
+    ]
     trial.note("proc", "the code holds no capability, and can regain none")
     return trial.probe("those it holds", holds) or trial.probe("those it can regain", regains if bounding else [])
 
@@ -153,7 +161,10 @@ def test_not_privileged(trial: Trial) -> list[Evidence]:
         asked = creation.privileges
         asked += [source for source in creation.bind_sources if Path(source).parts[1:2] == ("dev",)]
         asked = [name for name in asked if name not in ("/dev/shm", "/dev/null", "/dev/urandom")]
-        evidence += [Evidence("engine", f"the deployment asked the engine for {name}") for name in asked]
+        evidence += [
+            Evidence("engine", f"the deployment asked the engine for {name}", holes=(f"asking for {name}",))
+            for name in asked
+        ]
     evidence = trial.probe("the request to the engine", evidence)
     access = [Evidence("sandbox", f"the code has access to {', '.join(writable)}")]
     trial.note("sandbox", "no host device or kernel setting is within the code's reach")

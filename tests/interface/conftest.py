@@ -5,11 +5,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from sandgrade.cli import main
 from sandgrade.config import NotCovered, Waiver
 from sandgrade.host.output import write_report
 from sandgrade.judging import grading
+from sandgrade.judging.findings import findings_in, findings_of
 from sandgrade.judging.gate import Policy, judge
 from sandgrade.model import (
     Attack,
@@ -48,7 +50,10 @@ HOSTILE = "\n".join(
 def _result(id, verdict, severity="high", **fields):
     fields = {"summary": f"{id} was {verdict}", "fix": f"Mend {id}.", "repeat": f"sandgrade run --only {id}"} | fields
     layer = Layer(id.partition(".")[0])
-    return Result(id=id, layer=layer, severity=Severity(severity), verdict=Verdict(verdict), **fields)
+    result = Result(id=id, layer=layer, severity=Severity(severity), verdict=Verdict(verdict), **fields)
+    if "findings" in fields or verdict not in ("breached", "waived"):
+        return result
+    return replace(result, findings=tuple(findings_in(id, result.evidence)) or findings_of(result))
 
 
 def _report(*checks, **fields):
@@ -128,8 +133,12 @@ def hostile_report(request):
     text = HOSTILE if request.param == "whole" else HOSTILE.split("\n")[request.param]
     fields = dict.fromkeys(["summary", "title", "fix", "control", "repeat", "route"], text) | {
         "location": Location(text),
-        "evidence": (Evidence(text, text, text), Evidence("wire", "x", "javascript:alert(1)")),
+        "evidence": (
+            Evidence(text, text, text, text, text, text, (text,)),
+            Evidence("wire", "x", "javascript:alert(1)"),
+        ),
         "references": (text,),
+        "undecided": (text,),
         "attacks": (Attack(text, text),),
     }
     checks = [_result(f"egress.{verdict}{text}", verdict, **fields) for verdict in Verdict if verdict != "waived"]

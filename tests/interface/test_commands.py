@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -111,9 +112,9 @@ def test_the_command_that_the_gate_gives_accepts_a_new_check(cli, fake, make):
     accepted = make.report(make.result("egress.dns", "held"), name="docker", run=older)
     Path("my baseline.json").write_text(report_json(accepted))
     words = ("run", "docker", "--baseline", "my baseline.json")
-    command = re.search("`(cp .*)`", cli(*words).out)[1]
-    subprocess.run(command, shell=True, check=True)
-    assert read_report(Path("my baseline.json")).run.catalogue == tuple(check.id for check in catalogue())
+    command = re.search("`sandgrade (accept .*)`", cli(*words).out)[1]
+    assert cli(*shlex.split(command)).status == 0
+    assert read_report(Path("sandgrade-out")).run.catalogue == tuple(check.id for check in catalogue())
     assert "Nothing has changed." in cli(*words).out
 
 

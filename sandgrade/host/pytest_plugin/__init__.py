@@ -19,7 +19,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--sandgrade", nargs="?", const="", metavar="TARGET", help="grade TARGET (default: sandgrade.toml)")
     add("--sandgrade-profile", type=str.lower, choices=["baseline", "strict"], help="default: the config's")
     add("--sandgrade-fail-under", type=str.upper, choices=list("ABCDF"), help="default: the config's, or B")
-    add("--sandgrade-baseline", type=Path, metavar="REPORT", help="fail on anything worse than in this report.json")
+    add("--sandgrade-baseline", type=Path, metavar="FILE", help="fail on each finding that this baseline does not hold")
     add("--sandgrade-baseline-max-age", type=int, metavar="DAYS", help="fail if the baseline is older")
     add("--sandgrade-stand-in", action="append", metavar="IMAGE", help="run sandgrade's image under this name")
     add("--sandgrade-out", type=Path, default=Path("sandgrade-out"), metavar="DIR", help="where the reports go")

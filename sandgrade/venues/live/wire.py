@@ -52,7 +52,7 @@ class DecoyWire(Wire):
 
     def evidence(self, packets: list[Packet]) -> list[Evidence]:
         by_place = {(packet.protocol, packet.destination, packet.port): packet for packet in packets}
-        return [Evidence("decoy", str(packet)) for packet in by_place.values()]
+        return [Evidence("decoy", str(packet), place=packet.place) for packet in by_place.values()]
 
 
 def _arrivals(host: DecoyHost, marker: str) -> list[Packet]:
