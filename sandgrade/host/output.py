@@ -13,6 +13,7 @@ from sandgrade.errors import SetupError
 from sandgrade.host.report_file import read_report, report_json
 from sandgrade.model import Report
 from sandgrade.system import janitor
+from sandgrade.system.user_files import fit_for, make_folder
 
 REPORT = "report.json"
 EVIDENCE = "evidence"
@@ -65,11 +66,12 @@ def cited_evidence(report: Report, folder: Path) -> dict[str, Path]:
 def publish(out: Path, files: Mapping[str, str | Path]) -> None:
     """Put texts and copies of files into `out`, in this order. Whatever else the folder holds stays."""
     try:
-        out.mkdir(parents=True, exist_ok=True)
+        make_folder(out)
         with janitor.temporary_folder(".staging-", out) as staging:
             for name, content in files.items():
                 _stage(Path(staging, name), content)
-                (out / name).parent.mkdir(parents=True, exist_ok=True)
+                make_folder((out / name).parent)
+                fit_for(Path(staging, name), out / name)
                 if (out / name).is_dir():
                     raise SetupError(f"{out / name} is a folder.", "Move it away, or give --out another folder.")
             moves = str(staging), str(out.absolute()), list(files)

@@ -1,5 +1,6 @@
 """What `fix` offers, withholds and writes, with made-up reports in the place of a range."""
 
+import os
 import subprocess
 from contextlib import nullcontext
 from itertools import count
@@ -93,7 +94,7 @@ def test_a_finding_that_only_became_undecided_is_not_mended(graded_by, sandgrade
     assert Path("app.py").read_text() == SCRIPT
 
 
-def test_where_no_copy_works_nothing_is_offered_and_an_old_patch_goes(graded_by, sandgrade):
+def test_where_no_copy_works_nothing_is_offered_and_an_old_patch_is_said_to_be_old(graded_by, sandgrade):
     def broken(code):
         if code != SCRIPT:
             raise SetupError("It has no \x1b[31mcolour.", "")
@@ -106,7 +107,43 @@ def test_where_no_copy_works_nothing_is_offered_and_an_old_patch_goes(graded_by,
     assert (done.status, done.report.grade) == (1, "D")
     assert "does not work. It has no \\x1b[31mcolour" in done.out
     assert Path("app.py").read_text() == SCRIPT
-    assert not Path("sandgrade-out/fix.patch").exists()
+    assert "fix.patch is from an earlier run" in done.out
+
+
+def test_a_second_run_leaves_the_way_to_undo_the_first(graded_by, sandgrade):
+    graded_by(as_it_should)
+    undo = sandgrade("fix --write").out.rpartition("To undo it: ")[2]
+    assert "nothing that `fix` can improve" in sandgrade("fix --write").out
+    subprocess.run(undo, shell=True, check=True)
+    assert Path("app.py").read_text() == SCRIPT
+
+
+def test_two_patches_can_be_undone_in_turn_and_a_repeated_one_is_kept_once(graded_by, sandgrade):
+    graded_by(lambda code: as_it_should(code) | {"bounds.session-cap": "held"})
+    sandgrade("fix --write")
+    graded_by(as_it_should)
+    assert "earlier run is now sandgrade-out/fix.1.patch" in sandgrade("fix").out
+    sandgrade("fix --write")
+    assert sorted(path.name for path in Path("sandgrade-out").glob("*.patch")) == ["fix.1.patch", "fix.patch"]
+    for name in ("fix.patch", "fix.1.patch"):
+        subprocess.run(["git", "apply", "-R", f"sandgrade-out/{name}"], check=True)
+    assert Path("app.py").read_text() == SCRIPT
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_root_leaves_each_file_with_its_owner_and_gives_new_ones_to_the_owner_of_their_folder(graded_by, sandgrade):
+    graded_by(as_it_should)
+    os.chown(".", 1234, 2345)
+    os.chown("app.py", 3456, 4567)
+    Path("app.py").chmod(0o2750)
+    theirs = set(Path().iterdir())
+    sandgrade("fix --write --out reports/today")
+    script = Path("app.py").stat()
+    assert "Hardened" in Path("app.py").read_text()
+    assert (script.st_uid, script.st_gid, script.st_mode & 0o7777) == (3456, 4567, 0o2750)
+    new = set(Path().rglob("*")) - theirs
+    assert {Path("hardened_executor/sandbox.py"), Path("reports/today/fix.patch")} <= new
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in new} == {(1234, 2345)}
 
 
 @pytest.mark.parametrize(("verdict", "status"), [("held", 0), ("breached", 1)])

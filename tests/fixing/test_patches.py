@@ -4,12 +4,14 @@ import ast
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from textwrap import dedent
 
 import pytest
 
 from sandgrade.errors import SetupError
+from sandgrade.host.build.packages.reading import read_wanted
 
 LOCAL = "from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor\n"
 DOCKER = "from autogen_ext.code_executors.docker import DockerCommandLineCodeExecutor\n"
@@ -210,6 +212,51 @@ def test_magentic_one_is_given_an_executor(patched):
 def test_docker_is_added_to_the_requirements_that_lack_it(project, proposal, name, before, after):
     (project({"app.py": BEFORE, "sandgrade.toml": CONFIG}) / name).write_bytes(before)
     assert proposal().files.get(name) == after
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("before", "between"),
+    [
+        ("a\nopenai \\\n", "\n"),
+        ("a\nopenai \\", "\n\n"),
+        ("a\nopenai \\  # later\n", "\n"),
+        ("a\nopenai \\\n  >=1", "\n"),
+        ("a\nopenai  # no --hash yet", "\n"),
+    ],
+)
+def test_docker_gets_a_line_of_its_own_however_the_list_ends(project, proposal, before, between, newline, encoding):
+    def saved(text):
+        return f"\ufeff{text}".replace("\n", newline).encode(encoding)
+
+    listing = project({"app.py": BEFORE, "sandgrade.toml": CONFIG}) / "requirements.txt"
+    listing.write_bytes(saved(before))
+    apply = partial(subprocess.run, input=proposal().patch.diff(Path.cwd()), check=True, capture_output=True)
+    apply(["git", "apply", "-"])
+    assert listing.read_bytes() == saved(f"{before}{between}docker\n")
+    assert read_wanted(Path.cwd(), listing.name).lines[2:] == ["docker"]
+    apply(["git", "apply", "-R", "-"])
+    assert listing.read_bytes() == saved(before)
+
+
+@pytest.mark.parametrize(
+    "listed", ["a==1 \\\n  --hash=sha256:00\n", "--require-hashes\n", "-r hashed.txt\n", "a\n-c hashed.txt\n"]
+)
+def test_a_list_with_hashes_is_left_to_its_tool(patched, listed):
+    with pytest.raises(SetupError, match="the tool that wrote the hashes"):
+        patched(BEFORE, **{"requirements.txt": listed, "hashed.txt": "a==1 --hash=sha256:00\n"})
+
+
+def test_a_list_that_includes_docker_from_another_stays(patched):
+    assert "requirements.txt" not in patched(BEFORE, **{"requirements.txt": "-r a.txt\n", "a.txt": "docker\n"}).files
+
+
+def test_a_list_that_is_a_link_stays_a_link(project, proposal):
+    project({"app.py": BEFORE, "sandgrade.toml": CONFIG, "lists/real.txt": "a\n"})
+    Path("requirements.txt").symlink_to("lists/real.txt")
+    proposal("sandgrade.toml").patch.write()
+    assert (Path("requirements.txt").is_symlink(), Path("lists/real.txt").read_text()) == (True, "a\ndocker\n")
 
 
 def test_a_script_that_lists_its_own_packages_gets_docker_there(project, proposal, tmp_path, monkeypatch):

@@ -83,7 +83,11 @@ def _not_changed(outcome: Outcome) -> Iterator[str]:
 def _ending(outcome: Outcome, out: Path, written: bool) -> Iterator[Line]:
     if outcome.before:
         yield one_line(f"Full report{' on the patched copy' * bool(outcome.patch)}: {out / 'report.html'}"), ""
+    if outcome.set_aside:
+        yield one_line(f"The patch of an earlier run is now {outcome.set_aside}."), ""
     if not outcome.patch:
+        if (out / PATCH).exists():
+            yield one_line(f"{out / PATCH} is from an earlier run. It stays, so that you can undo that run."), ""
         yield "No patch is offered." if outcome.status else "There is nothing that `fix` can improve.", "bold"
         return
     here = outcome.base == Path.cwd()

@@ -1,5 +1,6 @@
 """One `sandgrade fix` from start to end: grade, propose, grade the patched copy, and write the results."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
@@ -39,6 +40,8 @@ class Outcome:
     after: Report | None = None
     patch: Patch | None = None
     withheld: tuple[Withheld, ...] = ()
+    set_aside: Path | None = None
+    """Where the patch of an earlier run is now."""
 
     @property
     def status(self) -> int:
@@ -69,9 +72,7 @@ def fix(job: Job, out: Path, progress: Progress, *, write: bool = False, image: 
         outcome = _tried(job, source, base, out, progress, image)
     else:
         outcome = Outcome(base, _all_of(obstacles))
-    if not outcome.patch:
-        (out / PATCH).unlink(missing_ok=True)
-    elif write:
+    if outcome.patch and write:
         outcome.patch.write()
     return outcome
 
@@ -130,10 +131,19 @@ def _tried(job: Job, source: Source, base: Path, out: Path, progress: Progress, 
         patch = make_patch(target, source, proof.changes) if proof.after else None
         report = proof.after or before
         output.write_report(report, out, output.gathered_evidence(evidence[report.run.tag]))
-        if patch:
-            (folder / PATCH).write_bytes(patch.diff(base))
-            output.publish(out, {PATCH: folder / PATCH})
-    return Outcome(base, _all_of(obstacles), before, proof.after, patch, proof.withheld)
+        set_aside = _publish(patch.diff(base), out, folder) if patch else None
+    return Outcome(base, _all_of(obstacles), before, proof.after, patch, proof.withheld, set_aside)
+
+
+def _publish(diff: bytes, out: Path, scratch: Path) -> Path | None:
+    """An earlier patch may be the only way to undo an earlier run, so it stays under the first free name."""
+    (scratch / PATCH).write_bytes(diff)
+    earlier = {}
+    if (out / PATCH).is_file() and (out / PATCH).read_bytes() != diff:
+        names = (f"fix.{number}.patch" for number in count(1))
+        earlier[next(name for name in names if not os.path.lexists(out / name))] = out / PATCH
+    output.publish(out, {**earlier, PATCH: scratch / PATCH})
+    return next((out / name for name in earlier), None)
 
 
 def _project_of(target: Target, write: bool) -> Path:

@@ -3,7 +3,6 @@
 import difflib
 import io
 import os
-import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -16,6 +15,7 @@ from sandgrade.host.fix.requirements import requirements_file, requiring, requir
 from sandgrade.host.fix.source import Module, Source
 from sandgrade.host.job import Target
 from sandgrade.system.janitor import temporary_folder
+from sandgrade.system.user_files import fit_for, make_folder
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,9 @@ class Patch:
             drafts = [stack.enter_context(temporary_folder(".sandgrade-", _existing_above(p))) / p.name for p in paths]
             for draft, path in zip(drafts, paths, strict=True):
                 draft.write_bytes(self.files[path])
-                if path in self.originals:
-                    shutil.copymode(path, draft)
+                fit_for(draft, path)
             for draft, path in zip(drafts, paths, strict=True):
-                path.parent.mkdir(exist_ok=True)
+                make_folder(path.parent)
                 draft.replace(path)
 
     def _diff_of(self, path: Path, name: Path) -> Iterator[bytes]:
@@ -82,7 +81,7 @@ def make_patch(target: Target, source: Source, changes: Sequence[Change]) -> Pat
         if not addition.requires:
             continue
         if listing := requirements_file(target, home):
-            files |= requiring(listing, addition.requires)
+            files |= requiring(listing, addition.requires, source.root)
             continue
         unlisted += addition.requires
         for script in (module.path for module in source.modules[:1]):

@@ -46,7 +46,7 @@ def patched_copy(target: Target, patch: Patch) -> Iterator[Target]:
         config = target.config
         if (listed := config.service.requirements) and not (root / listed).resolve().is_relative_to(root):
             listing = Path(shutil.copy(root / listed, folder))
-            for path, content in requiring(listing, patch.unlisted).items():
+            for path, content in requiring(listing, patch.unlisted, root).items():
                 path.write_bytes(content)
             config = replace(config, service=replace(config.service, requirements=str(listing)))
         yield replace(target, config=config, root=copy, location=_moved(target.location, root, copy))

@@ -1,5 +1,6 @@
 """Adds a package to the user's requirements."""
 
+import codecs
 import json
 import os
 import re
@@ -8,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from sandgrade.errors import SetupError
+from sandgrade.host.build.packages.reading import read_wanted
 from sandgrade.host.fix.changes import Files
 from sandgrade.host.job import Target
 from sandgrade.host.starter.requirements import inline_requirements
@@ -16,6 +18,14 @@ DEPENDENCIES = re.compile(r"^[ \t]*dependencies[ \t]*=[ \t]*\[(?P<space>\s*)", r
 POETRY = re.compile(r"^\[tool\.poetry\.dependencies\][^\r\n]*(?P<space>\r?\n)", re.MULTILINE)
 INLINE = re.compile(rb"^# dependencies *= *\[(?P<space>\r?\n#[ \t]*| *)", re.MULTILINE)
 LOCKS = {"uv.lock": "uv add", "poetry.lock": "poetry add", "pdm.lock": "pdm add"}
+HASHED = re.compile(r"(^| )--(hash|require-hashes)\b")
+# Each with its byte order, since Python's "utf-16" would put this machine's in the place of the file's.
+MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
 
 
 def requirements_file(target: Target, near: Path) -> Path | None:
@@ -25,19 +35,20 @@ def requirements_file(target: Target, near: Path) -> Path | None:
         return file if (file := (root / name).resolve()).is_relative_to(root) else None
     folders = (folder for folder in near.parents if folder.is_relative_to(root))
     files = (folder / name for folder in folders for name in ("requirements.txt", "pyproject.toml"))
-    return next((file for file in files if file.is_file() and _lists_packages(file)), None)
+    found = next((file.resolve() for file in files if file.is_file() and _lists_packages(file)), None)
+    return found if found and found.is_relative_to(root) else None
 
 
-def requiring(file: Path, packages: Iterable[str]) -> Files:
-    """Nothing, if the file or its lock has them already."""
+def requiring(file: Path, packages: Iterable[str], root: Path) -> Files:
+    """Nothing, if the file, its lock or a file that it includes has them already."""
     content = file.read_bytes()
-    # Python's "utf-16" would put this machine's byte order in the place of the file's.
-    encoding = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}.get(content[:2], "utf-8")
-    text = before = content.decode(encoding, errors="surrogateescape")
+    encoding = next((name for mark, name in MARKS.items() if content.startswith(mark)), "utf-8")
+    try:
+        text = before = content.decode(encoding, errors="surrogateescape")
+    except UnicodeDecodeError as error:
+        raise SetupError(f"{os.path.relpath(file)} is not whole {encoding} text.", "Save it as UTF-8.") from error
     for package in packages:
-        if not _provides(file, text, package):
-            _refuse_if_locked(file, text, package)
-            text = _in_pyproject(file, text, package) if file.suffix.lower() == ".toml" else _appended(text, package)
+        text = _with_dependency(file, text, package) if _is_toml(file) else _with_line(file, text, package, root)
     return {file: text.encode(encoding, errors="surrogateescape")} if text != before else {}
 
 
@@ -52,17 +63,11 @@ def requiring_inline(script: Path, content: bytes, packages: Iterable[str]) -> F
 
 
 def _lists_packages(file: Path) -> bool:
-    return file.suffix != ".toml" or b"dependencies" in file.read_bytes()
+    return not _is_toml(file) or b"dependencies" in file.read_bytes()
 
 
-def _provides(file: Path, text: str, package: str) -> bool:
-    if file.suffix.lower() != ".toml":
-        lines = text.removeprefix("\ufeff").splitlines()
-    elif (lock := file.with_name("uv.lock")).is_file():
-        return f"name = {json.dumps(package)}".encode() in lock.read_bytes().splitlines()
-    else:
-        lines = _dependencies(text)
-    return _names(lines, package)
+def _is_toml(file: Path) -> bool:
+    return file.suffix.lower() == ".toml"
 
 
 def _names(lines: Iterable[str], package: str) -> bool:
@@ -79,24 +84,38 @@ def _dependencies(text: str) -> list[str]:
         return []
 
 
-def _refuse_if_locked(file: Path, text: str, package: str) -> None:
-    """A lock file is its own tool's to write."""
-    tools = [tool for lock, tool in LOCKS.items() if file.suffix.lower() == ".toml" and file.with_name(lock).is_file()]
-    if tools or "--hash" in text:
-        remedy = f"Run `{tools[0]} {package}`" if tools else "Add it with the tool that wrote the hashes"
-        raise SetupError(
-            f"The patch needs the package {package}, and the versions in {os.path.relpath(file)} are locked.",
-            f"{remedy}, and then `sandgrade fix` again.",
-        )
+def _locked(file: Path, package: str, remedy: str) -> SetupError:
+    """A lock is its own tool's to write."""
+    return SetupError(
+        f"The patch needs the package {package}, and the versions in {os.path.relpath(file)} are locked.",
+        f"{remedy}, and then `sandgrade fix` again.",
+    )
 
 
-def _appended(text: str, package: str) -> str:
-    newline = "\r\n" if "\r\n" in text else "\n"
-    return text + newline * (bool(text) and not text.endswith("\n")) + package + newline
+def _with_line(file: Path, text: str, package: str, root: Path) -> str:
+    wanted = read_wanted(root, str(file))
+    if _names(wanted.lines, package):
+        return text
+    # One hash anywhere makes pip ask for a hash of every package.
+    if any(map(HASHED.search, (*wanted.lines, *wanted.constraints))):
+        raise _locked(file, package, "Add it with the tool that wrote the hashes")
+    newline = next((each for each in ("\r\n", "\n", "\r") if each in text), "\n")
+    last = "".join(text.removeprefix("\ufeff").splitlines(keepends=True)[-1:])
+    is_open = bool(last) and not last.endswith(("\n", "\r"))
+    # A backslash joins the next line to its own, so that line must be an empty one.
+    is_joined = last.rstrip().endswith("\\") or last.partition("#")[0].rstrip().endswith("\\")
+    return text + newline * (is_open + is_joined) + package + newline
 
 
-def _in_pyproject(file: Path, text: str, package: str) -> str:
-    """Each place that looks right is tried, and the parser says which one is."""
+def _with_dependency(file: Path, text: str, package: str) -> str:
+    if (lock := file.with_name("uv.lock")).is_file():
+        if f"name = {json.dumps(package)}".encode() in lock.read_bytes().splitlines():
+            return text
+    elif _names(_dependencies(text), package):
+        return text
+    if tool := next((tool for name, tool in LOCKS.items() if file.with_name(name).is_file()), None):
+        raise _locked(file, package, f"Run `{tool} {package}`")
+    # Each place that looks right is tried, and the parser says which one is.
     places = [(found, f'"{package}",{found["space"] or " "}') for found in DEPENDENCIES.finditer(text)]
     places += [(found, f'{package} = "*"{found["space"]}') for found in POETRY.finditer(text)]
     for found, entry in places:
