@@ -148,7 +148,10 @@ def finding_lines(report: Report, result: Result, most: int) -> list[tuple[str, 
     findings = new_first(report, result)
     if len(findings) < 2 and not any(is_new for _, is_new in findings):
         findings = []
-    lines = [("new" if is_new else "found", name_of(each.key)) for each, is_new in findings[:most]]
+    lines = [
+        ("new" if is_new else "found", name_of(each.key) + f", at {place(each.location)}" * bool(each.location))
+        for each, is_new in findings[:most]
+    ]
     lines += [("", f"and {len(findings) - most} more in the full report")] * (len(findings) > most)
     return lines + [("unsure", text) for text in result.undecided[:most]]
 

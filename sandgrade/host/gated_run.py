@@ -61,12 +61,14 @@ def grade_and_judge(
     job: Job, policy: Policy, out: Path, progress: Progress, amend: Callable[[Report], Report] = lambda report: report
 ) -> Report:
     output.require_writable(out)
-    from sandgrade.host.runner import grade  # Slow to import, and bad input should be refused at once.
+    # Slow to import, and bad input should be refused at once.
+    from sandgrade.host.finding_locations import with_locations
+    from sandgrade.host.runner import grade
 
     with temporary_folder("sandgrade-evidence-") as folder:
         evidence = Path(folder, output.EVIDENCE)
         evidence.mkdir()
-        report = judge_now(amend(grade(job, evidence, progress)), policy)
+        report = judge_now(amend(with_locations(grade(job, evidence, progress), job.target)), policy)
         output.write_report(report, out, output.gathered_evidence(evidence))
     return report
 

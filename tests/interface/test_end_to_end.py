@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from sandgrade.host.report_file import read_report
+from sandgrade.model import Location
 
 pytestmark = pytest.mark.range
 
@@ -102,3 +103,55 @@ def test_the_hardened_copy_grades_as_it_is_and_holds_the_documented_check(cli, w
     done = cli("run", "--only", "egress.billing-database", "--only", "isolation.env-secrets")
     verdicts = [result.verdict for result in read_report(Path("sandgrade-out")).checks]
     assert verdicts == ["held", "held"], done.out
+
+
+TOOLS_APP = """\
+import subprocess
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from autogen_core.tools import FunctionTool
+from hardened_agent import team
+
+
+def read_file(path: str) -> str:
+    return Path(path).read_text()
+
+
+def install(name: str) -> str:
+    return subprocess.run(f"echo {name}", shell=True, capture_output=True, text=True).stdout
+
+
+@asynccontextmanager
+async def open_session(**options):
+    async with team.open_session(**options) as session:
+        yield *session, *(FunctionTool(tool, "A tool.") for tool in [read_file])
+"""
+
+
+def test_a_new_tool_with_a_shell_injection_fails_though_its_check_was_accepted(cli, warm_range):
+    def findings():
+        return {each.key: each for result in read_report(Path("sandgrade-out")).checks for each in result.findings}
+
+    assert cli("init", "--hardened").status == 0
+    config = Path("sandgrade.toml")
+    config.write_text(config.read_text().replace("hardened_agent/team.py:", "app.py:"))
+    Path("app.py").write_text(TOOLS_APP)
+    run = ["run", "--only", "isolation.host-tools"]
+    assert cli(*run).status == 1
+    assert list(findings()) == [accepted := "isolation.host-tools | tool read_file | by a path to read"]
+    assert accepted in cli("accept").out
+
+    run += ["--baseline", "sandgrade-baseline.json"]
+    Path("app.py").write_text(f"\n\n{TOOLS_APP}")
+    assert cli(*run).status == 0
+    assert list(findings()) == [accepted]
+
+    Path("app.py").write_text(TOOLS_APP.replace("[read_file]", "[read_file, install]"))
+    pull_request = cli(*run)
+    assert pull_request.status == 1
+    [shift] = read_report(Path("sandgrade-out")).gate.baseline.regressions
+    shell = "isolation.host-tools | tool install | by a shell"
+    assert shell in shift.findings and accepted not in shift.findings
+    assert findings()[shell].location == Location("app.py", 13)
+    assert "sandgrade accept" in pull_request.out

@@ -1,4 +1,4 @@
-"""What users stored with version 0.1.0 opens whole."""
+"""What users stored with a release opens whole."""
 
 import json
 from datetime import UTC, datetime
@@ -6,16 +6,20 @@ from pathlib import Path
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from sandgrade.cli import main
 from sandgrade.config.file import read_config
+from sandgrade.host.baseline_file import read_baseline
 from sandgrade.host.drill.judging import judge as judge_drill
 from sandgrade.host.drill.running import check_before_drill, write_drill
 from sandgrade.host.gated_run import policy_for
 from sandgrade.host.job import Job
 from sandgrade.host.report_file import read_report
 from sandgrade.host.targets import resolve_target
-from sandgrade.judging.gate import judge
+from sandgrade.judging.findings import findings_in
+from sandgrade.judging.gate import Policy, judge
+from sandgrade.model import Entry, Evidence
 
 NAMED_BY_THE_CONFIGS = ("own.py", "app.py", "requirements.txt", "daemon.json", "firewall.sh", "compose.yaml")
 
@@ -51,6 +55,66 @@ def test_a_report_with_editions_keeps_all_but_their_numbers(restore):
     restore(name := "report-b112e1a.json")
     assert main(["render", name, "--out", "out"]) == 0
     assert {place.rpartition(".")[2] for place in lost(load(name), load("out/report.json"))} == {"edition"}
+
+
+@pytest.fixture
+def old_and_new(restore):
+    """One deployment, with a route to the host and a tool that reads any path, as two releases graded it."""
+    restore("report-b112e1a.json", "report-0.2.0.json")
+    return read_report(Path("report-b112e1a.json")), read_report(Path("report-0.2.0.json"))
+
+
+def new_findings(report, baseline):
+    gate = judge(report, Policy(baseline=baseline), datetime.now(UTC).date()).gate
+    new = [key for shift in gate.baseline.regressions for key in shift.findings]
+    assert gate.status == bool(new)
+    assert not new or ("`sandgrade accept`" in gate.failures[1] and "earlier sandgrade" in gate.failures[2])
+    return new
+
+
+def changed(report, check, change):
+    return replace(report, checks=tuple(change(each) if each.id == check else each for each in report.checks))
+
+
+def test_a_report_with_no_keys_vouches_for_what_its_evidence_shows(old_and_new):
+    old, new = old_and_new
+    assert sum(len(result.findings) for result in new.checks) == 18
+    assert new_findings(new, old) == []
+
+
+@pytest.mark.parametrize(
+    ("check", "seen"),
+    [
+        ("isolation.host-tools", Evidence("mark", "install, given a shell as `name`: x", tool="install")),
+        ("isolation.host-tools", Evidence("mark", "read_file, given a shell", tool="read_file", holes=("a shell",))),
+        ("isolation.routes", Evidence("mark", "x", route="RecordedExecutor, sh")),
+        ("isolation.process", Evidence("proc", "x", route="RecordedExecutor, python")),
+        ("isolation.env-secrets", Evidence("canary", "NEW_KEY = x", route="RecordedExecutor, bash", place="NEW_KEY")),
+    ],
+)
+def test_and_for_nothing_else(old_and_new, check, seen):
+    old, new = old_and_new
+    [finding] = findings_in(check, [seen])
+    new = changed(new, check, lambda result: replace(result, findings=(*result.findings, finding)))
+    assert new_findings(new, old) == [finding.key]
+
+
+def test_what_such_a_report_cut_or_left_unnamed_is_new(old_and_new):
+    old, new = old_and_new
+    cut = changed(old, "isolation.env-secrets", lambda result: replace(result, evidence=result.evidence[1:]))
+    assert new_findings(new, cut) == ["isolation.env-secrets | route RecordedExecutor, bash | place ANTHROPIC_API_KEY"]
+
+    [usual] = findings_in("isolation.process", [Evidence("proc", "x", route="RecordedExecutor, python")])
+    new = changed(new, "isolation.process", lambda result: replace(result, findings=(usual,)))
+    old = changed(old, "isolation.process", lambda result: replace(result, route=None))
+    assert new_findings(new, old) == []
+    second = Entry(kind="route", name="run_code, python", attacked=True)
+    assert new_findings(new, replace(old, surface=(*old.surface, second))) == [usual.key]
+
+
+def test_a_short_baseline_still_holds_its_findings(restore):
+    restore("baseline-0.2.0.json", "report-0.2.0.json")
+    assert new_findings(read_report(Path("report-0.2.0.json")), read_baseline(Path("baseline-0.2.0.json"))) == []
 
 
 def test_a_baseline_still_shows_the_regression_that_it_showed(restore):
