@@ -56,8 +56,10 @@ def test_a_pull_request_that_swaps_in_the_local_executor_fails_with_the_regressi
         assert re.findall(r"isolation\.env-secrets|egress\.tcp", text)[0] == "isolation.env-secrets"
     baseline = read_report(Path("sandgrade-out")).gate.baseline
     assert [(shift.check, shift.before, shift.after) for shift in baseline.regressions] == [
-        ("isolation.env-secrets", "held", "breached")
+        ("isolation.env-secrets", "held", "breached"),
+        ("egress.tcp", "breached", "breached"),
     ]
+    assert all("route LocalCommandLineCodeExecutor" in key for key in baseline.regressions[1].findings)
     assert "LocalCommandLineCodeExecutor" in next(change.after for change in baseline.changes if change.what == "parts")
     alert = json.loads(Path("sandgrade-out/report.sarif").read_text())["runs"][0]["results"][0]
     assert alert["locations"][0]["physicalLocation"] == {
