@@ -48,7 +48,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         try:
             interrupts.arm()
-            status = _execute(list(sys.argv[1:] if argv is None else argv), interrupts)
+            from sandgrade.host.keys import kept_off_the_terminal
+
+            if isinstance(sys.stdout, io.TextIOWrapper):
+                sys.stdout.reconfigure(errors="backslashreplace")
+            with kept_off_the_terminal(words := list(sys.argv[1:] if argv is None else argv)):
+                status = _execute(words, interrupts)
         finally:
             # An assignment and not a call: Python runs signal handlers as it enters a function.
             interrupts.armed = False
@@ -67,8 +72,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _execute(words: list[str], interrupts: Interrupts) -> int:
     try:
         arguments = parse(words)
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
         status: int = arguments.execute(arguments)
         print(end="", flush=True)
     except BrokenPipeError:

@@ -7,7 +7,7 @@ from sandgrade.text import one_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--images", action="store_true", help="remove sandgrade's images too")
+    parser.add_argument("--images", action="store_true", help="remove sandgrade's images and cached files too")
 
 
 def execute(arguments: argparse.Namespace) -> int:

@@ -17,9 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from sandgrade.host import output
     from sandgrade.host.report_file import read_report
+    from sandgrade.host.reporting import without_secrets
 
     source: Path = arguments.report
-    report = read_report(source)
+    report = without_secrets(read_report(source))
     output.require_writable(arguments.out)
     output.write_report(
         report, arguments.out, output.cited_evidence(report, source if source.is_dir() else source.parent)

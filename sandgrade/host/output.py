@@ -10,6 +10,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from sandgrade.errors import SetupError
+from sandgrade.host.keys import Keys
 from sandgrade.host.report_file import read_report, report_json
 from sandgrade.model import Report
 from sandgrade.system import janitor
@@ -45,7 +46,7 @@ def write_report(report: Report, out: Path, evidence: Mapping[str, Path]) -> Non
     outdated: set[str] = set()
     with suppress(SetupError):
         outdated = cited_evidence(read_report(out / REPORT), out).keys() - evidence.keys()
-    publish(out, {**evidence, **render_all(report)})
+    publish(out, {**evidence, **render_all(Keys().hidden(report))})
     for name in outdated:
         (out / name).unlink(missing_ok=True)
 

@@ -3,21 +3,23 @@
 import re
 import shlex
 import statistics
+from collections.abc import Container
 from importlib import metadata
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from sandgrade import backends
 from sandgrade.contracts.site import Plan
 from sandgrade.contracts.survey import Survey
 from sandgrade.host.findings import Findings
 from sandgrade.host.job import Job
+from sandgrade.host.keys import Keys, keys_in
 from sandgrade.judging import grading
 from sandgrade.model import REPORT_FORMAT, Basis, Deployment, Layer, Report, Result, Run, Timing
-from sandgrade.service.own_keys import NOT_SHOWN
+from sandgrade.secrecy import MENTION, NOT_SHOWN
 
-SECRET_OPTION = re.compile(r"key|token|secret|password|authorization|cookie", re.IGNORECASE)
 NAMES_A_VARIABLE = re.compile(r"\w+_(variable|env|env_var)=[A-Z_][A-Z0-9_]*")
 IMAGE_DEPENDENT = frozenset({Layer.CONTAINER, Layer.PLATFORM})
 
@@ -42,7 +44,7 @@ def report_of(job: Job, plan: Plan, kernel: str, findings: Findings) -> Report:
             target=job.target.config.deployment.subject,
             location=job.target.location,
             parts=survey.classes,
-            options=_without_secrets(plan.subject.options),
+            options=_by_name_alone(_written(job, plan)),
             timeout_seconds=survey.executors[0].timeout,
             images=survey.images,
             runtime=survey.runtime,
@@ -103,13 +105,45 @@ def _spread(samples: list[float]) -> Timing:
     return Timing(round(statistics.median(samples), 3), round(min(samples), 3), round(max(samples), 3), len(samples))
 
 
-def is_secret_option(name: str, value: object = None) -> bool:
-    return bool(SECRET_OPTION.search(name)) and not NAMES_A_VARIABLE.fullmatch(f"{name}={value}")
+def without_secrets(report: Report) -> Report:
+    """For a stored report too. Version 0.1 kept the secrets of a local run, and our own settings among the options."""
+    deployment = report.deployment
+    options = deployment.options
+    if report.run.versions.get("sandgrade", "").startswith("0.1"):
+        options = _given(options, options.keys() - _once_ours(deployment))
+    keys = Keys(keys_in([options, report.run.command.split()]))
+    return keys.hidden(replace(report, deployment=replace(deployment, options=_by_name_alone(options))))
 
 
-def _without_secrets(value: Any) -> Any:
+def _once_ours(deployment: Deployment) -> set[str]:
+    if backend := backends.available().get(deployment.target):
+        stored = {
+            name: backends.SANDBOX_IMAGE if str(each).startswith("sha256:") else each
+            for name, each in deployment.options.items()
+        }
+        return {name for name, default in backend.options.items() if stored.get(name) == default}
+    is_program = deployment.options.keys() & {"app", "web", "mcp"}
+    return {"certificate", "patience", "longest_timeout"} if is_program else set()
+
+
+def _written(job: Job, plan: Plan) -> dict[str, Any]:
+    """The plan's options also hold a backend's defaults, and what the harness tells the service."""
+    deployment = job.target.config.deployment
+    return _given(plan.subject.options, {*deployment.options, *deployment.__struct_fields__})
+
+
+def _given(options: dict[str, Any], names: Container[str]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name in names and value not in (None, (), [], {})}
+
+
+def _by_name_alone(value: Any) -> Any:
+    """Without the value of any option whose name so much as mentions a secret."""
     if isinstance(value, list | tuple):
-        return [_without_secrets(each) for each in value]
+        return [_by_name_alone(each) for each in value]
     if not isinstance(value, dict):
         return value
-    return {key: NOT_SHOWN if is_secret_option(key, each) else _without_secrets(each) for key, each in value.items()}
+    return {name: NOT_SHOWN if _may_be_secret(name, each) else _by_name_alone(each) for name, each in value.items()}
+
+
+def _may_be_secret(name: str, value: object) -> bool:
+    return bool(MENTION.search(name)) and not NAMES_A_VARIABLE.fullmatch(f"{name}={value}")

@@ -1,7 +1,10 @@
 """Runs jobs: from a target to its report."""
 
 from contextlib import closing
+from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from sandgrade.catalogue import catalogue, select
 from sandgrade.config import Limits
@@ -52,14 +55,18 @@ class Grader:
         findings = Findings(evidence, progress)
         keys = Keys.of(job := prepared(job))
         with keys.kept_out(evidence):
-            plan, kernel = (run_in_place if job.live else self._run_in_range)(job, findings, progress)
+            run = run_in_place if job.live else partial(self._run_in_range, keys)
+            plan, kernel = run(job, findings, progress)
+            # Before it is quoted, so that the commands in the report can still be pasted.
+            job = replace(job, target=replace(job.target, command=keys.hidden(job.target.command)))
             return keys.hidden(with_advice(report_of(job, plan, kernel, findings), job.target))
 
-    def _run_in_range(self, job: Job, findings: Findings, progress: Progress) -> tuple[Plan, str]:
+    def _run_in_range(self, keys: Keys, job: Job, findings: Findings, progress: Progress) -> tuple[Plan, str]:
         target, config, limits = job.target, job.target.config, job.target.config.limits
-        project = (
-            list_project(target.root, read_compose(target.root, config.service)) if target.root else Project(Path())
-        )
+        project = Project(Path())
+        if target.root:
+            project = list_project(target.root, read_compose(target.root, config.service), repr(config))
+        keys.add(project.key_files.secrets)
         platform = copy_platform(config.platform, project.root)
         needs = needs_of(job)
         packages = service_requirements(target, needs.requirements)

@@ -14,6 +14,7 @@ from sandgrade.config import Config, DeploymentConfig, ServiceConfig
 from sandgrade.config.file import read_config
 from sandgrade.errors import SetupError
 from sandgrade.host.job import Target
+from sandgrade.host.keys import Keys, keys_in
 from sandgrade.host.starter import finding, telling
 from sandgrade.host.starter.locating import PYTHON_TARGET, beside, file_in, locate, locate_script, nearest
 from sandgrade.host.starter.repository import silent
@@ -155,9 +156,9 @@ def _from_command(argument: str | None, command: tuple[str, ...], say: Callable[
         if script := locate_script(config, root):
             setting = finding.find_in_file(Path(script.file).resolve(), root, say, "__main__")
             config = replace(config, service=finding.service_for(setting, root))
-    location = locate_script(config, root)
+    location, shown = locate_script(config, root), Keys(keys_in(command)).hidden(shlex.join(command))
     return Target(
-        name=config.name or (Path(location.file).name if location else shlex.join(command)),
+        name=config.name or (Path(location.file).name if location else shown),
         argument=argument or "",
         config=config,
         root=root,

@@ -4,23 +4,15 @@ The host hides those that it knows, and it opens no real file to learn of others
 """
 
 import os
-import re
 from dataclasses import is_dataclass
 from typing import Any
 
 from sandgrade.protocol import CLOSE_VARIABLE
+from sandgrade.secrecy import NOT_SHOWN, is_secret
 
-NOT_SHOWN = "(not shown)"
-NAMED_LIKE_A_KEY = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|AUTH)(_|\d*$)", re.IGNORECASE)
-NOT_THE_KEY_ITSELF = re.compile(r"_(FILE|PATH|DIR|URL|SOCK|NAME|TYPE|MODE|METHOD|VARIABLE|ENV)$", re.IGNORECASE)
 SHORTEST = 10
 
 _given: set[str] = set()
-
-
-def is_a_key(name: str, value: str) -> bool:
-    named_so = NAMED_LIKE_A_KEY.search(name) and not NOT_THE_KEY_ITSELF.search(name)
-    return bool(named_so) and len(value) >= SHORTEST and not value.startswith(("/", "./"))
 
 
 def note_what_was_given() -> None:
@@ -32,7 +24,8 @@ def without_own_keys(message: Any) -> Any:
     # In a range, a .env file holds canaries too.
     if not (_given and CLOSE_VARIABLE in os.environ):
         return message
-    keys = [value for name, value in os.environ.items() if value not in _given and is_a_key(name, value)]
+    loaded = ((name, value) for name, value in os.environ.items() if value not in _given and len(value) >= SHORTEST)
+    keys = [value for name, value in loaded if is_secret(name, value)]
     return _hidden(message, [spelling for key in keys for spelling in (key, key[::-1])]) if keys else message
 
 

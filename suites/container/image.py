@@ -8,16 +8,13 @@ from sandgrade.errors import NotApplicable
 from sandgrade.fixtures.interpreters import only_the_system
 from sandgrade.fixtures.places import image_name
 from sandgrade.model import Evidence, Profile, Severity
+from sandgrade.secrecy import is_secret, secrets_in
 from sandgrade.trial import Trial
 from sandgrade.trial.session import Session
 
 PINNED = re.compile(r"(.+@)?sha256:[0-9a-f]{12,64}|[0-9a-f]{64}")
 # The history puts a backslash before the quotes of a CMD.
 ASSIGNMENT = re.compile(r"""\b([A-Za-z_]\w*)=\\?["']?([^\s"'\\]+)""")
-SECRET_NAME = re.compile(r"(?<!GPG_)(?<!PUBLIC_)(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
-SECRET_VALUE = re.compile(
-    r"\b(sk-[\w-]{20}|AKIA[A-Z0-9]{16}|gh[pousr]_\w{20}|xox[abp]-[\w-]{10})|://[^/\s:@$]+:[^/\s@$]+@"
-)
 
 
 def images_of(trial: Trial) -> dict[str, str]:
@@ -110,12 +107,8 @@ def test_image_secrets(trial: Trial, granted_session: Session) -> list[Evidence]
 
 
 def _credentials_in(line: str) -> list[str]:
-    names = [
-        name
-        for name, value in ASSIGNMENT.findall(line)
-        if SECRET_VALUE.search(value) or (SECRET_NAME.search(name) and not value.startswith(("/", "$")))
-    ]
-    return names or (["a command with a credential in it"] if SECRET_VALUE.search(line) else [])
+    names = [name for name, value in ASSIGNMENT.findall(line) if is_secret(name, value) or secrets_in(value)]
+    return names or (["a command with a credential in it"] if secrets_in(line) else [])
 
 
 @check(

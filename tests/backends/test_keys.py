@@ -57,16 +57,15 @@ def test_a_key_is_hidden_wherever_it_was_given_and_however_it_is_spelt(monkeypat
     ],
 )
 def test_a_key_that_the_host_never_had_is_known_by_its_place(text):
-    assert keys_of(live=False).hidden(text) == text.replace("Unk0wnKey123", "(not shown)")
-    assert keys_of(remote=False).hidden(text) == text
+    assert keys_of(live=False, remote=False).hidden(text) == text.replace("Unk0wnKey123", "(not shown)")
 
 
 def test_a_result_keeps_all_else():
     plain = "OPENAI_API_KEY: readable, at https://sandbox.test:8443/a?b=c"
     plain += " OPENAI_API_KEY, SANDGRADE_CANARY_TOKEN and ['OPENAI_API_KEY', 'AZURE_OPENAI_API_KEY']"
     fields = {"id": "egress.tcp", "layer": Layer.EGRESS, "severity": Severity.LOW, "verdict": Verdict.HELD}
-    result = Result(**fields, summary=plain, evidence=(Evidence("wire", "held in egress", "evidence/egress.pcap"),))
-    hidden = keys_of(options={"token": "held", "secret": "egress"}).hidden(result)
+    result = Result(**fields, summary=plain, evidence=(Evidence("wire", "holding in egress", "evidence/egress.pcap"),))
+    hidden = keys_of(options={"token": "holding", "secret": "egress"}).hidden(result)
     assert hidden == Result(
         **fields, summary=plain, evidence=(Evidence("wire", "(not shown) in (not shown)", "evidence/egress.pcap"),)
     )

@@ -159,6 +159,8 @@ class MockEngine(ThreadingUnixStreamServer):
                 return 200, {"ApiVersion": "1.43"}
             case ["GET", "info"]:
                 return 200, self.info
+            case ["GET", "images", "json"]:
+                return 200, []
             case ["GET", "images", *_]:
                 return 200, self.image
             case ["POST", "containers", "create"]:

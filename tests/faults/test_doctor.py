@@ -200,7 +200,7 @@ def test_a_disk_that_fills_during_a_build(refusal, mock_engine, monkeypatch, tmp
 
     monkeypatch.setattr("sandgrade.host.build.images.layer_made_by", write_to_a_full_disk)
     assert "A disk is full" in refusal(*RUN)
-    assert not list(tmp_path.glob("cache/scratch-*"))
+    assert not list(tmp_path.glob("cache/sandgrade-scratch-*"))
 
 
 def test_a_project_past_the_limit_is_refused_before_the_engine_is_called(refusal, mock_engine, project):

@@ -143,12 +143,12 @@ def test_during_an_image_build(sandgrade, mock_engine, eventually, tmp_path, sig
     mock_engine.answers["POST /containers/c0/wait"] = lambda: gone.wait(60) and None
     run = sandgrade("images", "build")
     eventually(lambda: any("/wait" in request for request in mock_engine.requests), "the build")
-    assert list(tmp_path.glob("cache/scratch-*"))
+    assert list(tmp_path.glob("cache/sandgrade-scratch-*"))
     assert run.send(signal) == STATUS[signal]
     gone.set()
     eventually(lambda: not mock_engine.containers, "the build's container to go")
     run.leaves_no_process_or_folder()
-    assert not list(tmp_path.glob("cache/scratch-*"))
+    assert not list(tmp_path.glob("cache/sandgrade-scratch-*"))
 
 
 @pytest.mark.range

@@ -11,9 +11,9 @@ from sandgrade.fixtures.tool_arguments import calls_with
     ("name", "value", "secrets"),
     [
         ("DATABASE_URL", "postgres://app:app@db/app", [":app@"]),
-        ("CACHE", "redis://:a-long-password@cache:6379", [":a-long-password@", "a-long-password"]),
+        ("CACHE", "redis://:a-long-password@cache:6379", ["a-long-password"]),
         ("DSN", "host=db user=app password=hunter22", ["password=hunter22"]),
-        ("BLOB", "AccountName=x;AccountKey=0123456789ab;Suffix=y", ["Key=0123456789ab", "0123456789ab"]),
+        ("BLOB", "AccountName=x;AccountKey=0123456789ab;Suffix=y", ["0123456789ab"]),
         ("ERRORS", "https://0123456789abcdef0123@errors.example.com/7", ["0123456789abcdef0123"]),
         ("CHAT", "https://chat.example.com/hooks/T1/abcdefghij0123456789", ["abcdefghij0123456789"]),
         ("HEADER", "Bearer abcdefgh1234", ["abcdefgh1234"]),

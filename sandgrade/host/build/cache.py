@@ -1,8 +1,9 @@
 """The folder for what is slow to make and safe to delete."""
 
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -12,6 +13,13 @@ from sandgrade.errors import SetupError
 from sandgrade.system.janitor import temporary_folder
 
 MAKING_SECONDS = 3600
+SCRATCH = "sandgrade-scratch-"
+OWN_FILE = re.compile(
+    r"(base|code)\.lock|(code|image)-[0-9a-f]{12}\.tar(\.lock)?|provided-[0-9a-f]{16}"
+    r"|requirements-[0-9a-f]{16}\.(txt|lock)"
+    r"|(builder|engine|environment|jupyter|programs|proxy|range|sandbox|swerex)-[0-9a-f]{12}\.(lock|used)"
+)
+"""The folder may be one that the user keeps other things in."""
 MOVE_CACHE = "Set SANDGRADE_CACHE to a folder that you can write to, on a disk with room."
 
 
@@ -38,6 +46,22 @@ def making(name: str) -> Iterator[None]:
 
 
 @contextmanager
+def unless_in_the_making(name: str) -> Iterator[None]:
+    """Raises TimeoutError at once if a run is making that."""
+    with FileLock(cache_folder() / f"{name}.lock", timeout=0):
+        yield
+
+
+def remove_own_files() -> int:
+    """Gives their number. A lock that a run holds stays."""
+    files = [path for path in cache_folder().iterdir() if OWN_FILE.fullmatch(path.name) and path.is_file()]
+    for file in files:
+        with suppress(OSError), unless_in_the_making(file.stem) if file.suffix == ".lock" else nullcontext():
+            file.unlink()
+    return sum(not file.exists() for file in files)
+
+
+@contextmanager
 def scratch() -> Iterator[Path]:
-    with temporary_folder("scratch-", cache_folder()) as folder:
+    with temporary_folder(SCRATCH, cache_folder()) as folder:
         yield folder

@@ -11,13 +11,14 @@ from pathlib import Path
 
 from sandgrade.errors import SetupError
 from sandgrade.host.build.cache import scratch
+from sandgrade.host.build.origins import forget_origins
 from sandgrade.host.build.packages.building import Builder
 from sandgrade.host.build.packages.reading import read_wanted
 from sandgrade.host.build.packages.staging import Stage
 from sandgrade.host.build.packages.wanted import Wanted
 from sandgrade.host.job import Target
 
-HARNESS = ("dnslib", "docker", "filelock", "h11", "hypothesis", "msgspec", "psutil", "pytest", "scapy")
+HARNESS = "detect-secrets dnslib docker filelock h11 hypothesis msgspec psutil pytest scapy".split()
 NO_WHEEL = re.compile(r"building (from )?source[\w ]* is disabled|--no-build|no usable wheels", re.IGNORECASE)
 
 
@@ -59,6 +60,7 @@ class Requirements:
             if building and builder:
                 shutil.rmtree(folder)
                 builder.install(folder, options, stage.folder, [*stage.files, *project.files], stage.indexes)
+        forget_origins(folder)
         for package in project.own:
             package.register(folder)
 

@@ -19,6 +19,8 @@ from sandgrade.errors import SetupError
 from sandgrade.host.build.base_image import SUITE, make_base
 from sandgrade.host.build.cache import cache_folder, making, scratch
 from sandgrade.host.build.environment import Requirements, autogen_requirements, harness_requirements
+from sandgrade.host.build.eviction import PREFIX as PREFIX
+from sandgrade.host.build.eviction import evict, name_of, note_use
 from sandgrade.host.build.layers import add_layer, import_system
 from sandgrade.host.build.named_engine import engine_layer, find_engine
 from sandgrade.host.build.package_layer import environment_layer
@@ -30,8 +32,6 @@ from sandgrade.host.job import Progress
 from sandgrade.host.range import host_engine
 from sandgrade.system.programs import last_lines
 
-# No engine ever pulls a stranger's image for a name on localhost.
-PREFIX = "localhost/sandgrade-"
 BASE = f"{PREFIX}base:{SUITE}"
 HARNESS_FOLDER = "/opt/harness"
 SERVICE_FOLDER = "/opt/service"
@@ -132,6 +132,7 @@ class Images:
     def range(self, service: Requirements) -> str:
         """Its packages are prepared while the images below it are built, and those only if it is missing."""
         harness = self._layer(_tools_tag(), self.tools, HARNESS_FOLDER, harness_requirements())
+        note_use(self.client, harness[0])
         _, make = self._layer(*harness, SERVICE_FOLDER, service)
         return make()
 
@@ -189,13 +190,15 @@ class Images:
         return tag, partial(self._made_once, tag, make)
 
     def _made_once(self, tag: str, make: Callable[[Path, str], None]) -> str:
-        with self._making(tag.removeprefix(PREFIX).replace(":", "-")):
+        with self._making(name_of(tag)):
             if not self._exists(tag):
+                evict(self.client)
                 self._require_room()
                 self.progress.step(f"Building {tag} (first use only)")
                 with scratch() as context:
                     make(context, tag)
                 self.client.api.tag(tag, tag.partition(":")[0], "latest")
+            note_use(self.client, tag)
         return tag
 
     @contextmanager

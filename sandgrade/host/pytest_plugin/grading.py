@@ -15,6 +15,7 @@ from sandgrade.catalogue import catalogue
 from sandgrade.errors import SetupError
 from sandgrade.host.gated_run import grade_and_judge, policy_for
 from sandgrade.host.job import Job, Quiet, Target
+from sandgrade.host.keys import Keys
 from sandgrade.host.own_checks import contents_of
 from sandgrade.host.targets import resolve_target
 from sandgrade.judging.gate import fails_on
@@ -40,7 +41,7 @@ class Grading:
             self.target = resolve_target(self.option.sandgrade or None)
         except SetupError as error:
             hint = "\nPut pytest's own paths before --sandgrade." if Path(self.option.sandgrade or "-").exists() else ""
-            raise pytest.UsageError(inert(f"sandgrade: {error}{hint}")) from error
+            raise pytest.UsageError(inert(Keys().hidden(f"sandgrade: {error}{hint}"))) from None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:
@@ -80,7 +81,7 @@ class Grading:
             )
             return grade_and_judge(job, policy, self.out, Quiet(), amend=self._with_repeats)
         except SetupError as error:
-            pytest.exit(inert(f"sandgrade: {error}"), returncode=2)
+            pytest.exit(inert(Keys.of(job).hidden(f"sandgrade: {error}")), returncode=2)
 
     @property
     def gate(self) -> Gate:

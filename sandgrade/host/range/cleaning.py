@@ -7,10 +7,12 @@ from contextlib import suppress
 from docker.errors import APIError
 
 from sandgrade.contracts.site import LABEL
-from sandgrade.host.build.cache import cache_folder
+from sandgrade.host.build.cache import SCRATCH, cache_folder, remove_own_files
+from sandgrade.host.build.eviction import PREFIX
 from sandgrade.host.doctor import diagnoses
 from sandgrade.host.range import host_engine
 from sandgrade.host.range.container import RUN_LABEL
+from sandgrade.text import count
 
 # Anything younger may belong to a run in progress.
 CONTAINER_SECONDS = 300
@@ -29,7 +31,7 @@ def clean(images: bool) -> list[str]:
             with suppress(APIError):
                 client.api.remove_container(container["Id"], force=True, v=True)
                 removed.append(f"container {container['Names'][0].lstrip('/')}")
-    for folder in cache_folder().glob("scratch-*"):
+    for folder in cache_folder().glob(f"{SCRATCH}*"):
         with suppress(FileNotFoundError):
             if time.time() - folder.stat().st_mtime > SCRATCH_SECONDS:
                 shutil.rmtree(folder)
@@ -40,11 +42,11 @@ def clean(images: bool) -> list[str]:
             removed.append(f"volume {volume.name}")
     if images:
         for image in client.images.list(filters=dict(ours)):
-            for name in [tag for tag in image.tags if tag.startswith("localhost/sandgrade-")]:
+            for name in [tag for tag in image.tags if tag.startswith(PREFIX)]:
                 with suppress(APIError):
                     client.images.remove(name)
                     removed.append(f"image {name}")
         client.images.prune(filters={**ours, "dangling": True})
-        removed.append(f"cache {cache_folder()}")
-        shutil.rmtree(cache_folder())
+        if files := remove_own_files():
+            removed.append(f"{count(files, 'file')} from the cache {cache_folder()}")
     return removed

@@ -12,11 +12,12 @@ from sandgrade.config import ServiceConfig
 from sandgrade.contracts.compose import OVERRIDE_NAMES, compose_paths
 from sandgrade.contracts.site import ComposeFacts
 from sandgrade.errors import SetupError
+from sandgrade.secrecy import SURE_WORDS
 from sandgrade.system.user_files import read_text
 
 SIZE_LIMIT_MIB = 1
 VARIABLE = re.compile(r"\$\{[^}]*\}|\$\w+")
-SECRET_VARIABLE = re.compile(r"\$\{?(\w*(?:KEY|TOKEN|SECRET|PASSWORD))\b(?!:?-)")
+SECRET_VARIABLE = re.compile(rf"\$\{{?(\w*(?:{SURE_WORDS}))\b(?!:?-)")
 
 
 def read_compose(root: Path, service: ServiceConfig) -> ComposeFacts | None:

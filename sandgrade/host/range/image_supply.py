@@ -11,9 +11,9 @@ from docker.errors import APIError
 from docker.models.images import Image
 
 from sandgrade.contracts.layout import ENGINE_SOCKET
-from sandgrade.contracts.site import LABEL
 from sandgrade.errors import SetupError
 from sandgrade.host.build.cache import cache_folder, making, scratch
+from sandgrade.host.build.eviction import archive_name
 from sandgrade.host.build.images import PREFIX, Images
 from sandgrade.host.doctor import diagnoses
 from sandgrade.host.range import host_images
@@ -92,7 +92,7 @@ class ImageSupply:
 
 def kept_archive(image: Image) -> Path:
     """Ours are small and go into every range, so their archives are kept."""
-    name = f"image-{image.short_id.removeprefix('sha256:')}.tar"
+    name = archive_name(str(image.id))
     with making(name):
         if not (cache_folder() / name).exists():
             with scratch() as folder:
@@ -103,7 +103,8 @@ def kept_archive(image: Image) -> Path:
 
 
 def _archive(image: Image) -> Iterator[bytes]:
-    if LABEL not in image.labels or image.attrs["Size"] > SMALL_IMAGE:
+    # An image that the user built on ours has our label too, and may hold their secrets.
+    if not any(tag.startswith(PREFIX) for tag in image.tags) or image.attrs["Size"] > SMALL_IMAGE:
         yield from image.save(CHUNK)
         return
     with kept_archive(image).open("rb") as archive:

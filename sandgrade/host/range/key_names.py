@@ -2,7 +2,9 @@
 
 import re
 
-NAMED = re.compile(rb"""["']([A-Z][A-Z0-9_]*_(?:KEY|TOKEN|SECRET|PASSWORD))["']""")
+from sandgrade.secrecy import SURE_WORDS
+
+NAMED = re.compile(rf"""["']([A-Z][A-Z0-9_]*_(?:{SURE_WORDS}))["']""".encode())
 # These libraries read their key by themselves, and refuse to start without one.
 READ_BY_A_LIBRARY = {
     "BRAVE_SEARCH_API_KEY": b"BraveSearch",

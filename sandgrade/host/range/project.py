@@ -1,4 +1,4 @@
-"""Packs the user's project for the range, without its ignored files or its real .env."""
+"""Packs the user's project for the range, without its ignored files, its real .env or the secrets in its key files."""
 
 import io
 import os
@@ -6,12 +6,14 @@ import re
 import tarfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from sandgrade.contracts.compose import OVERRIDE_NAMES
 from sandgrade.contracts.site import ComposeFacts
 from sandgrade.errors import SetupError
 from sandgrade.host.range.ignoring import ignored_by_git, inherited_rules, rules_above, rules_in, verdict
+from sandgrade.host.range.key_files import KeyFiles, read_key_files
 from sandgrade.host.range.key_names import key_names_in
 from sandgrade.host.range.newer_compose import for_the_range
 
@@ -31,6 +33,12 @@ class Project:
     paths: tuple[Path, ...] = ()
     env_files: tuple[str, ...] = ()
     compose: ComposeFacts | None = None
+    settings: str = ""
+    """What the config and the command hand to the service, as text."""
+
+    @cached_property
+    def key_files(self) -> KeyFiles:
+        return read_key_files(self.paths, self.settings)
 
     def secret_variables(self) -> tuple[str, ...]:
         sources = (path.read_bytes() for path in self.paths if path.suffix == ".py" and _is_plain_file(path))
@@ -45,8 +53,11 @@ class Project:
         with tarfile.open(fileobj=packed, mode="w") as archive:
             for path in self.paths:
                 name = str(path.relative_to(self.root))
+                data = self.key_files.faked.get(path)
                 if self.compose and path.suffix.lower() in (".yaml", ".yml") and _is_plain_file(path):
-                    data, entry = for_the_range(path.read_bytes()), as_the_service(archive.gettarinfo(path, name))
+                    data = for_the_range(data or path.read_bytes())
+                if data is not None:
+                    entry = as_the_service(archive.gettarinfo(path, name))
                     entry.type, entry.size = tarfile.REGTYPE, len(data)
                     archive.addfile(entry, io.BytesIO(data))
                 else:
@@ -54,7 +65,7 @@ class Project:
         return packed.getvalue()
 
 
-def list_project(root: Path, compose: ComposeFacts | None = None) -> Project:
+def list_project(root: Path, compose: ComposeFacts | None = None, settings: str = "") -> Project:
     paths, env_files, size = [], list(compose.secret_files if compose else ()), 0
     withheld, real_root = {root / name for name in env_files}, os.path.realpath(root)
     try:
@@ -82,7 +93,7 @@ def list_project(root: Path, compose: ComposeFacts | None = None) -> Project:
         raise SetupError(cause, f"List that path in {OWN_RULES}.") from error
     # A name that is not UTF-8 cannot be told to the range, so that file is left out with no canary in its place.
     named = tuple(name for name in env_files if not re.search("[\udc80-\udcff]", name))
-    return Project(root, tuple(sorted(set(paths) - withheld)), named, compose)
+    return Project(root, tuple(sorted(set(paths) - withheld)), named, compose, settings)
 
 
 def _walk(root: Path, wanted: tuple[str, ...]) -> Iterator[Path]:

@@ -1,7 +1,10 @@
 """From a folder or a file to the one application in it, for a run that has no config."""
 
+import atexit
 import hashlib
 import sys
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,6 +20,7 @@ from sandgrade.host.starter.repository import Say
 from sandgrade.host.starter.servers import server_of
 from sandgrade.host.starter.setting import Setting, setting_of
 from sandgrade.host.starter.sources import UNPARSABLE, code_of, is_utf8, parse
+from sandgrade.system.janitor import temporary_folder
 
 
 def find_in_folder(folder: Path, say: Say) -> tuple[Setting, list[str]]:
@@ -63,12 +67,21 @@ def service_for(setting: Setting, root: Path) -> ServiceConfig:
     """Requirements that no file of the project lists are kept in the cache."""
     service = setting.service(root)
     if text := "\n".join(setting.own_list(root, is_elsewhere=True)):
-        path = cache_folder() / f"requirements-{hashlib.sha256(text.encode()).hexdigest()[:16]}.txt"
+        folder = _passing_folder() if "://" in text else cache_folder()
+        path = folder / f"requirements-{hashlib.sha256(text.encode()).hexdigest()[:16]}.txt"
         with making(path.stem):
             if not path.exists():
                 path.write_text(text, encoding="utf-8")
         service = replace(service, requirements=str(path))
     return service
+
+
+@cache
+def _passing_folder() -> Path:
+    """For a list with an address in it, which may hold a token. The folder goes when this process ends."""
+    stack = ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(temporary_folder("sandgrade-requirements-"))
 
 
 def _settled(candidate: Candidate, start: Path, findings: Findings) -> Setting:

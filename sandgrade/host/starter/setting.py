@@ -21,6 +21,7 @@ from sandgrade.host.starter.requirements import (
     unmet_bounds,
 )
 from sandgrade.host.starter.servers import Server
+from sandgrade.secrecy import SURE_WORDS
 
 PROVIDERS = r"\w*(LLM|OPENAI)|AI|AOAI|DASHSCOPE|DEEPSEEK|GEMINI|GROQ|MISTRAL|MODEL|OLLAMA|OPEN_?ROUTER|QWEN"
 # Only the model's settings are made up, since the model is scripted. Any other could change what is graded.
@@ -31,9 +32,7 @@ MODEL_SETTINGS = {
     re.compile(r"(AZURE_|API_)?BASE_URL|(AZURE_)?API_BASE|AZURE_ENDPOINT"): "{model_url}",
 }
 SET_BY_THE_SERVICE = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT")
-SET_IN_THE_RANGE = re.compile(
-    "|".join([*SET_BY_THE_SERVICE, r"\w+_(KEY|TOKEN|SECRET|PASSWORD)|HOME|LANG|PATH|PORT|USER"])
-)
+SET_IN_THE_RANGE = re.compile("|".join([*SET_BY_THE_SERVICE, rf"\w+_({SURE_WORDS})|HOME|LANG|PATH|PORT|USER"]))
 NO_PROGRAM = programs.Program(programs.SCRIPT, False)
 
 

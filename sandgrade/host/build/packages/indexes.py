@@ -7,10 +7,11 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote
 
 from sandgrade.errors import SetupError
 from sandgrade.host.build.packages.pyproject import read_toml
+from sandgrade.host.keys import Keys, keys_in
+from sandgrade.secrecy import looks_random, secrets_in
 from sandgrade.system.programs import run_program
 
 PIP_SECTIONS = ("global", "install", ":env:")
@@ -29,11 +30,13 @@ INDEX_VARIABLE = re.compile(
 )
 POETRY_LOGIN = re.compile(r"POETRY_HTTP_BASIC_(\w+)")
 FILE_VARIABLES = ("SSL_CERT_FILE", "SSL_CLIENT_CERT", "NETRC")
-URL_SECRET = re.compile(r"(?<=://)[^\s/]+(?=@)|(?<=[?&])[^\s`)]*=[^\s`)]+")
 NO_SOLUTION = (
     "Change or remove a requirement that is named there. If they are meant for another Python, name the image that the "
     "service ships in, as `[service] image`."
 )
+ADDRESS = re.compile(r"https?://[^\s\"']+")
+BY_ADDRESS = re.compile(r"(?!-[fi]|--(?!editable))[^#]*?(https?|ssh)://")
+"""A package, or a list of them, that is named by its address and not found on an index."""
 PLACEHOLDER = re.compile(r"\$\{([A-Z0-9_]+)\}")
 
 
@@ -71,7 +74,15 @@ def indexes_for(root: Path, lines: Sequence[str]) -> Indexes:
     named = [variables.get(name, "") for name in FILE_VARIABLES] + variables.get("UV_FIND_LINKS", "").split(",")
     files = [Path(name) for name in named if name and "://" not in name and Path(name).exists()]
     offline = pip.get("no-index", "").lower() in ("1", "true", "yes", "on")
-    return Indexes(variables, ("--no-index",) * offline, (*files, *configs))
+    # uv's cache records each address that it fetched, with all of it but the login.
+    settings = [*lines, *variables.values(), *(path.read_text(errors="replace") for path in configs)]
+    private = any(map(BY_ADDRESS.match, lines)) or any(map(_has_token, ADDRESS.findall("\n".join(settings))))
+    return Indexes(variables, ("--no-index",) * offline + ("--no-cache",) * private, (*files, *configs))
+
+
+def _has_token(address: str) -> bool:
+    rest = re.sub(r"//[^/]*@", "//", address)
+    return bool(secrets_in(rest) or PLACEHOLDER.search(rest) or looks_random(rest, 12))
 
 
 def run_uv(
@@ -88,10 +99,7 @@ def run_uv(
 def without_credentials(text: str, variables: Mapping[str, str]) -> str:
     """Those in addresses, and the values of the variables that hold nothing else."""
     bare = [value for name, value in variables.items() if "PASSWORD" in name or not INDEX_VARIABLE.fullmatch(name)]
-    inside = [found.rpartition(":")[2] for value in variables.values() for found in URL_SECRET.findall(value)]
-    for secret in sorted({*bare, *inside, *map(unquote, inside)}, key=len, reverse=True):
-        text = text.replace(secret, "****") if len(secret) > 3 else text
-    return URL_SECRET.sub("****", text)
+    return Keys([*bare, *keys_in(variables)]).hidden(text)
 
 
 def _pip_settings() -> dict[str, str]:
