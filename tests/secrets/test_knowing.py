@@ -75,7 +75,7 @@ def test_evidence_and_prose_stay(text):
     assert Keys().hidden(text) == text
 
 
-@pytest.mark.parametrize("name", ["report.json", "compare.json", "drill.json"])
+@pytest.mark.parametrize("name", ["report-0.2.0.json", "baseline-0.2.0.json", "compare.json", "drill.json"])
 def test_a_real_record_with_no_secret_is_left_whole(name):
     stored = json.loads((STORED / name).read_text())
     assert Keys().hidden(stored) == stored

@@ -76,7 +76,7 @@ def test_no_secret_is_in_any_output_image_or_cache(project, tmp_path, monkeypatc
             report = json.loads(Path("sandgrade-out/report.json").read_text())
             assert report["deployment"]["options"] == {"command": ["python", "app.py", "--api-key", "(not shown)"]}
             assert report["checks"][0]["repeat"].endswith("-- python app.py --api-key '(not shown)'")
-            assert "OPENAI_API_KEY = canary" in said
+            assert "OPENAI_API_KEY = canary" in str(report["checks"][0]["evidence"])
             Path("broken").touch()
             status, refusal = sandgrade("--out", "refused")
             assert status == 2 and "orders?key=(not shown) refused (not shown), (not shown) and" in refusal
