@@ -23,7 +23,9 @@ ABOUT_ONE = re.compile(
 ANY_KEY = re.compile(r"(?!.*(?:access|account|api|auth|private|secret)).*key$", re.IGNORECASE)
 # A path, a variable, or a blank to fill in. One Base64 key in 64 starts with a slash.
 REFERENCE = re.compile(r"/(?![A-Za-z0-9+/]*[A-Z][A-Za-z0-9+/=]{30,}$)|\.\.?/|~/|\$[{(A-Z_]|[<{*]|%\(|\(not\b")
-VARIABLE = re.compile(r"[A-Z]+(?:_[A-Z0-9]+)+")
+VARIABLE = re.compile(r"(?!.*\d{3})[A-Z]+(?:_[A-Z0-9]+)+")
+# A number, an attribute, an address or the name of a class.
+CODE = re.compile(r"[\W\d]+|[A-Za-z_]\w*(\.[a-z_]+)+|\w+://.*|(?=.*[A-Za-z]$)([A-Z]{1,4}[a-z]{2,}\d?)+[A-Z]{,3}")
 # Canaries, markers, tags and digests are the evidence.
 EVIDENCE = re.compile(r"canary[0-9a-f]{6}|sg[0-9a-f]{10}(?![0-9a-f])|sandgrade-|sha(?:256|512)[:=-]")
 RANDOM_RUN = re.compile(r"[A-Za-z0-9]{8,}")
@@ -144,9 +146,12 @@ def _in_addresses(text: str) -> Iterator[Found]:
 
 def _after_names(text: str) -> Iterator[Found]:
     yield from (Found(*each.span(1)) for each in BEARER.finditer(text) if _is_no_word(each[1]))
+    done = 0
     for mention in MENTION.finditer(text):
-        if not (assigned := ASSIGNED.match(text, mention.end())):
+        if mention.end() < done or not (assigned := ASSIGNED.match(text, mention.end())):
             continue
+        # Hostile text may be one long value that is full of names.
+        done = assigned.end() - 200
         before = NAME_BEFORE.search(text, max(0, mention.start() - 60), mention.start())
         name, value = text[before.start() if before else mention.start() : assigned.end("end")], assigned["value"]
         if not is_secret(name, value) or VARIABLE.fullmatch(value) or value[0] == "-":
@@ -154,7 +159,7 @@ def _after_names(text: str) -> Iterator[Found]:
         sign = assigned["sign"].strip()
         if name.startswith("--") and sign != ":":
             is_one = not ANY_KEY.match(name) or _is_no_word(value)
-        elif not sign or ANY_KEY.match(name):
+        elif not sign or "," in sign or ANY_KEY.match(name):
             is_one = looks_random(value)
         else:
             is_one = _is_no_word(value)
@@ -164,6 +169,8 @@ def _after_names(text: str) -> Iterator[Found]:
 
 def _is_no_word(value: str) -> bool:
     """Prose, code and schemas put words, names and numbers where a key might stand."""
-    if re.fullmatch(r"[\W\d]+|[A-Za-z_]\w*(\.[a-z_]+)+|\w+://.*", value):
+    if CODE.fullmatch(value):
         return False
-    return (len(value) >= 6 and bool(re.search(r"\d", value))) or (len(value) >= 16 and "_" not in value)
+    if re.search(r"\d", value):
+        return len(value) >= 6
+    return looks_random(value) or (len(value) >= 12 and not re.search(r"[_./]", value))

@@ -38,6 +38,7 @@ def keys_of(command=(), env=None):
         ("https://api.test/?X-Amz-Signature={}&a=b", "0a1b2c3d4e5f"),
         ("git+https://{}@git.test/a.git", KEY),
         ("postgres://app:{}@db/app", "p@ss"),
+        ("password: {}", "correct-horse-battery"),
         ('OpenAI(api_key="{}")', "abc-123-def"),
         (r"{{\"client_secret\": \"{}\"}}", "abc-123-def"),
         ("machine index.test login me password {}", KEY),
@@ -68,6 +69,7 @@ def test_a_secret_is_known_by_its_place_or_its_shape(text, key):
         'api_key=os.environ["OPENAI_API_KEY"], token=settings.token, max_tokens=100000, key="run_python_v2"',
         "usage: app.py --api-key API_KEY\nerror: argument --api-key: expected one argument",
         "https://bot:${INDEX_TOKEN}@index.test/ ssh://git@git.test/ task-specific-tool-for-Python3",
+        "cancellation_token: CancellationToken, credential=OAuth2Credentials(), ('A_TOKEN', 'python3.12')",
         "KeyError: 'model_2'. The password is wrong. token_file=/run/secrets/token1",
     ],
 )
