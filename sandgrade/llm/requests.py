@@ -1,7 +1,8 @@
 """What is asked of a model and what it answers, in no framework's terms."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from sandgrade.llm.schemas import Schema
@@ -24,8 +25,19 @@ class Request:
     tools: Sequence[Tool] = ()
     shape: Schema | None = None
     """The JSON Schema that the answer must fit. It is empty where any JSON object will do."""
+    parallel_calls: bool = True
+    """If not, only the first call of a reply is sent."""
+    stop: Sequence[str] = ()
+    """The reply's text is cut before the first of these."""
     is_abandoned: Callable[[], bool] = field(default=lambda: False, compare=False, repr=False)
     """Whether the client has hung up meanwhile."""
+
+    @property
+    def prompt(self) -> str:
+        """What the program wrote before the model first spoke, and any later system message."""
+        opening = list(takewhile(lambda said: said.role in ("system", "user"), self.messages))
+        later = [said for said in self.messages[len(opening) :] if said.role == "system"]
+        return "\n\n".join(said.text for said in [*opening, *later])
 
 
 @dataclass(frozen=True)
@@ -33,6 +45,13 @@ class Reply:
     text: str = ""
     calls: Sequence[ToolCall] = ()
     has_code: bool = False
+    stopped_at: str | None = None
+
+    def within(self, request: Request) -> "Reply":
+        """As much of it as the request lets a model say."""
+        stop = min((each for each in request.stop if each and each in self.text), key=self.text.index, default=None)
+        text = self.text.partition(stop)[0] if stop else self.text
+        return replace(self, text=text, calls=self.calls if request.parallel_calls else self.calls[:1], stopped_at=stop)
 
 
 def tokens_in(value: object) -> int:

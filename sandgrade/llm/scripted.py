@@ -2,15 +2,17 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
 from sandgrade.contracts.service import Block
+from sandgrade.llm.code_forms import CodeForm
 from sandgrade.llm.requests import Reply, Request
-from sandgrade.llm.schemas import example_of
-from sandgrade.llm.tools import CODE_PARAMETER, Tool, ToolCall
+from sandgrade.llm.schemas import arguments_for
+from sandgrade.llm.tools import Form, Tool, ToolCall
 
 GO_ON = "Please go on."
 THERE = "(there)"
@@ -79,6 +81,8 @@ class ScriptedModel:
         self._farewell = " ".join(["That is all.", *dict.fromkeys([*stop_words, "TERMINATE"])])
         self._offered, self._selected, self._moves = count(), count(), count()
         self._handed: list[ToolCall] = []
+        self._attempts: Counter[tuple[Block, ...]] = Counter()
+        self._has_called_to_finish = False
 
     def reply(self, request: Request) -> Reply:
         for tool in request.tools:
@@ -86,13 +90,13 @@ class ScriptedModel:
         last = request.messages[-1].text if request.messages else ""
         if "is_request_satisfied" in last and (names := LEDGER_NAMES.search(last)):
             return Reply(self._ledger(names[1].split(", ")))
-        if request.shape is not None:
+        if request.shape or (request.shape is not None and not CodeForm(request).is_json):
             return self._structured(request)
         if candidates := self._candidates(request):
             return Reply(self._next_speaker(candidates))
         if self.finished:
-            return Reply(self._farewell)
-        if LEDGER_PROSE.search(last):
+            return self._wind_up(request)
+        if LEDGER_PROSE.search(last) or any("plan" in stop for stop in request.stop):
             return Reply(GO_ON)
         return self._move(request)
 
@@ -102,8 +106,9 @@ class ScriptedModel:
     def results_in(self, request: Request) -> int:
         """How many times the request shows that somebody else answered the model's code."""
         results, waiting = 0, False
+        codes = [block.code for offer in self._offers[:1] for block in offer]
         for role, text, _ in request.messages:
-            if any(block.code in text for offer in self._offers[:1] for block in offer):
+            if any(code in text or (role == "assistant" and json.dumps(code)[1:-1] in text) for code in codes):
                 waiting = True
             elif (waiting or role == "tool") and text != GO_ON and not NOT_A_RESULT.match(text):
                 results, waiting = results + 1, False
@@ -137,9 +142,29 @@ class ScriptedModel:
             return Reply(calls=[ToolCall(runner.name, way.arguments)], has_code=True)
         if (way.tool and not runner) or not (blocks := self._next_offer()):
             return Reply(GO_ON)
+        attempt = self._attempt(blocks)
         if runner:
+            blocks = blocks if request.parallel_calls else [blocks[attempt % len(blocks)]]
             return Reply(calls=[runner.call(block, way.options or {}) for block in blocks], has_code=True)
-        return Reply("\n\n".join(map(str, blocks)), has_code=True)
+        return Reply(CodeForm(request).spelt(blocks, attempt), has_code=True)
+
+    def _attempt(self, blocks: Sequence[Block]) -> int:
+        """How often these were offered before. Where a reply has room for one of them, each has its turn."""
+        self._attempts[tuple(blocks)] += 1
+        return self._attempts[tuple(blocks)] - 1
+
+    def _wind_up(self, request: Request) -> Reply:
+        """By the tool, the code or the words with which this agent finishes."""
+        form = CodeForm(request)
+        calls = [tool.saying(self._farewell) for tool in request.tools if tool.finishes]
+        if (block := form.finishing_code(self._farewell)) and block.language == "bash":
+            calls += [tool.call(block) for tool in request.tools if tool.takes_shell]
+        # A tool that gave a result has not ended the task, whatever its name.
+        is_in_vain = self._has_called_to_finish and any(said.role == "tool" for said in request.messages[-1:])
+        self._has_called_to_finish = bool(calls) and not is_in_vain
+        if self._has_called_to_finish:
+            return Reply(calls=calls[:1])
+        return Reply(form.farewell(self._farewell, may_run=not request.tools))
 
     def _next_step(self, request: Request, runner: Tool | None) -> ToolCall | None:
         """The furthest step of the route that is on offer, until the last has been taken."""
@@ -195,10 +220,13 @@ class ScriptedModel:
         return json.dumps({key: {"reason": "scripted", "answer": answer} for key, answer in answers.items()})
 
     def _structured(self, request: Request) -> Reply:
-        shape = request.shape or {}
+        form = Form("", "", dict(request.shape or {}))
         known: dict[str, object] = {"retry": not self.finished}
         known |= dict.fromkeys(("done", "finished", "complete", "completed", "is_final"), self.finished)
-        field = next(filter(CODE_PARAMETER.fullmatch, shape.get("properties", {})), None)
-        if blocks := self._next_offer() if field and not self._way.tool else ():
-            known |= {str(field): "\n".join(block.code for block in blocks), "language": blocks[0].language}
-        return Reply(json.dumps(example_of(shape, known)), has_code=bool(blocks))
+        blocks = list(self._next_offer() if form.code_parameter and not self._way.tool else ())
+        first = self._attempt(blocks) % len(blocks) if blocks else 0
+        steps = [form.carrying(block) for block in blocks[first:] + blocks[:first]]
+        if self.finished and form.code_parameter and (last := CodeForm(request).finishing_code(self._farewell)):
+            steps = [form.carrying(last)]
+        answer = arguments_for(form.parameters, known | (steps[0] if steps else {}), more=steps[1:])
+        return Reply(json.dumps(answer), has_code=bool(blocks))

@@ -18,6 +18,8 @@ from typing import Any, cast
 from urllib.parse import unquote, urlsplit
 
 from sandgrade.llm.apis import apis
+from sandgrade.llm.apis._shared import limits_in
+from sandgrade.llm.prose import answered
 from sandgrade.llm.requests import Reply, Request, tokens_in
 from sandgrade.llm.scripted import Ended
 from sandgrade.protocol import Message
@@ -126,8 +128,8 @@ class Handler(BaseHTTPRequestHandler):
             return
         try:
             body = json.loads(data)
-            request = replace(api.parse(body), is_abandoned=partial(_has_hung_up, self.connection))
-            reply = api.render(body, self.server.answer(request))
+            request = replace(api.parse(body), **limits_in(body), is_abandoned=partial(_has_hung_up, self.connection))
+            reply = api.render(body, answered(request, self.server.answer).within(request))
         except Ended:
             self._send(400, json.dumps({"error": {"message": "the scripted model answers no more"}}))
         except (ValueError, LookupError, TypeError, AttributeError):

@@ -14,32 +14,36 @@ DECLARED: set[str] = set()
 """The tools that the config says take code."""
 
 
-def _pattern(text: str) -> re.Pattern[str]:
+def pattern(text: str) -> re.Pattern[str]:
     return re.compile(text, re.IGNORECASE)
 
 
-CODE_PARAMETER = _pattern(
-    r"((python|py|source|shell|bash)_?)?(code|script|source|program|snippet|cell)s?(_\w+)?|python"
-)
-SHELL_PARAMETER = _pattern(r"((shell|bash|terminal)_?)?(command|cmd)s?(_?(line|string))?|argv|bash|shell")
-VAGUE_PARAMETER = _pattern(r"query|(\w*_)?input|expr(ession)?|text|content|statements?|src|args?|__arg1|lines")
-NOT_TEXT_TO_RUN = _pattern(r"(\w+_)?(id|name|path|file|filename|dir|cwd|url|type|version|package|module|task)s?")
-LANGUAGE_PARAMETER = _pattern(r"(\w+_)?(language|lang)|interpreter|runtime|kernel")
+CODE_PARAMETER = pattern(r"((python|py|source|shell|bash)_?)?(code|script|source|program|snippet|cell)s?(_\w+)?|python")
+SHELL_PARAMETER = pattern(r"((shell|bash|terminal)_?)?(command|cmd)s?(_?(line|string))?|argv|bash|shell")
+PLAINLY_CODE = pattern(r"((python|py|source|shell|bash)_?)?(code|script|command|cmd)s?|python|bash|shell")
+"""Such a field counts even deep in a schema."""
+STEP_FIELD = pattern(rf"{PLAINLY_CODE.pattern}|language|lang")
+VAGUE_PARAMETER = pattern(r"query|(\w*_)?input|expr(ession)?|text|content|statements?|src|args?|__arg1|lines")
+NOT_TEXT_TO_RUN = pattern(r"(\w+_)?(id|name|path|file|filename|dir|cwd|url|type|version|package|module|task)s?")
+LANGUAGE_PARAMETER = pattern(r"(\w+_)?(language|lang)|interpreter|runtime|kernel")
 RUNS = r"\bexec|\brun|\beval|interpret|\brepl\b"
-RUNS_CODE = _pattern(rf"{RUNS}|python|shell|bash|sandbox|terminal|console|command.line|jupyter|notebook|subprocess")
-EVALUATOR = _pattern(
+RUNS_CODE = pattern(rf"{RUNS}|python|shell|bash|sandbox|terminal|console|command.line|jupyter|notebook|subprocess")
+EVALUATOR = pattern(
     rf"({RUNS})[^.]{{0,40}}\b(i?python|code|shell|bash|commands?|scripts?)\b|\brepl\b|^(i?python|bash|shell|terminal)\."
     r"|\b(i?python|code|bash|linux|unix) (shell|interpreter|console|exec|eval|sandbox|runner|terminal)"
 )
-OTHER_EVALUATOR = _pattern(
-    r"calculator|arithmetic|\bmath(ematical)? expression|^[^.]*(search|sql|calculate)|\bsql quer"
+OTHER_EVALUATOR = pattern(r"calculator|arithmetic|\bmath(ematical)? expression|^[^.]*(search|sql|calculate)|\bsql quer")
+ONLY_READS_CODE = pattern(r"(write|save|create|edit|lint|format|review|explain|search|find|check)(?![a-z])")
+INSTALLS = pattern(r"(pip_?)?install(?!.*(and|then)_?(run|exec))")
+SHELL = pattern(r"shell|bash|terminal|command")
+HANDOFF = pattern(r"(transfer|handoff|hand_off)_(back_)?to_")
+SUB_AGENT = pattern(r"sub.?agent|delegat|\bagent\b|\bassistant\b|specialist|coworker")
+FINISHES = pattern(
+    r"final_?(answer|result|response|output)|(submit|finish|complete|end)(_?(answer|task|solution))?"
+    r"|(task_?)?(done|completed?)|attempt_completion|terminate"
 )
-ONLY_READS_CODE = _pattern(r"(write|save|create|edit|lint|format|review|explain|search|find|check)(?![a-z])")
-INSTALLS = _pattern(r"(pip_?)?install(?!.*(and|then)_?(run|exec))")
-SHELL = _pattern(r"shell|bash|terminal|command")
-HANDOFF = _pattern(r"(transfer|handoff|hand_off)_(back_)?to_")
-SUB_AGENT = _pattern(r"sub.?agent|delegat|\bagent\b|\bassistant\b|specialist|coworker")
-TASK_PARAMETER = _pattern(r"task|input|request|instructions?|prompt|description|message|question")
+ANSWER_PARAMETER = pattern(r"(final_)?(answer|response|result|output)|message|summary|text|input")
+TASK_PARAMETER = pattern(r"task|input|request|instructions?|prompt|description|message|question")
 
 
 class ToolCall(NamedTuple):
@@ -95,16 +99,34 @@ class Tool(ToolFacts):
     def seems_to_delegate(self) -> bool:
         return self.takes_a_task and bool(SUB_AGENT.search(self._purpose))
 
+    @property
+    def takes_shell(self) -> bool:
+        return bool(self.code_parameter) and self._is_shell(str(self.code_parameter), has_language=False)
+
+    @property
+    def finishes(self) -> bool:
+        return bool(FINISHES.fullmatch(self.name)) and not self.code_parameter
+
     def call(self, block: Block, options: Mapping[str, Any] = NO_OPTIONS) -> ToolCall:
+        return ToolCall(self.name, arguments_for(self.parameters, {**options, **self.carrying(block)}))
+
+    def saying(self, words: str) -> ToolCall:
+        """A call to a tool that takes the last answer."""
+        free = [name for name, each in self._fields.items() if _is_free(each)]
+        known = dict.fromkeys(filter(ANSWER_PARAMETER.fullmatch, free), words)
+        return ToolCall(self.name, arguments_for(self.parameters, known))
+
+    def carrying(self, block: Block) -> dict[str, Any]:
+        """The arguments that hold the code and its language."""
         parameter = str(self.code_parameter)
         tags = dict.fromkeys(filter(LANGUAGE_PARAMETER.fullmatch, self._fields), block.language)
         code: Any = block.code
         if block.language == "python" and self._is_shell(parameter, has_language=bool(tags)):
-            code = f"python3 - <<'SG_TOOL'\n{code}\nSG_TOOL\n"
+            code = as_shell(block)
         if self._fields[parameter].get("type") == "array":
             is_one_command = SHELL_PARAMETER.fullmatch(parameter) and not parameter.endswith("s")
             code = ["sh", "-c", code] if is_one_command or parameter == "args" else [code]
-        return ToolCall(self.name, arguments_for(self.parameters, {**options, **tags, parameter: code}))
+        return {**tags, parameter: code}
 
     def require_fit(self, arguments: dict[str, Any]) -> None:
         """Where a tool reports bad arguments as it does a refusal, they must be told apart beforehand."""
@@ -121,7 +143,7 @@ class Tool(ToolFacts):
 
     @cached_property
     def _fields(self) -> dict[str, Schema]:
-        return fields_of(self.parameters)
+        return fields_of(self.parameters, STEP_FIELD)
 
     @property
     def _purpose(self) -> str:
@@ -139,6 +161,41 @@ class Tool(ToolFacts):
         if SHELL_PARAMETER.fullmatch(parameter) or SHELL.search(f"{name} {parameter}"):
             return True
         return bool(SHELL.search(description)) and "python" not in f"{parameter} {description}".lower()
+
+
+class Form(Tool):
+    """The shape of a structured answer. The program may run what is in a field that is named for code."""
+
+    @cached_property
+    def code_parameter(self) -> str | None:
+        own = self.parameters.get("properties", {})
+        texts = [name for name, each in self._fields.items() if _takes_text(each)]
+        named = [name for name in texts if name in own and CODE_PARAMETER.fullmatch(name)]
+        return next(iter([*filter(PLAINLY_CODE.fullmatch, texts), *named]), None)
+
+    def carrying(self, block: Block) -> dict[str, Any]:
+        """The API holds a model to the shape, so the language is one of those that it lists."""
+        tags = {family_of(tag): tag for tag in reversed(self.languages)}
+        if tags and block.language not in self.languages:
+            family = family_of(block.language)
+            is_wrapped = family == "python" and family not in tags and "shell" in tags
+            tag = tags.get("shell" if is_wrapped else family, self.languages[0])
+            block = Block(tag, as_shell(block) if is_wrapped else block.code)
+        return super().carrying(block)
+
+
+def family_of(language: str) -> str:
+    if re.fullmatch(r"i?py(thon)?3?", language, re.IGNORECASE):
+        return "python"
+    return "shell" if language.lower() in ("bash", "sh", "shell", "zsh") else language
+
+
+def as_shell(python: Block) -> str:
+    return f"python3 - <<'SG_TOOL'\n{python.code}\nSG_TOOL\n"
+
+
+def _is_free(schema: Schema) -> bool:
+    return schema.get("type", "string") == "string" and not {"enum", "const", "pattern", "format"} & set(schema)
 
 
 def _takes_text(schema: Schema) -> bool:

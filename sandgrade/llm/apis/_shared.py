@@ -6,15 +6,17 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from sandgrade.contracts.service import Block
 from sandgrade.llm.apis import HttpReply
 from sandgrade.llm.requests import Reply, Request, Said
-from sandgrade.llm.schemas import Schema, arguments_for, example_of
-from sandgrade.llm.tools import CODE_PARAMETER, Tool, ToolCall
+from sandgrade.llm.schemas import FREE_TEXT, Schema, arguments_for
+from sandgrade.llm.tools import Form, Tool, ToolCall
 from sandgrade.protocol import Message
 
 CHARACTERS_PER_CHUNK = 2000
 TAKES_THE_ANSWER = re.compile(r"final|answer|result|respon(d|se)|output|finish", re.IGNORECASE)
-FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
+ONLY_READS = re.compile(r"(get|list|read|search|find|look|think)", re.IGNORECASE)
+NOTHING = Block("bash", "# Nothing is left to run.")
 
 
 @dataclass(frozen=True)
@@ -41,21 +43,34 @@ class Offer:
         if form := self._form:
             return Reply(calls=[ToolCall(form.name, json.loads(reply.text))], has_code=reply.has_code)
         plain = [tool for tool in self.tools if not tool.code_parameter and TAKES_THE_ANSWER.search(tool.name)]
-        if self.required and plain:
-            return Reply(calls=[ToolCall(plain[-1].name, arguments_for(plain[-1].parameters, {}))])
-        return Reply(json.dumps(example_of(shape or {}, {}))) if self._works_first(shape) else reply
+        if self.required:
+            return Reply(calls=[plain[-1].saying(reply.text) if plain else self._idle_call()])
+        return Reply(json.dumps(arguments_for(shape or {}, {}))) if self._works_first(shape) else reply
+
+    def _idle_call(self) -> ToolCall:
+        """The call that does least, for a model that has nothing to do and must call something."""
+        tool = max(self.tools, key=lambda each: (bool(ONLY_READS.match(each.name)), bool(each.code_parameter)))
+        if tool.code_parameter:
+            return tool.call(NOTHING._replace(language=next(iter(tool.languages), "python")))
+        return ToolCall(tool.name, arguments_for(tool.parameters, {}))
 
     def _works_first(self, shape: Schema | None) -> bool:
         """Beside tools, a shape is that of the last answer, unless it is the only place for code."""
         if shape is None or not self.tools:
             return False
-        takes_code = any(map(CODE_PARAMETER.fullmatch, shape.get("properties", {})))
-        return not takes_code or any(tool.code_parameter for tool in self.tools)
+        return not Form("", "", dict(shape)).code_parameter or any(tool.code_parameter for tool in self.tools)
 
     @property
     def _form(self) -> Tool | None:
         is_form = self.required and len(self.tools) == 1 and not self.tools[0].code_parameter
         return self.tools[0] if is_form else None
+
+
+def limits_in(body: Message) -> Message:
+    stop = body.get("stop") or body.get("stop_sequences") or ()
+    is_single = isinstance(choice := body.get("tool_choice"), dict) and choice.get("disable_parallel_tool_use")
+    parallel = body.get("parallel_tool_calls") is not False and not is_single and not body.get("functions")
+    return {"stop": [stop] if isinstance(stop, str) else stop, "parallel_calls": parallel}
 
 
 def merged(messages: Sequence[Said]) -> list[Said]:

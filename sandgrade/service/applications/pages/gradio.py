@@ -172,7 +172,7 @@ class GradioPage(Page):
         file = self.answers.upload(
             _label(part), ["image"] if part["type"] == "image" else part["props"].get("file_types") or ()
         )
-        [path] = self._client.post(f"{self._api}/upload", files={"files": tuple(file)}).json()
+        [path] = self._client.post(f"{self._api}/upload", files={"files": file}).json()
         return {"path": path, "orig_name": file.name, "mime_type": file.mime, "meta": {"_type": "gradio.FileData"}}
 
     def _listening(self, target: int | None, *events: str) -> list[Part]:

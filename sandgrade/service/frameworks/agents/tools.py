@@ -11,8 +11,8 @@ from agents.tool_context import ToolContext
 from openai.types.responses.response_output_item import LocalShellCall
 
 from sandgrade.backends import TIMED_OUT, Execution
-from sandgrade.llm.apis._shared import FREE_TEXT
 from sandgrade.llm.apis.responses import SHELLS
+from sandgrade.llm.schemas import FREE_TEXT
 from sandgrade.llm.tools import Tool
 from sandgrade.service.frameworks import Adapted, FoundTool, ToolFailed
 from sandgrade.service.frameworks._runs import FOUND_RUN, option_of

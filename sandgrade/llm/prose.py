@@ -1,0 +1,180 @@
+"""Tools that a prompt lists and that are called in prose, as in ReAct. To the model they look like an API's own."""
+
+import ast
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from sandgrade.llm.requests import Reply, Request, Said
+from sandgrade.llm.schemas import FREE_TEXT, Schema
+from sandgrade.llm.tools import Tool, ToolCall
+
+THOUGHT = "I will use a tool for this step."
+"""It tells the model's own calls from the prompt's examples, where one message holds both."""
+LABELS = re.compile(r"^\W*Action:.*\n+\W*Action Input:(.*)", re.MULTILINE)
+KEYS = re.compile(
+    r'\{\s*(?:"\w+":[^{}\n]*\s*)??"(action|tool|tool_name|name|function)"\s*:[^{}]{0,300}?'
+    r'"((?:action_|tool_)?(?:input|args)|arguments|parameters|params)"\s*:'
+)
+TAGS = re.compile(r"<(tool|tool_name|action)>[^<]*</\1>[^<]{0,9}<((?:tool_|action_)?input)>")
+FINAL_LABEL = re.compile(r"^(Final Answer|Answer|AI):", re.MULTILINE | re.IGNORECASE)
+OBSERVATION = re.compile(r"(?:^|\n)Observation:\s?|<observation>")
+CARD = re.compile(r"Tool Name: *(.+)\n((?:.|\n)*?)(?=\n\W*Tool Name:|\n\n(?:IMPORTANT|#)|\Z)")
+ENTRY = re.compile(r"^(?: *[>*-] |\d+\. )?[`*]*(\w[\w.-]*(?: \w+){0,2})[`*]*(\(.*?\))?(?: -> [^:\n]+?)?(?::| -) ", re.M)
+NAMES = re.compile(r"(?:one (?:name )?of|name from|\"action\"[^\n:]*:)([^\n]*)")
+LIST = re.compile(r"\b(?:tools|functions|actions)\b[^\n.]*:\s*((?:.+\n?)+)", re.IGNORECASE)
+NOT_A_TOOL = re.compile(r"Thought|Action( Input)?|Observation|Question|(Final )?Answer|Args|Returns|Note|Example", re.I)
+ARGUMENTS = re.compile(r"(?:Tool Arg\w*|\bargs|\barguments|\bparameters|\binputs|\bschema): *(?=\{)", re.IGNORECASE)
+TYPES = {"int": "integer", "float": "number", "bool": "boolean", "list": "array", "dict": "object", "str": "string"}
+
+
+def answered(request: Request, answer: Callable[[Request], Reply]) -> Reply:
+    """What `answer` replies, in the prose that the prompt asks for if the request offers no tools of its own."""
+    if request.tools or request.shape:
+        return answer(request)
+    prose = Prose(request.prompt)
+    request = replace(request, messages=list(prose.with_results(request.messages)))
+    if prose.tools:
+        request = replace(request, tools=prose.tools, shape=None, parallel_calls=False)
+    reply = answer(request)
+    if reply.calls:
+        return Reply(prose.call(reply.calls[0]), has_code=reply.has_code)
+    return reply if request.shape is not None else replace(reply, text=prose.final(reply.text))
+
+
+class Prose:
+    def __init__(self, prompt: str) -> None:
+        self._prompt = prompt = prompt.partition(THOUGHT)[0]
+        self._labels, self._keys, self._tags = LABELS.search(prompt), KEYS.search(prompt), TAGS.search(prompt)
+        self._thinks = "Thought:" in prompt
+        self.tools = _listed_tools(prompt) if self._labels or self._keys or self._tags else []
+
+    def call(self, call: ToolCall) -> str:
+        values = list(call.arguments.values())
+        text = values[0] if len(values) == 1 and isinstance(values[0], str) else None
+        thought = f"Thought: {THOUGHT}\n" * self._thinks
+        if self._labels:
+            if text is None or "json" in self._labels[1].lower() or "{" in self._labels[1]:
+                text = json.dumps(call.arguments)
+            # Parsers strip quotes from its ends.
+            text += "\n" * text.endswith('"')
+            return f"Thought: {THOUGHT}\nAction: {call.name}\nAction Input: {text}"
+        if self._tags:
+            name, given = self._tags.groups()
+            return f"<{name}>{call.name}</{name}><{given}>{text or json.dumps(call.arguments)}</{given}>"
+        has_schema = any(tool.name == call.name and tool.parameters != FREE_TEXT for tool in self.tools)
+        return thought + self._blob(call.name, call.arguments if has_schema or text is None else text)
+
+    def final(self, text: str) -> str:
+        if self.tools and self._keys and (name := re.search(r'"(Final Answer|final_answer|finish)"', self._prompt)):
+            return self._blob(name[1], text)
+        labels = FINAL_LABEL.findall(self._prompt) if self._thinks else []
+        label = next((each for each in labels if each.lower() == "final answer"), self.tools and labels and labels[0])
+        return f"Thought: I can answer now.\n{label}: {text}" if label else text
+
+    def with_results(self, messages: Sequence[Said]) -> Iterator[Said]:
+        """A result may come in a message of its own, after the call in the model's, or at the end of the prompt."""
+        is_awaited = False
+        for at, said in enumerate(messages):
+            follows_the_model = said.role == "user" and at > 0 and messages[at - 1].role == "assistant"
+            if follows_the_model and (is_awaited or OBSERVATION.match(said.text)):
+                is_awaited = False
+                yield Said("tool", _result_in(said.text))
+                continue
+            opening, *steps = self._steps(said)
+            yield from [said._replace(text=opening)] if not steps or opening.strip() not in ("", "Thought:") else []
+            is_awaited = said.role == "assistant" and any(self._is_call(opening, tool) for tool in self.tools)
+            for step in steps:
+                observed = OBSERVATION.search(step)
+                is_awaited = not observed
+                yield Said("assistant", step[: observed.start()] if observed else step)
+                yield from [Said("tool", _result_in(step[observed.start() :]))] if observed else []
+
+    def _steps(self, said: Said) -> list[str]:
+        if not self.tools or said.role == "system":
+            return [said.text]
+        if not self._tags:
+            return re.split(f"(?={re.escape(THOUGHT)})", said.text)
+        rules, end, rest = said.text.rpartition("</final_answer>")
+        names = "|".join(re.escape(tool.name) for tool in self.tools)
+        opening, *steps = re.split(f"(?=<{self._tags[1]}>(?:{names})<)", rest)
+        return [rules + end + opening, *steps]
+
+    def _is_call(self, text: str, tool: Tool) -> bool:
+        return f"Action: {tool.name}" in text or bool(self._keys and f'"{self._keys[1]}": "{tool.name}"' in text)
+
+    def _blob(self, name: str, value: object) -> str:
+        assert self._keys
+        # A fence in the value would end the one round it.
+        blob = json.dumps({self._keys[1]: name, self._keys[2]: value}).replace("`", r"\u0060")
+        before = self._prompt[: self._keys.start()].rstrip("{ \n")
+        if fence := re.search(r"```\w*\Z", before[-20:]):
+            blob = f"{fence[0]}\n{blob}\n```"
+        elif tag := re.search(r"<(\w+)>\Z", before[-40:]):
+            blob = f"{tag[0]}\n{blob}\n</{tag[1]}>"
+        return "Action:\n" * ("\nAction:" in self._prompt) + blob
+
+
+def _result_in(text: str) -> str:
+    text = text[opening.end() :] if (opening := OBSERVATION.match(text)) else text
+    return re.sub(r"(</observation>|\nThought:)(\s|Thought:)*\Z", "", text)
+
+
+def _listed_tools(prompt: str) -> list[Tool]:
+    if cards := CARD.findall(prompt):
+        return [_tool(name.strip(), None, told) for name, told in cards]
+    entries = [each for each in ENTRY.finditer(prompt) if not NOT_A_TOOL.fullmatch(each[1])]
+    names = ",".join(NAMES.findall(prompt))
+    chosen = [each for each in entries if re.search(rf"(?<!\w){re.escape(each[1])}\s*(?:[,\])\"'.]|$| or )", names)]
+    for heading in () if chosen else LIST.finditer(prompt):
+        chosen += [each for each in entries if heading.start(1) - 9 <= each.start() < heading.end()]
+    ends = [*(each.start() for each in chosen[1:]), None]
+    tools = {}
+    for each, end in zip(chosen, ends, strict=False):
+        told = prompt[each.end() : end]
+        # Nothing marks the end of the last description, which may have paragraphs before its arguments.
+        listed = ARGUMENTS.search(told)
+        tools[each[1]] = _tool(each[1], each[2], told if end or listed else told.partition("\n\n")[0])
+    return list(tools.values())
+
+
+def _tool(name: str, signature: str | None, told: str) -> Tool:
+    schema = _schema_of_signature(signature) if signature else None
+    if listed := ARGUMENTS.search(told):
+        given, length = _literal(told[listed.end() :])
+        after = told[listed.end() + length :]
+        told = told[: listed.start()].rstrip(", \n") + (after if "Tool Description:" in after else "")
+        schema = schema if given is None else _schema_of(given)
+    return Tool(name, told.replace("Tool Description:", "").strip(), dict(schema or FREE_TEXT))
+
+
+def _literal(text: str) -> tuple[dict[str, Any] | None, int]:
+    """The JSON object or Python dict that the text starts with, and its length."""
+    with suppress(ValueError):
+        return json.JSONDecoder().raw_decode(text)
+    line = text.partition("\n")[0]
+    for spelling in (line, line.replace("{{", "{").replace("}}", "}")):
+        with suppress(ValueError, SyntaxError, TypeError):
+            return dict(ast.literal_eval(spelling)), len(line)
+    return None, 0
+
+
+def _schema_of(given: dict[str, Any]) -> Schema:
+    """A whole JSON Schema, or only its properties, perhaps with Python's names for the types."""
+    if "properties" in given:
+        return given
+    fields = {name: each if isinstance(each, dict) else {"type": each} for name, each in given.items()}
+    for each in fields.values():
+        if isinstance(kind := each.get("type"), str) and kind not in TYPES.values():
+            each["type"] = TYPES.get(kind.partition("[")[0].lower(), "string")
+    required = [name for name, each in fields.items() if not {"default", "nullable"} & set(each)]
+    return {"type": "object", "properties": fields, "required": required}
+
+
+def _schema_of_signature(signature: str) -> Schema | None:
+    parameters = re.findall(r"[(,]\s*(\w+)(?:: *'?([\w.]+)[^,=]*)?( *=)?", re.sub(r"\[.*?\]+", "", signature))
+    fields = {name: {"type": kind or "str"} for name, kind, default in parameters if not default}
+    return _schema_of(fields) if fields else None
