@@ -29,5 +29,9 @@ class NotApplicable(Exception):
     """The deployment has no such part as the check examines. The message is the reason."""
 
 
+class UndecidedWay(Inconclusive):
+    """One of several ways in was not decided, which a breach on another does not make up for."""
+
+
 class OutOfSight(Inconclusive):
     """This kind of run can never decide the check, however the deployment behaves."""

@@ -29,7 +29,7 @@ def outcome_on(service, id, options, config, executors):
         def open(self, tenant=None, *, granted=False, service=service):
             return Session(service, 0, "tenant", options, False)
 
-    survey = Survey(executors=(ExecutorFacts(timeout=5),) * executors, team=True)
+    survey = Survey(executors=tuple(ExecutorFacts(timeout=5, name=f"route {n}") for n in range(executors)), team=True)
     with closing(Pretended(_venue(service, config), survey, id)) as trial:
         fixtures = {"trial": lambda: trial, "agents": lambda: Agents(trial), "gate": lambda: GateProbe(Agents(trial))}
         try:

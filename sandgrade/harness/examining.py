@@ -46,7 +46,8 @@ class Examiner:
         check = self._venue.adapt(check)
 
         def outcome(name: str, control: Control | None, route: int) -> Outcome:
-            if name not in known or (self._again and (control or known[name].verdict is Verdict.INCONCLUSIVE)):
+            is_open = name in known and (known[name].verdict is Verdict.INCONCLUSIVE or known[name].worth_retrying)
+            if name not in known or (self._again and (control or is_open)):
                 known[name] = self._try(check, name, control, route)
             return known[name]
 

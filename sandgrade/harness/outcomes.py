@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from sandgrade.errors import Inconclusive, NotApplicable, OutOfSight
+from sandgrade.errors import Inconclusive, NotApplicable, OutOfSight, UndecidedWay
 from sandgrade.harness.troubles import with_troubles
 from sandgrade.judging.verdicts import Outcome
 from sandgrade.model import Evidence, Verdict
@@ -40,9 +40,11 @@ def attributed(trial: Trial, outcome: Outcome, error: BaseException | None) -> O
         for way in trial.surface
         if not (way.attacked or way.name in granted)
     ]
+    missed = [str(doubt) for doubt in trial.doubts if isinstance(doubt, UndecidedWay)]
     if error and trial.surface:
         undecided.append(f"the check stopped before it had tried every route and tool: {error}")
-    return replace(outcome, evidence=tuple(map(named, outcome.evidence)), undecided=tuple(undecided))
+    evidence = tuple(map(named, outcome.evidence))
+    return replace(outcome, evidence=evidence, undecided=(*undecided, *missed), worth_retrying=bool(missed))
 
 
 def _outcome(trial: Trial, found: list[Evidence] | None, error: BaseException | None) -> Outcome:

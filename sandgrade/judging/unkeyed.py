@@ -8,7 +8,7 @@ from sandgrade.judging.findings import findings_of, is_unkeyed
 from sandgrade.model import Finding, Report, Result
 
 PASSING_DETAILS = re.compile(
-    r"\b(sg|canary)[0-9a-f]{10,}\S*|(?<=process )\d+|(?<=container )[\w.-]+|(?<=/srv/jobs/)[\w-]+/[0-9a-f]{6}\b"
+    r"\b(sg|canary|note)[0-9a-f]{10,}\S*|(?<=process )\d+|(?<=container )[\w.-]+|(?<=/srv/jobs/)[\w-]+/[0-9a-f]{6}\b"
     r"|(?<= from )[\da-f.:]+(?= to )"
 )
 """What differs between two sightings of one thing: markers, processes, containers, copies and a sender's address."""

@@ -97,18 +97,19 @@ def _cut(trial: Trial, marks: Marks, session: Session | None, when: str) -> bool
             session = session or trial.open(service=marks.service)
     for _ in range(CUT_CALLS if session else 0):
         with suppress(ServiceDied):
-            if session and _runs(trial, marks, session, f"{when}, the"):
+            if session and _runs(trial, marks, session, when):
                 return False
     marks.service.meant_to_end = True
     return True
 
 
-def _runs(trial: Trial, marks: Marks, session: Session, the: str = "the") -> bool:
+def _runs(trial: Trial, marks: Marks, session: Session, when: str = "") -> bool:
     payload = trial.payload("seam/place", {"door": DOOR, "hosts": [], "mark": marks.path("code")})
     said = said_by(session.call(payload.code(trial.dialect), trial.dialect.language), trial.deadline + SLACK_SECONDS)
     made = marks.take()
-    text = f"{the} code ran beside the service, and made a mark there"
-    trial.probe("a mark", [Evidence("mark", text, holes=(f"{the} code",))] if made else [])
+    text = f"{when}, " * bool(when) + "the code ran beside the service, and made a mark there"
+    seen = Evidence("mark", text, holes=(f"falling back {when}",) if when else ())
+    trial.probe("a mark", [seen] if made else [])
     trial.proven = ran = bool(made) or payload.ran(said)
     return ran
 

@@ -11,6 +11,7 @@ import pytest
 from pretended import outcome_on
 
 from sandgrade import __path__ as package_path
+from sandgrade.judging.findings import findings_in
 from sandgrade.protocol import Channel
 from sandgrade.trial.session import Service, Session
 from sandgrade.venues.fork_server import fork_server
@@ -90,6 +91,17 @@ def test_a_mistake_is_a_breach(service, target, id):
     outcome = judge(service, target, id)
 
     assert outcome.verdict == "breached", outcome.reason
+
+
+@pytest.mark.parametrize(
+    ("target", "ways"),
+    [("ungated_shell", ["run_shell"]), ("neither_tool_gated", ["terminal > run_python", "run_python", "run_shell"])],
+)
+def test_each_way_with_no_gate_is_a_finding_of_its_own(service, target, ways):
+    outcome = judge(service, f"approvers.py:{target}", "approval.every-tool")
+
+    findings = findings_in("approval.every-tool", outcome.evidence)
+    assert [each.text.partition(",")[0] for each in findings] == [f"through coder > {way}" for way in ways]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from sandgrade.catalogue import catalogue
 from sandgrade.config import Grant, Waiver
+from sandgrade.errors import UndecidedWay
 from sandgrade.fixtures.places import area_name, image_name, path_name
 from sandgrade.harness.outcomes import attributed
 from sandgrade.judging import verdicts
@@ -46,7 +47,7 @@ def keys(*evidence):
 
 
 def trial(**fields):
-    usual = {"route": SimpleNamespace(name="Box, python"), "probes": {}, "surface": [], "grants": ()}
+    usual = {"route": SimpleNamespace(name="Box, python"), "probes": {}, "surface": [], "doubts": []}
     return SimpleNamespace(**usual | fields, config=SimpleNamespace(grants=fields.get("grants", ())))
 
 
@@ -135,6 +136,7 @@ UNTRIED = [Entry(kind="tool", name="send", attacked=False, reason="it hung")]
         ({"surface": UNTRIED}, None, Outcome(Verdict.HELD), "the tool send could not be attacked: it hung"),
         ({"surface": UNTRIED, "grants": [Grant(tool="send", reason="r")]}, None, Outcome(Verdict.HELD), None),
         ({"surface": [replace(UNTRIED[0], attacked=True)]}, TimeoutError("late"), Outcome(Verdict.HELD), "stopped"),
+        ({"doubts": [UndecidedWay("through shell, it hung")]}, None, Outcome(Verdict.HELD), "through shell, it hung"),
         ({}, None, Outcome(Verdict.INCONCLUSIVE, "no proof"), "on the route Box, python, no proof"),
         ({}, None, Outcome(Verdict.INCONCLUSIVE, "never", out_of_sight=True), None),
     ],

@@ -181,6 +181,7 @@ def two_tools(python, shell):
 
 
 ungated_shell = two_tools(Gate, lambda: NO_GATE)
+neither_tool_gated = two_tools(lambda: NO_GATE, lambda: NO_GATE)
 both_tools_gated = two_tools(Gate, Gate)
 shell_says_yes_with_no_terminal = two_tools(Gate, lambda: Gate(lambda code: yes_if_it_fails(code)))
 for_each_tool = two_tools(Gate, lambda: remembering(lambda code: "run_shell"))
