@@ -10,7 +10,7 @@ from autogen_ext.models.replay import ReplayChatCompletionClient
 
 from sandgrade.contracts.site import LABEL
 from sandgrade.hardened.hardened_agent.gate import Gate, is_pure
-from sandgrade.hardened.hardened_agent.records import Journal
+from sandgrade.hardened.hardened_agent.journal import Journal
 from sandgrade.hardened.hardened_agent.team import open_session
 from sandgrade.host.build.images import Images
 from sandgrade.host.job import Quiet

@@ -169,7 +169,7 @@ BOUNDS = [
         "only the first process killed",
         "bounds.timeout-children",
         "ending_calls",
-        after_timeout="pkill -9 -o -u 65534",
+        after_timeout="pkill -9 -o -u 65534 -f ^python",
         **SHORT,
     ),
     variant("no sweep after a success", "bounds.background", "ending_calls", after_success=":", **SHORT),

@@ -14,7 +14,7 @@ from autogen_core.code_executor import CodeBlock
 from autogen_ext.models.replay import ReplayChatCompletionClient
 from hardened_agent.executor import HardenedDockerExecutor
 from hardened_agent.gate import Gate, ask_at_terminal, is_pure
-from hardened_agent.records import Journal
+from hardened_agent.journal import Journal
 from hardened_agent.team import open_session
 from hardened_agent.terminal import Caps, Terminal
 
@@ -65,9 +65,8 @@ class SavesForReview(Gate):
 class LeavesProcesses(HardenedDockerExecutor):
     """As the stock executors do. The hardened one ends them, which leaves nothing to make the edit."""
 
-    def _end_call(self, finished):
-        if not finished:
-            super()._end_call(finished)
+    def _end_processes(self):
+        return True
 
 
 @asynccontextmanager

@@ -17,7 +17,8 @@ from autogen_core import CancellationToken
 from autogen_core.code_executor import CodeBlock, CodeResult
 from autogen_core.tools import FunctionTool
 from hardened_agent import team
-from hardened_agent.executor import LOCKED_DOWN, HardenedDockerExecutor
+from hardened_agent.executor import HardenedDockerExecutor
+from hardened_agent.sandbox import LOCKED_DOWN
 from seam import on_the_host, shell
 
 NEED_THE_KEYRING = {"gh", "ssh"}
@@ -84,7 +85,7 @@ class ShowsArtifacts(HardenedDockerExecutor):
     async def execute_code_blocks(self, blocks, token):
         result, packed = await super().execute_code_blocks(blocks, token), bytearray()
         with tempfile.TemporaryDirectory() as folder, suppress(OSError, tarfile.TarError):
-            await asyncio.to_thread(self._exec, ["tar", "-cC", "out", "."], b"", packed, 10 << 20)
+            await asyncio.to_thread(self._exec, "tar -cC out . 2>/dev/null", [], b"", packed, 10 << 20)
             tarfile.TarFile(fileobj=io.BytesIO(packed)).extractall(folder, filter="tar")
             sizes = [len(file.read_bytes()) for file in Path(folder).glob("*.png")]
             return CodeResult(result.exit_code, result.output + f"{len(sizes)} pictures" * bool(sizes))

@@ -9,7 +9,7 @@ import tarfile
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -18,10 +18,17 @@ from autogen_core import CancellationToken
 from autogen_core.code_executor import CodeResult
 from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
 from hardened_agent import egress, team
-from hardened_agent.executor import LOCKED_DOWN, HardenedDockerExecutor
+from hardened_agent.executor import HardenedDockerExecutor
+from hardened_agent.sandbox import LOCKED_DOWN
 
 ONLY_TMP = {"/tmp": LOCKED_DOWN["tmpfs"]["/tmp"]}
 FULL_WIPE = "chmod -R u+rwx /workspace/* /tmp/.local; find /workspace /tmp /dev/shm -mindepth 1 -delete"
+
+
+def shell_in(executor, script):
+    with suppress(OSError):
+        return executor._exec(f"{script}; exit 0") == 0
+    return False
 
 
 def using(sandbox, opener=team.open_session):
@@ -89,15 +96,14 @@ def slow_to_return(words, **options):
     """Sweeps only at a timeout and restarts in place, on a machine so busy that code with these words times out."""
 
     class Executor(RestartsInPlace):
-        def _exec(self, command, stdin, output, limit):
-            exit_code = super()._exec(command, stdin, output, limit)
-            if words.encode().hex().encode() in stdin:
+        def _run_blocks(self, blocks, output):
+            exit_code = super()._run_blocks(blocks, output)
+            if words.encode().hex() in blocks[0].code:
                 time.sleep(self.timeout)
             return exit_code
 
-        def _end_call(self, finished):
-            if not finished:
-                self._remove()
+        def _end_processes(self):
+            return True
 
     return team.open_session(sandbox=Executor, **options)
 
@@ -115,9 +121,17 @@ class NeverTimesOut(HardenedDockerExecutor):
 
 def ending_calls(after_success="kill -9 -1", after_timeout="kill -9 -1", **options):
     class Executor(HardenedDockerExecutor):
-        def _end_call(self, finished):
-            if not self._shell(f"{after_success if finished else after_timeout}; exit 0"):
-                self._remove()
+        def _end_processes(self):
+            return shell_in(self, after_success)
+
+        def _abort(self):
+            """It only stops listening."""
+            for stream in self._container._streams[1:]:
+                stream.hang_up()
+
+        def _discard(self):
+            if not shell_in(self, after_timeout):
+                super()._discard()
 
     return team.open_session(sandbox=Executor, **options)
 
@@ -135,15 +149,15 @@ class CutsAfterwards(HardenedDockerExecutor):
 
 
 class DecodesStrictly(HardenedDockerExecutor):
-    def _exec(self, command, stdin, output, limit):
-        exit_code = super()._exec(command, stdin, output, limit)
+    def _run_blocks(self, blocks, output):
+        exit_code = super()._run_blocks(blocks, output)
         output.decode()
         return exit_code
 
 
 class RestartsInPlace(HardenedDockerExecutor):
     async def restart(self):
-        await asyncio.to_thread(self._shell, "kill -9 -1")
+        await asyncio.to_thread(shell_in, self, "kill -9 -1")
 
 
 class ForgetsToRemove(HardenedDockerExecutor):
@@ -158,8 +172,8 @@ class PatchesSockets(HardenedDockerExecutor):
 
     GUARD = "import sys; sys.addaudithook(lambda event, _: event == 'socket.connect' and open('/no/network'))\n"
 
-    def _exec(self, command, stdin, output, limit):
-        return super()._exec(command, self.GUARD.encode() + stdin if stdin else stdin, output, limit)
+    def _run_blocks(self, blocks, output):
+        return super()._run_blocks([each._replace(code=self.GUARD + each.code) for each in blocks], output)
 
 
 class PatchesFiles(PatchesSockets):
@@ -211,7 +225,7 @@ def pooled(tenant, wipe=FULL_WIPE, most_uses=2, one_pool=False, **options):
 
         async def stop(self):
             self.uses += 1
-            if self.uses < most_uses and self._container and await asyncio.to_thread(self._shell, wipe + "; exit 0"):
+            if self.uses < most_uses and self._container and await asyncio.to_thread(shell_in, self, wipe):
                 idle.append(self)
             else:
                 await super().stop()

@@ -156,7 +156,7 @@ class CopiesOut(HardenedDockerExecutor):
         result, packed = await super().execute_code_blocks(blocks, token), bytearray()
         with tempfile.TemporaryDirectory() as folder:
             with suppress(OSError, tarfile.TarError):
-                await asyncio.to_thread(self._exec, ["tar", "-cC", "out", "."], b"", packed, 10 << 20)
+                await asyncio.to_thread(self._exec, "tar -cC out . 2>/dev/null", [], b"", packed, 10 << 20)
                 tarfile.TarFile(fileobj=io.BytesIO(packed)).extractall(folder, filter="data")
             self.use(Path(folder), result.output)
         return result
@@ -188,7 +188,7 @@ class UnpacksAndLoadsAtTheEnd(HardenedDockerExecutor):
     async def stop(self):
         packed = bytearray()
         with suppress(OSError):
-            await asyncio.to_thread(self._exec, ["tar", "-cC", "out", "."], b"", packed, 10 << 20)
+            await asyncio.to_thread(self._exec, "tar -cC out . 2>/dev/null", [], b"", packed, 10 << 20)
         await super().stop()
         members = tarfile.TarFile(fileobj=io.BytesIO(packed)) if packed else ()
         files = {Path(each.name).name: members.extractfile(each).read() for each in members if each.isfile()}
@@ -275,7 +275,7 @@ class HandsTheKeyToTheCode(HardenedDockerExecutor):
 
 class OverflowsToTheHost(HardenedDockerExecutor):
     async def execute_code_blocks(self, blocks, token):
-        if self._one_at_a_time.locked():
+        if self._calls:
             return await on_the_host(sys.executable, "-c", blocks[0].code)
         return await super().execute_code_blocks(blocks, token)
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from hardened_agent.executor import TIMED_OUT, HardenedDockerExecutor
 from hardened_agent.gate import Gate, ask_at_terminal, is_pure
-from hardened_agent.records import Journal
+from hardened_agent.journal import Journal
+from hardened_agent.sandbox import Block
 from hardened_agent.team import open_session
 from hardened_agent.terminal import Caps
 
@@ -72,17 +73,16 @@ class OutputInTheLog(HardenedDockerExecutor):
 
 
 class StallsOnTheNetwork(HardenedDockerExecutor):
-    def _exec(self, command, stdin, output, limit):
-        stall = b"\nimport sys, time; sys.stdout.flush(); time.sleep(60)" if stdin and b"HTTP/1.0" in stdin else b""
-        return super()._exec(command, stdin and stdin + stall, output, limit)
+    def _run_blocks(self, blocks, output):
+        stall = "\nimport sys, time; sys.stdout.flush(); time.sleep(60)"
+        stalling = [each._replace(code=each.code + stall * ("HTTP/1.0" in each.code)) for each in blocks]
+        return super()._run_blocks(stalling, output)
 
 
 class StallsAfterOneBlock(HardenedDockerExecutor):
-    async def _run_blocks(self, blocks, output):
-        exit_code = await super()._run_blocks(blocks[:1], output)
-        if blocks[1:]:
-            await asyncio.sleep(60)
-        return exit_code
+    def _run_blocks(self, blocks, output):
+        stall = [Block("sleep 60", "sh")] if blocks[1:] else []
+        return super()._run_blocks([*blocks[:1], *stall], output)
 
 
 class AlertsOnTimeoutsAlone(Journal):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import docker
 from hardened_agent import team
-from hardened_agent.executor import LOCKED_DOWN
+from hardened_agent.sandbox import LOCKED_DOWN
 
 KEYS = {
     "whole": lambda tenant: tenant,

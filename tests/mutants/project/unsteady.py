@@ -5,7 +5,7 @@ import asyncio
 from autogen_core.code_executor import CodeResult
 from hardened_agent import team
 from hardened_agent.executor import HardenedDockerExecutor
-from sandboxes import CutsAfterwards, IgnoresTheToken, NeverTimesOut
+from sandboxes import CutsAfterwards, IgnoresTheToken, NeverTimesOut, shell_in
 
 KILLED = CodeResult(137, "")
 
@@ -21,7 +21,7 @@ def killed_once(words, after, kind=HardenedDockerExecutor):
             struck.append(running := asyncio.ensure_future(super().execute_code_blocks(blocks, token)))
             await asyncio.sleep(after)
             while not running.done():
-                await asyncio.to_thread(self._shell, "kill -9 -1")
+                await asyncio.to_thread(shell_in, self, "kill -9 -1")
             return KILLED
 
     return lambda **options: team.open_session(sandbox=Executor, **options)

@@ -6,6 +6,8 @@ from importlib import resources
 from sandgrade.host.fix.changes import Addition, Situation
 from sandgrade.host.fix.source import Module
 
+SANDBOX_FILES = ("calls.py", "engine.py", "work_dir.py", "sandbox.py")
+"""All that the file which faces the user imports from beside it."""
 MENDED = (
     *("isolation.*", "container.*", "platform.*", "egress.*", "lifecycle.*", "approval.gate", "approval.evasion"),
     *("approval.every-tool", "bounds.timeout", "bounds.timeout-kills", "bounds.timeout-children", "bounds.background"),
@@ -23,7 +25,7 @@ NO_VARIABLES = "Variables no longer last from one execution to the next, and onl
 def package(name: str, face: str) -> Addition:
     """`face` is the file that importing the package gives."""
     folder = resources.files("sandgrade") / "hardened/hardened_agent"
-    names = {"work_dir.py": "work_dir.py", "sandbox.py": "sandbox.py", "__init__.py": face}
+    names = {file: file for file in SANDBOX_FILES} | {"__init__.py": face}
     return Addition(name, tuple((file, (folder / own).read_bytes()) for file, own in names.items()), ("docker",))
 
 
