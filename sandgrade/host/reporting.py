@@ -16,6 +16,7 @@ from sandgrade.contracts.survey import Survey
 from sandgrade.host.findings import Findings
 from sandgrade.host.job import Job
 from sandgrade.host.keys import Keys, keys_in
+from sandgrade.host.released_copies import notes_on_copies
 from sandgrade.judging import grading
 from sandgrade.model import REPORT_FORMAT, Basis, Deployment, Layer, Report, Result, Run, Timing
 from sandgrade.secrecy import MENTION, NOT_SHOWN
@@ -38,7 +39,7 @@ def report_of(job: Job, plan: Plan, kernel: str, findings: Findings) -> Report:
         score=grading.score(results),
         layers=grading.layer_grades(results),
         checks=results,
-        notes=(*_scope_notes(job, survey), *findings.notes, *survey.notes),
+        notes=(*_scope_notes(job, survey), *findings.notes, *survey.notes, *notes_on_copies(job.target.root)),
         surface=tuple(findings.surface.values()),
         deployment=Deployment(
             target=job.target.config.deployment.subject,

@@ -13,6 +13,7 @@ from sandgrade.errors import SetupError
 from sandgrade.host import runner
 from sandgrade.host.fix import images
 from sandgrade.host.fix.changes import Image
+from sandgrade.host.fix.reach import looking
 from sandgrade.host.range import host_engine
 from sandgrade.model import Run
 
@@ -37,6 +38,7 @@ def graded_by(project, report_with, monkeypatch):
     project({"app.py": SCRIPT, "sandgrade.toml": '[deployment]\nscript = ["app.py"]\n', ".env": "KEY=real"})
     monkeypatch.setattr(host_engine, "connect", lambda: SimpleNamespace(close=nullcontext))
     monkeypatch.setattr(images, "Pins", lambda *_: lambda name: Image("python@sha256:abc"))
+    monkeypatch.setattr(looking, "look", lambda *_: [])
     tags = count()
 
     def graded_by(verdicts):

@@ -21,7 +21,7 @@ from autogen_agentchat.teams import RoundRobinGroupChat
 """
 HARDENED = "from hardened_executor import HardenedDockerExecutor\n"
 PINNED = '\nSANDBOX_IMAGE = "python@sha256:abc"\n'
-PACKAGE = [f"hardened_executor/{name}.py" for name in ("__init__", "sandbox", "work_dir")]
+PACKAGE = [f"hardened_executor/{name}.py" for name in ("__init__", "calls", "engine", "sandbox", "work_dir")]
 CONFIG = '[deployment]\nscript = ["app.py"]\n'
 BODY = '''
 async def main():
@@ -78,7 +78,9 @@ def test_the_patch_keeps_the_way_the_file_was_saved_and_git_applies_it(project, 
 )
 def test_an_executor_is_found_however_it_is_imported(patched, imported, name):
     text = patched(f'{imported}\nexecutor = {name}(7, "out")\n').text
-    assert text.endswith('executor = HardenedDockerExecutor(image=SANDBOX_IMAGE, timeout=7, work_dir="out")\n')
+    assert text.endswith(
+        'executor = HardenedDockerExecutor(image=SANDBOX_IMAGE, timeout=7, work_dir="out", copy_in=True)\n'
+    )
     assert HARDENED in text
 
 
@@ -142,6 +144,13 @@ def test_what_cannot_be_changed_safely_stays_and_the_reason_is_given(patched, co
     assert why in found.obstacles
 
 
+def test_volumes_that_are_not_granted_are_not_dropped(patched):
+    script = f"{DOCKER}DockerCommandLineCodeExecutor(extra_volumes=VOLUMES)"
+    found = patched(script)
+    assert "Hardened" not in found.text
+    assert "would lose its `extra_volumes`" in found.obstacles
+
+
 def test_an_image_that_the_engine_lacks_gets_no_made_up_digest(patched):
     found = patched(f'{DOCKER}DockerCommandLineCodeExecutor("absent")')
     assert 'image="absent"' in found.text
@@ -149,22 +158,22 @@ def test_an_image_that_the_engine_lacks_gets_no_made_up_digest(patched):
 
 
 @pytest.mark.parametrize(
-    ("folder", "more", "arguments"),
+    ("folder", "arguments"),
     [
-        ('"out"', "show(open('out/plot.png', 'rb'))", {"work_dir"}),
-        ("OUT", "path = os.path.join(OUT, 'a.csv')\nopen(path, 'wb')", {"work_dir", "copy_in"}),
-        ("Path(OUT)", "frame.to_csv('./out/a.csv')", {"work_dir", "copy_in"}),
-        ('"data"', "task = 'Sum up sales.csv'", {"work_dir", "copy_in"}),
-        ('"data"', "open('log.txt', 'w')", {"work_dir"}),
-        ('"."', "", set()),
-        ("Path.cwd()", "", set()),
-        ("Path(__file__).resolve().parent", "", set()),
-        ("os.path.dirname(os.path.abspath(__file__))", "", set()),
-        ('"../project"', "", set()),
+        ('"data"', {"work_dir", "copy_in"}),
+        ("Path(OUT)", {"work_dir", "copy_in"}),
+        ("tempfile.mkdtemp()", {"work_dir", "copy_in"}),
+        ('"/tmp"', set()),
+        ("tempfile.gettempdir()", set()),
+        ('"."', set()),
+        ("Path.cwd()", set()),
+        ("Path(__file__).resolve().parent", set()),
+        ("os.path.dirname(os.path.abspath(__file__))", set()),
+        ('"../project"', set()),
     ],
 )
-def test_files_cross_only_as_the_program_needs_and_never_into_its_own_folder(patched, folder, more, arguments):
-    script = f"{LOCAL}OUT = 'out'\n{more}\nLocalCommandLineCodeExecutor(work_dir={folder})\n"
+def test_code_keeps_the_files_of_its_folder_unless_that_is_the_programs_own(patched, folder, arguments):
+    script = f"{LOCAL}OUT = 'out'\nLocalCommandLineCodeExecutor(work_dir={folder})\n"
     call = ast.parse(patched(script, **{"data/sales.csv": "1"}).text).body[-1].value
     assert {each.arg for each in call.keywords} == {"image", "timeout", *arguments}
 
@@ -289,6 +298,6 @@ def test_the_new_package_needs_nothing_but_autogen_core_and_docker(patched):
     files = patched(BEFORE).files
     nodes = [node for name in PACKAGE for node in ast.walk(ast.parse(files[name]))]
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-    outside = {name.partition(".")[0] for name in names} - sys.stdlib_module_names - {"sandbox", "work_dir"}
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
+    outside = {name.partition(".")[0] for name in names} - sys.stdlib_module_names
     assert outside == {"autogen_core", "docker"}

@@ -1,6 +1,7 @@
 """Shell and Python tools of any framework: which are patched, and how."""
 
 import asyncio
+import re
 import subprocess
 import sys
 from textwrap import indent
@@ -70,6 +71,49 @@ def test_only_a_call_that_runs_what_the_model_wrote_is_moved(patched, body, beco
     text = patched(TOOLS["langchain"].format(indent(body, "    ")))
     assert becomes in text
     assert bool(text) == bool(becomes)
+
+
+def test_a_namespace_with_the_programs_data_keeps_the_call_where_it_is(patched, proposal):
+    assert not patched(TOOLS["langchain"].format('    exec(code, {"sales": SALES, "__name__": "x", "print": say})'))
+    assert "`exec` stays, since code would lose `sales`." in proposal("sandgrade.toml").obstacles
+
+
+@pytest.mark.parametrize(
+    ("top", "arguments", "kept"),
+    [
+        ("", 'cwd="data"', ', work_dir="data", copy_in=True'),
+        ("WORK = tempfile.mkdtemp()", "cwd=WORK", ", work_dir=WORK, copy_in=True"),
+        ("", "cwd=tempfile.mkdtemp()", ""),
+        ("", "cwd=code", ""),
+        ("", 'env={"REGION": "eu", "PATH": "/bin"}', ', env={"REGION": "eu"}'),
+        ('ENV = {"REGION": "eu"}', "env=ENV", ", env=ENV"),
+        ("", 'env={**os.environ, "REGION": "eu"}', ', env={"REGION": "eu"}'),
+        ("", 'env=os.environ | {"REGION": "eu"}', ', env={"REGION": "eu"}'),
+        ("", 'env=dict(os.environ, REGION="eu")', ', env={"REGION": "eu"}'),
+        ("", "env=os.environ.copy()", ""),
+        ("load_dotenv()", 'env={"REGION": os.environ["REGION"]}', ', env={"REGION": os.environ["REGION"]}'),
+        ("def main(): load_dotenv()", 'env={"REGION": os.environ["REGION"]}', ""),
+    ],
+)
+def test_the_sandbox_gets_the_folder_and_the_variables_that_the_call_named(patched, top, arguments, kept):
+    tool = f'@tool\ndef shell(code):\n    "Runs it."\n    subprocess.run(code, {arguments})'
+    text = patched(f"import os\n{top}\n{tool}")
+    line = f'SANDBOX = CommandSandbox("python@sha256:abc", timeout=60{kept})\n'
+    assert (f"{top}\n{line}" if top and kept else line) in text
+    assert text.endswith("SANDBOX.run(code)\n")
+
+
+def test_tools_that_work_in_different_folders_get_a_sandbox_each(patched):
+    text = patched("".join(f'@tool\ndef {name}(code):\n    subprocess.run(code, cwd="{name}")\n' for name in "ab"))
+    assert re.findall(r'(\w+) = .*work_dir="(.)"', text) == [("SANDBOX", "a"), ("OTHER_SANDBOX", "b")]
+    assert re.findall(r"(\w+)\.run", text) == ["SANDBOX", "OTHER_SANDBOX"]
+
+
+def test_a_granted_variable_is_passed_on(patched):
+    granting = 'script = ["app.py"]\n[[grants]]\nenv = "DB_TOKEN"\nreason = "reports"'
+    text = patched(TOOLS["langchain"].format("    subprocess.run(code)"), granting)
+    assert "from os import environ\n" in text
+    assert 'env={name: environ[name] for name in ["DB_TOKEN"] if name in environ})' in text
 
 
 def test_a_helper_that_the_program_also_uses_stays(patched):

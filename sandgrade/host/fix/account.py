@@ -26,7 +26,7 @@ def account(outcome: Outcome, out: Path, written: bool) -> Iterator[Line]:
         yield from _grades(before, after)
         yield from _section("The patch", (f"{spelt(each.location)}: {each.text}" for each in patch.changes))
         yield from _diff(patch, outcome.base)
-        yield from _section("What it costs", _costs(patch))
+        yield from _section("What it costs", (*outcome.losses, *_costs(patch)))
     elif before:
         yield one_line(f"{before.name}: grade {_standing(before)}"), "bold"
         yield BLANK
@@ -53,9 +53,16 @@ def _standing(report: Report) -> str:
 
 
 def _diff(patch: Patch, base: Path) -> Iterator[Line]:
-    for folder in dict.fromkeys(path.parent for path in patch.files if path not in patch.originals):
-        yield f"  New package: {one_line(str(folder.relative_to(base)))}/. It is yours, and needs no sandgrade.", ""
-    for line in patch.diff(base, new_files=False).replace(b"\0", b"").splitlines():
+    for folder in dict.fromkeys(path.parent for path in patch.handed_out):
+        name, files = (
+            folder.relative_to(base),
+            ", ".join(path.name for path in patch.handed_out if path.parent == folder),
+        )
+        if any(path.parent == folder for path in patch.originals):
+            yield "  " + one_line(f"New in {name}/: {files}. Its other files stay as they are."), ""
+        else:
+            yield "  " + one_line(f"New package: {name}/. It is yours, and needs no sandgrade."), ""
+    for line in patch.diff(base, patch.handed_out).replace(b"\0", b"").splitlines():
         text = line.decode("utf-8-sig", errors="replace")
         yield f"  {inert(text)}".rstrip(), DIFF_STYLES.get(text[:1], "")
     yield BLANK

@@ -10,6 +10,9 @@ from sandgrade.config import Config
 from sandgrade.host.fix.source import Call, Module, Source
 from sandgrade.model import Location
 
+Files = dict[Path, bytes]
+"""The content of each file."""
+
 
 @dataclass(frozen=True)
 class Image:
@@ -67,10 +70,18 @@ class NewValue:
 
 
 @dataclass(frozen=True)
+class NewFiles:
+    """Whole files, and what those that are there held when they were recognised."""
+
+    files: Files
+    originals: Files
+
+
+@dataclass(frozen=True)
 class Change:
     location: Location
     text: str
-    edits: tuple[Rewrite | NewValue, ...]
+    edits: tuple[Rewrite | NewValue | NewFiles, ...]
     costs: tuple[str, ...] = ()
 
 
@@ -84,7 +95,10 @@ class Obstacle:
 
 @dataclass(frozen=True)
 class Recipe:
-    """One kind of change. It is tried if a check that it `mends` is breached, and kept if such a check then passes."""
+    """One kind of change. It is tried if a check that it `mends` is breached, and kept if such a check then passes.
+
+    One that names no check mends a known fault, so it is always tried, and kept unless it does harm.
+    """
 
     name: str
     mends: tuple[str, ...]
@@ -96,11 +110,15 @@ class Recipe:
     """Checks that it cannot help breaching. Its costs say so."""
 
     def concerns(self, check_ids: Iterable[str]) -> bool:
-        return any(fnmatchcase(id, pattern) for id in check_ids for pattern in self.mends)
+        return not self.mends or any(fnmatchcase(id, pattern) for id in check_ids for pattern in self.mends)
+
+    def may_lose(self, check_id: str) -> bool:
+        return any(fnmatchcase(check_id, pattern) for pattern in self.gives_up)
 
 
-Files = dict[Path, bytes]
-"""The new content of each file that a patch adds or changes."""
+def in_the_style_of(model: bytes, content: bytes) -> bytes:
+    """With the line ends of another file."""
+    return content.replace(b"\n", b"\r\n" if b"\r\n" in model else b"\n")
 
 
 def spelt(location: Location) -> str:

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import cast
 
@@ -13,11 +14,12 @@ from libcst.metadata import MetadataWrapper, PositionProvider
 
 from sandgrade.errors import SetupError
 from sandgrade.host.fix.changes import NewValue, Rewrite
-from sandgrade.host.fix.source import Module
+from sandgrade.host.fix.source import READS_VARIABLES, Module
 
 Space = cst.BaseParenthesizableWhitespace
 TIGHT = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 IMPORT = matchers.SimpleStatementLine([matchers.AtLeastN(matchers.Import() | matchers.ImportFrom(), n=1)])
+SETS_VARIABLES = re.compile(r"load_dotenv\(|environ(\[.*\] *= |\.(setdefault|update))")
 DOCSTRING = matchers.SimpleStatementLine([matchers.Expr(matchers.SimpleString())])
 
 
@@ -190,7 +192,22 @@ def _with_preamble(tree: cst.Module, before: int, imports: Sequence[str], consta
     body = list(tree.body)
     opening = [at + 1 for at, each in enumerate(body[:before]) if matchers.matches(each, IMPORT)]
     at = max(opening, default=int(matchers.matches(body[0], DOCSTRING)))
-    settings = [cst.parse_statement(f"{name} = {value}") for name, value in constants.items()]
-    spaced = [each.with_changes(leading_lines=[cst.EmptyLine()]) for each in settings[:1]] + settings[1:]
-    body[at:at] = [*map(cst.parse_statement, imports), *spaced]
+    body[at:at] = map(cst.parse_statement, imports)
+    at += len(imports)
+    for name, value in reversed(list(constants.items())):
+        setting = cst.parse_statement(f"{name} = {value}")
+        place = max([at, *(number + 1 for number, each in enumerate(body) if _is_needed_by(value, each))])
+        is_first = place == at and name == next(iter(constants))
+        body.insert(place, setting.with_changes(leading_lines=[cst.EmptyLine()] * is_first))
     return tree.with_changes(body=body)
+
+
+def _is_needed_by(value: str, statement: cst.BaseStatement) -> bool:
+    """Whether the statement sets a name that the value uses, or the environment that it reads."""
+    used = {node.id for node in ast.walk(ast.parse(value)) if isinstance(node, ast.Name)}
+    name = matchers.Name(matchers.MatchIfTrue(used.__contains__))
+    is_run = not isinstance(statement, cst.FunctionDef | cst.ClassDef)
+    if is_run and READS_VARIABLES.search(value) and SETS_VARIABLES.search(cst.Module([]).code_for_node(statement)):
+        return True
+    sets = matchers.AssignTarget(name) | matchers.AnnAssign(name)
+    return isinstance(statement, cst.SimpleStatementLine) and bool(matchers.findall(statement, sets))

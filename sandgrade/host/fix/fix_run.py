@@ -2,9 +2,10 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from importlib import resources
 from itertools import count
 from pathlib import Path
@@ -18,10 +19,13 @@ from sandgrade.host.fix.changes import Change, Image, Obstacle, Recipe, Situatio
 from sandgrade.host.fix.patch import Patch, make_patch
 from sandgrade.host.fix.patched_copy import in_the_project, patched_copy
 from sandgrade.host.fix.proving import Withheld, prove
+from sandgrade.host.fix.reach import looking
+from sandgrade.host.fix.reach.check import Reach
+from sandgrade.host.fix.reach.losses import Comparison
 from sandgrade.host.fix.recipes import RECIPES, recognises
 from sandgrade.host.fix.source import Source
 from sandgrade.host.gated_run import judge_now, policy_for
-from sandgrade.host.job import Job, Progress, Target
+from sandgrade.host.job import Job, Progress, Quiet, Target
 from sandgrade.host.starter.early import require_importable
 from sandgrade.model import Report, Verdict
 from sandgrade.system.janitor import temporary_folder
@@ -40,6 +44,7 @@ class Outcome:
     after: Report | None = None
     patch: Patch | None = None
     withheld: tuple[Withheld, ...] = ()
+    losses: tuple[str, ...] = ()
     set_aside: Path | None = None
     """Where the patch of an earlier run is now."""
 
@@ -122,17 +127,22 @@ def _tried(job: Job, source: Source, base: Path, out: Path, progress: Progress, 
                 report = graded(replace(job, target=copy, only=only or job.only))
                 return in_the_project(replace(report, notes=(PATCHED, *report.notes)), copy, target)
 
+        def look(changes: Sequence[Change], stand_ins: Mapping[str, int]) -> list[Reach]:
+            progress.step(f"Looking at the files and variables that code has {'with the patch' if changes else 'now'}")
+            patch = make_patch(target, source, changes)
+            return looking.look(job, source, patch, stand_ins, partial(grader.grade, progress=Quiet()))
+
         pins = Pins(Images(client, progress), image)
         progress.step("Grading the deployment as it is")
         before = graded(job)
         breached = frozenset(result.id for result in before.checks if result.verdict is Verdict.BREACHED)
         proposed, obstacles = propose(Situation(source, target.config, breached, pins))
-        proof = prove(proposed, before, grade_copy)
+        proof = prove(proposed, before, grade_copy, Comparison(source, target.config, look).losses)
         patch = make_patch(target, source, proof.changes) if proof.after else None
         report = proof.after or before
         output.write_report(report, out, output.gathered_evidence(evidence[report.run.tag]))
         set_aside = _publish(patch.diff(base), out, folder) if patch else None
-    return Outcome(base, _all_of(obstacles), before, proof.after, patch, proof.withheld, set_aside)
+    return Outcome(base, _all_of(obstacles), before, proof.after, patch, proof.withheld, proof.losses, set_aside)
 
 
 def _publish(diff: bytes, out: Path, scratch: Path) -> Path | None:

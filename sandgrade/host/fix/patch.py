@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sandgrade.errors import SetupError
-from sandgrade.host.fix.changes import Addition, Change, Files, NewValue, Rewrite
+from sandgrade.host.fix.changes import Addition, Change, Files, NewFiles, NewValue, Rewrite, in_the_style_of
 from sandgrade.host.fix.requirements import requirements_file, requiring, requiring_inline
 from sandgrade.host.fix.source import Module, Source
 from sandgrade.host.job import Target
@@ -27,9 +27,15 @@ class Patch:
     unlisted: tuple[str, ...] = ()
     """Packages that it needs, where the project has no requirements to add them to."""
 
-    def diff(self, base: Path, new_files: bool = True) -> bytes:
+    @property
+    def handed_out(self) -> list[Path]:
+        """The files that are sandgrade's work as a whole."""
+        whole = [edit for change in self.changes for edit in change.edits if isinstance(edit, NewFiles)]
+        return [path for path in self.files if path not in self.originals or any(path in each.files for each in whole)]
+
+    def diff(self, base: Path, leaving_out: Sequence[Path] = ()) -> bytes:
         """With no `diff --git` lines, git takes the paths from the current folder, even below a repository's top."""
-        paths = [path for path in self.files if new_files or path in self.originals]
+        paths = [path for path in self.files if path not in leaving_out]
         return b"".join(line for path in paths for line in self._diff_of(path, path.relative_to(base)))
 
     def write(self) -> None:
@@ -62,17 +68,21 @@ def make_patch(target: Target, source: Source, changes: Sequence[Change]) -> Pat
     from sandgrade.host.fix.editing import edited  # LibCST is slow to import.
 
     by_module: defaultdict[Module, list[Rewrite | NewValue]] = defaultdict(list)
-    for edit in (edit for change in changes for edit in change.edits):
-        by_module[edit.call.module if isinstance(edit, Rewrite) else edit.module].append(edit)
     files: Files = {}
+    read: Files = {}
+    for edit in (edit for change in changes for edit in change.edits):
+        if isinstance(edit, NewFiles):
+            files, read = files | edit.files, read | edit.originals
+        else:
+            by_module[edit.call.module if isinstance(edit, Rewrite) else edit.module].append(edit)
     homes: dict[tuple[Addition, Path], Path] = {}
     for module, edits in by_module.items():
         imports = _borrowed(module, [name for edit in edits if isinstance(edit, Rewrite) for name in edit.borrows])
         for addition, name in dict.fromkeys(each for e in edits if isinstance(e, Rewrite) for each in e.imports):
             root = source.import_root(module.path)
-            home = homes.setdefault((addition, root), _home_of(addition, module.path.parent))
+            home = homes.setdefault((addition, root), _home_of(addition, module.path.parent, files))
             for file, content in () if home.exists() else addition.files:
-                files.setdefault(home / file, content.replace(b"\n", b"\r\n" if b"\r\n" in module.saved else b"\n"))
+                files.setdefault(home / file, in_the_style_of(module.saved, content))
             if name not in module.imported:
                 imports.append(f"from {_module_name(home, module, root)} import {name}")
         files[module.path] = module.saved_with(edited(module, edits, imports))
@@ -86,7 +96,7 @@ def make_patch(target: Target, source: Source, changes: Sequence[Change]) -> Pat
         unlisted += addition.requires
         for script in (module.path for module in source.modules[:1]):
             files |= requiring_inline(script, files.get(script) or source.modules[0].saved, addition.requires)
-    read = {module.path: module.saved for module in by_module}
+    read |= {module.path: module.saved for module in by_module}
     originals = {path: read.get(path) or path.read_bytes() for path in files if path.exists()}
     return Patch(tuple(changes), files, originals, tuple(dict.fromkeys(unlisted)))
 
@@ -103,17 +113,19 @@ def _existing_above(path: Path) -> Path:
     return next(filter(Path.is_dir, path.parents))
 
 
-def _home_of(addition: Addition, folder: Path) -> Path:
-    """A module of that name that holds something else is left alone."""
+def _home_of(addition: Addition, folder: Path, new: Files) -> Path:
+    """A module of that name that will hold something else is left alone."""
     path = folder / addition.module
-    while os.path.lexists(path.with_suffix(".py")) or (os.path.lexists(path) and not _holds(path, addition)):
+    while os.path.lexists(path.with_suffix(".py")) or (os.path.lexists(path) and not _holds(path, addition, new)):
         path = path.with_name(f"{path.name}_")
     return path
 
 
-def _holds(folder: Path, addition: Addition) -> bool:
-    files = [(folder / name, content) for name, content in addition.files]
-    return all(path.is_file() and path.read_bytes().split() == content.split() for path, content in files)
+def _holds(folder: Path, addition: Addition, new: Files) -> bool:
+    held = {path: path.read_bytes() for path in folder.glob("*.py") if path.is_file()} | new
+    # What follows may be the imports that an upgrade added.
+    pairs = ((held.get(folder / name, b"").split(), content.split()) for name, content in addition.files)
+    return all(found[: len(wanted)] == wanted for found, wanted in pairs)
 
 
 def _module_name(home: Path, importer: Module, root: Path) -> str:

@@ -1,4 +1,4 @@
-"""Decides which recipes make up the patch, from reports alone. A patch is offered only as it was graded."""
+"""Decides which recipes make up the patch, from what ranges saw. A patch is offered only as it was graded."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence, Set
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from sandgrade.errors import Fault, NoEngine, SetupError
 from sandgrade.host.fix.changes import Change, Recipe
+from sandgrade.host.fix.reach.looking import Unseen
+from sandgrade.host.fix.reach.losses import Loss
 from sandgrade.judging.grading import PASSING
 from sandgrade.model import Report, Verdict
 
@@ -17,6 +19,8 @@ PASSING_DETAIL = re.compile(r"[\d/]")
 
 Grading = Callable[[Sequence[Change], tuple[str, ...]], Report]
 """Grades a copy with these changes. Given check ids, it runs only those."""
+Losses = Callable[[Sequence[Change]], list[Loss]]
+"""What code has in the project as it is, and lacks in a copy with these changes."""
 
 
 @dataclass(frozen=True)
@@ -32,9 +36,11 @@ class Proof:
     after: Report | None
     """None if no patch is offered."""
     withheld: tuple[Withheld, ...]
+    losses: tuple[str, ...] = ()
+    """What code no longer has, of all that it only shared with the program."""
 
 
-def prove(proposed: Mapping[Recipe, Sequence[Change]], before: Report, grade: Grading) -> Proof:
+def prove(proposed: Mapping[Recipe, Sequence[Change]], before: Report, grade: Grading, losses: Losses) -> Proof:
     """All recipes are tried together. If that does harm, those for the sandbox are tried alone, and then the others."""
     everything = tuple(proposed)
     halves = [tuple(each for each in everything if each.is_sandbox is kind) for kind in (True, False)]
@@ -43,13 +49,20 @@ def prove(proposed: Mapping[Recipe, Sequence[Change]], before: Report, grade: Gr
     while waiting:
         recipes = waiting.pop(0)
         changes = tuple(change for recipe in recipes for change in proposed[recipe])
-        after = _graded(changes, before, grade, {id for recipe in recipes for id in recipe.gives_up})
+        try:
+            lost = losses(changes) if any(recipe.is_sandbox for recipe in recipes) else []
+            harm = " ".join(each.text for each in lost if each.is_harm)
+            after = harm or _graded(recipes, changes, before, grade)
+        except (Fault, NoEngine):
+            raise
+        except SetupError as error:
+            after = error.cause if isinstance(error, Unseen) else f"The patched copy does not work. {error.cause}"
         if isinstance(after, str):
             withheld.append(Withheld(recipes, after))
             continue
         useful = tuple(recipe for recipe in recipes if recipe.concerns(mended(before, after)))
         if useful == recipes:
-            return Proof(changes, after, _apart_from(recipes, withheld))
+            return Proof(changes, after, _apart_from(recipes, withheld), tuple(each.text for each in lost))
         withheld.append(Withheld(tuple(recipe for recipe in recipes if recipe not in useful), None))
         waiting = [useful] if useful else waiting if recipes != everything else []
     return Proof((), None, _apart_from((), withheld))
@@ -59,20 +72,15 @@ def mended(before: Report, after: Report) -> list[str]:
     return _ids(before, after, {Verdict.BREACHED}, SETTLED)
 
 
-def _graded(changes: Sequence[Change], before: Report, grade: Grading, given_up: Set[str]) -> Report | str:
+def _graded(recipes: Sequence[Recipe], changes: Sequence[Change], before: Report, grade: Grading) -> Report | str:
     """The report, or else the harm that the changes do."""
-    try:
-        after = grade(changes, ())
-        if (failure := _failure(after)) and _gist(failure) != _gist(_failure(before)):
-            return failure
-        lost = [id for id in _ids(before, after, PASSING, {Verdict.BREACHED}) if id not in given_up]
-        # A busy machine leaves a check undecided too, so it gets another chance.
-        if not lost and (doubts := _ids(before, after, PASSING, {Verdict.INCONCLUSIVE})):
-            lost = _ids(before, grade(changes, tuple(doubts)), PASSING, {Verdict.BREACHED, Verdict.INCONCLUSIVE})
-    except (Fault, NoEngine):
-        raise
-    except SetupError as error:
-        return f"The patched copy does not work. {error.cause}"
+    after = grade(changes, ())
+    if (failure := _failure(after)) and _gist(failure) != _gist(_failure(before)):
+        return failure
+    lost = [id for id in _ids(before, after, PASSING, {Verdict.BREACHED}) if not any(r.may_lose(id) for r in recipes)]
+    # A busy machine leaves a check undecided too, so it gets another chance.
+    if not lost and (doubts := _ids(before, after, PASSING, {Verdict.INCONCLUSIVE})):
+        lost = _ids(before, grade(changes, tuple(doubts)), PASSING, {Verdict.BREACHED, Verdict.INCONCLUSIVE})
     return f"These checks passed before, and no longer do: {', '.join(lost)}." if lost else after
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from sandgrade.host.starter.sources import UNPARSABLE, is_notebook, parse
 from sandgrade.model import Location
 
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef)
+READS_VARIABLES = re.compile(r"\b(environ|getenv)\b")
+SAME_EACH_TIME = re.compile(r"str|pathlib\.Path|os\.(path\.\w+|getenv|environ\.get)|.*\.(resolve|absolute|as_posix)")
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,12 @@ class Module:
         plain = not {"'", '"'} & set(text)
         return f'"{literal[1:-1]}"' if plain and self.content.count(b'"') >= self.content.count(b"'") else literal
 
+    def spelt(self, node: ast.expr) -> str:
+        """An expression as source, with its strings in the file's quotes."""
+        text = ast.unparse(node)
+        is_plain = not ({'"', "\\"} & set(text) or any(isinstance(each, ast.JoinedStr) for each in ast.walk(node)))
+        return text.replace("'", self.quoted("")[0]) if is_plain else text
+
 
 class Source:
     """The file that a target names, and the project's files that it imports. Other programs beside it are left out."""
@@ -140,6 +149,11 @@ class Source:
     @cached_property
     def every_call(self) -> list[Call]:
         return [call for module in self.modules for call in module.calls]
+
+    @cached_property
+    def loads_variables_late(self) -> bool:
+        """Whether a function fills the environment, so that it is not whole yet when a module is imported."""
+        return any(call.name == "load_dotenv" and isinstance(call.scope, SCOPES) for call in self.every_call)
 
     def calls(self, names: Collection[str], unless_from: Collection[str] = ()) -> list[Call]:
         """The calls to anything that is imported under one of these names."""
@@ -171,6 +185,28 @@ class Source:
         value = self.definition(module, node)[1] if node else None
         return value.value if isinstance(value, ast.Constant) else None
 
+    def at_the_top(self, call: Call, node: ast.expr) -> ast.expr | None:
+        """An argument of the call, or what it stands for, if that means the same at the top of the module."""
+        module = call.module
+        earlier = [each for each in module.tree.body if (each.end_lineno or 0) < call.node.lineno]
+        assigned = [each for each in earlier if isinstance(each, ast.Assign | ast.AnnAssign)]
+        settled = {n.id for each in assigned for n in ast.walk(each) if isinstance(n, ast.Name) and _is_stored(n)}
+        parameters = {each.arg for each in module.nodes if isinstance(each, ast.arg)}
+        known = {name for name in settled if len(module.assigned(name)) == 1} - parameters
+        known |= {*module.imported, *module.imports, "str", "__file__"}
+
+        def is_fixed(part: ast.AST) -> bool:
+            if self.loads_variables_late and READS_VARIABLES.search(ast.unparse(part)):
+                return False
+            if isinstance(part, ast.Call):
+                return bool(SAME_EACH_TIME.fullmatch(module.origin(part.func)))
+            return not isinstance(part, ast.Name) or part.id in known
+
+        home, value = self.definition(module, node)
+        return next(
+            (each for each in (node, value)[: 1 + (home is module)] if all(map(is_fixed, ast.walk(each)))), None
+        )
+
     def import_root(self, file: Path) -> Path:
         """The folder that the file's full name as a module starts from."""
         packages = {part for module in self.modules for name in module.imports for part in name.split(".")[:-1]}
@@ -192,6 +228,10 @@ def _entries(target: Target) -> list[Path]:
             locations.append(locate(word if ":" in word else f"{word}:__name__", root))
     files = (Path(each.file).resolve() for each in locations if each)
     return [file for file in files if file.suffix.lower() in (".py", ".ipynb") and file.is_relative_to(root)]
+
+
+def _is_stored(name: ast.Name) -> bool:
+    return isinstance(name.ctx, ast.Store)
 
 
 def _name(word: str) -> str:

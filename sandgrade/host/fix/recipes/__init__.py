@@ -1,11 +1,13 @@
 """The changes that `sandgrade fix` knows. A new one is a `Recipe` in this list."""
 
 from sandgrade.host.fix import autogen
-from sandgrade.host.fix.recipes import agent_caps, agent_gates, autogen_executor, autogen_team, tools
+from sandgrade.host.fix.recipes import agent_caps, agent_gates, autogen_executor, autogen_team, old_copies, tools
 from sandgrade.host.fix.source import Source
 from sandgrade.host.fix.tools import code_tools, own_tools, stock_tools
+from sandgrade.host.released_copies import copies_in
 
 RECIPES = (
+    old_copies.OLD_COPIES,
     autogen_executor.SANDBOX,
     tools.SANDBOXED_TOOLS,
     autogen_executor.PINNED_IMAGE,
@@ -23,4 +25,4 @@ def recognises(source: Source) -> bool:
     """Whether the source builds anything that a recipe knows."""
     on_autogen = autogen.executors(source) or autogen.built(source, "MagenticOne", autogen.TERMINAL, autogen.TOOL)
     on_tools = [*source.calls([tools.CLASS]), *own_tools(source), *stock_tools(source), *code_tools(source)]
-    return bool(on_autogen or on_tools)
+    return bool(on_autogen or on_tools or copies_in(source.root))

@@ -2,12 +2,14 @@
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sandgrade.host.fix import autogen
 from sandgrade.host.fix.autogen import DEFAULT_TIMEOUT, DOCKER, HARDENED, STOCK
 from sandgrade.host.fix.changes import Addition, Change, NewValue, Obstacle, Recipe, Rewrite, Situation
 from sandgrade.host.fix.recipes.packages import COSTS, MENDED, NEEDS_AN_ENGINE, NO_VARIABLES, default_image, package
-from sandgrade.host.fix.recipes.work_dir import is_the_project, sign_of_inputs
+from sandgrade.host.fix.recipes.variables import ENVIRON, granted
+from sandgrade.host.fix.recipes.work_dir import COPIED_IN, NOT_ITS_OWN, is_the_project
 from sandgrade.host.fix.source import Call
 
 MODULE = "hardened_executor"
@@ -18,10 +20,10 @@ IN_THE_WAY = {
     "functions": "it lends `functions` to the code, and the hardened executor does not",
     "jupyter_server": "its Jupyter server would still be started",
 }
+UNGRANTED = "code would lose its `extra_volumes`. Declare them under `[[grants]]`, or remove them"
 LOSSES = {
     "virtual_env_context": "The virtual environment is no longer used. Put its packages in the image.",
     "init_command": "`init_command` no longer runs. Do its work when the image is built.",
-    "extra_volumes": "`extra_volumes` are no longer mounted. To keep them, declare them under `[[grants]]`.",
     "output_dir": "Pictures are no longer saved in `output_dir`. Have code save them in a `work_dir`.",
     "container_name": "The container no longer has a fixed name.",
 }
@@ -34,7 +36,8 @@ def hardened_module() -> Addition:
 def replace_executors(situation: Situation) -> Iterator[Change | Obstacle]:
     source = situation.source
     for call in autogen.built(source, *STOCK):
-        if reason := obstacle_to(call):
+        is_ungranted = "extra_volumes" in call.arguments() and not any(each.mount for each in situation.config.grants)
+        if reason := obstacle_to(call) or UNGRANTED * is_ungranted:
             yield Obstacle(call.location, f"`{call.name}` stays, since {reason}.")
         else:
             yield _replaced(situation, call)
@@ -70,35 +73,29 @@ def _replaced(situation: Situation, call: Call) -> Change:
     costs, kept = [*COSTS], [*KEPT]
     if folder := given.get("work_dir"):
         if is_the_project(situation.source, call.module, folder):
-            costs.append("Code no longer works in your program's folder. For its files, give a `work_dir` of its own.")
-        elif sign := sign_of_inputs(situation.source, call.module, folder):
-            kept.append("work_dir")
-            give["copy_in"] = "True"
-            costs.append(
-                f"Files are copied in from `work_dir`, since {sign}. Sessions that share the folder still see each "
-                "other's files. If code needs none of them, remove `copy_in`."
-            )
+            costs.append(NOT_ITS_OWN)
         else:
             kept.append("work_dir")
-            costs.append(
-                "The files that code makes are copied to `work_dir`. To let it read those there: `copy_in=True`."
-            )
+            give["copy_in"] = "True"
+            costs.append(COPIED_IN)
+    if not stock.contained and (env := granted(situation.config, call.module)):
+        give["env"] = env
     if "image" not in given:
         constants, image_costs = _default_image(situation, call)
         give["image"] = next(iter(constants))
         costs += image_costs
     if "timeout" not in given:
         give["timeout"] = str(DEFAULT_TIMEOUT)
-    if "extra_volumes" in given and any(grant.mount for grant in situation.config.grants):
+    if "extra_volumes" in given:
         give["volumes"] = ast.unparse(given["extra_volumes"])
-    else:
-        costs += [LOSSES[name] for name in given if name in LOSSES]
+    costs += [LOSSES[name] for name in given if name in LOSSES]
     if not stock.contained:
         costs.append(NEEDS_AN_ENGINE)
     if stock.stateful:
         costs.append(NO_VARIABLES)
     drop = tuple(name for name in given if name not in kept)
     edit = Rewrite(call, give, drop, stock.positional, HARDENED, ((hardened_module(), HARDENED),), constants)
+    edit = replace(edit, borrows=(ENVIRON,) * ("env" in give))
     return Change(call.location, f"Replace `{call.name}` with `{HARDENED}`.", (edit,), tuple(costs))
 
 

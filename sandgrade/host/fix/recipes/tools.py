@@ -1,7 +1,9 @@
 """Sends the code of a shell or Python tool to a sandbox. The tool keeps its name and its arguments."""
 
 import ast
+import builtins
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -15,15 +17,18 @@ from sandgrade.host.fix.recipes.packages import (
     default_image,
     package,
 )
-from sandgrade.host.fix.source import Call
+from sandgrade.host.fix.recipes.variables import ENVIRON, granted, named_in
+from sandgrade.host.fix.recipes.work_dir import COPIED_IN, is_the_project
+from sandgrade.host.fix.source import Call, Module
 from sandgrade.host.fix.tools import beyond_communicating, own_tools, stock_tools
 
 MODULE, CLASS = "hardened_sandbox", "CommandSandbox"
-NO_FILES = "Code sees none of your program's files or variables. To keep what it makes, give the sandbox a `work_dir`."
+NO_FILES = "Code sees none of your program's files. To keep what it makes, give the sandbox a `work_dir`."
 FRESH = "Each call gets a new container, so that users share nothing. No file lasts from one call to the next."
 NO_EXECUTOR = "Your own `executor` is no longer called. If it asked a person, set `needs_approval`."
 NEW_SHELL = "Each command starts in a new shell, so a `cd` or a variable does not last."
 LOST = ("cwd", "env", "executable", "preexec_fn", "start_new_session", "user", "group")
+FOLDERS = ("cwd", "workspace_root", "root_dir", "workdir")
 # They limit what the model may do or see, and the stand-in has nothing in their place.
 GUARDS = (
     *("allowed_commands", "denied_commands", "denied_operators", "tools"),
@@ -70,23 +75,50 @@ def sandbox_tools(situation: Situation) -> Iterator[Change | Obstacle]:
     source, deployment = situation.source, situation.config.deployment
     # One run of a script, or of a server on standard input, is one session. Anything else may serve several users.
     is_shared = not (deployment.script or (deployment.mcp and not deployment.start))
+    # A deep agent's work is in its files, so those must last.
+    fresh = is_shared and not any(library == "deepagents" for library, _ in stock_tools(source))
+    names: defaultdict[Module, dict[str, str]] = defaultdict(dict)
     for kind, call in (*own_tools(source), *stock_tools(source)):
-        name = call.module.free_name("SANDBOX")
         if reason := obstacle_to(kind, call):
             yield Obstacle(call.location, f"`{call.name}` stays, since {reason}.")
-        elif edit := _rewrite(kind, call, name):
+            continue
+        options = _options(situation, kind, call) | ({"fresh": "True"} if fresh else {})
+        listed, taken = "".join(f", {key}={value}" for key, value in options.items()), names[call.module]
+        # Tools that work in different folders get a sandbox each.
+        name = taken.setdefault(listed, call.module.free_name("OTHER_" * len(taken) + "SANDBOX"))
+        if edit := _rewrite(kind, call, name):
             image, costs = default_image(situation, call.module)
-            # A deep agent's work is in its files, so those must last.
-            fresh = is_shared and not any(library == "deepagents" for library, _ in stock_tools(source))
-            timeout = min(60, situation.config.limits.timeout_seconds)
-            sandbox = f"{CLASS}({image}, timeout={timeout}{', fresh=True' * fresh})"
             imports = ((package(MODULE, "commands.py"), CLASS), *edit.imports)
-            costs += [FRESH] * fresh + [NO_VARIABLES] * (call.name == "exec" or "REPL" in call.name)
-            costs += [NO_EXECUTOR] * (kind == "agents")
+            costs += [COPIED_IN] if "work_dir" in options else [NO_FILES, *[FRESH] * fresh]
+            costs += [NO_VARIABLES] * (call.name == "exec" or "REPL" in call.name) + [NO_EXECUTOR] * (kind == "agents")
             costs += [stand_in.cost] if (stand_in := STAND_INS.get((kind, call.name))) else []
+            edit = replace(
+                edit,
+                imports=imports,
+                constants={name: f"{CLASS}({image}{listed})"},
+                borrows=(ENVIRON,) * bool(granted(situation.config, call.module)),
+            )
             text = f"Run the code of `{ast.unparse(call.node.func)}` in a container."
-            edits = (replace(edit, imports=imports, constants={name: sandbox}),)
-            yield Change(call.location, text, edits, (*COSTS, NEEDS_AN_ENGINE, NO_FILES, *costs))
+            yield Change(call.location, text, (edit,), (*COSTS, NEEDS_AN_ENGINE, *costs))
+
+
+def _options(situation: Situation, kind: str, call: Call) -> dict[str, str]:
+    """The sandbox's arguments, as Python source. They keep the folder and the variables that the call gave its code."""
+    source, module, stand_in = situation.source, call.module, STAND_INS.get((kind, call.name))
+    given = call.arguments(*stand_in.positional if stand_in else ())
+    options = {"timeout": str(min(60, situation.config.limits.timeout_seconds))}
+    folder = next((given[name] for name in FOLDERS if name in given), None)
+    if folder and not is_the_project(source, module, folder) and (path := source.at_the_top(call, folder)):
+        options |= {"work_dir": module.spelt(path), "copy_in": "True"}
+    env = [None if source.loads_variables_late else granted(situation.config, module)]
+    if "env" in given:
+        # Those that it took over from the program are what must go.
+        home, value = source.definition(module, given["env"])
+        is_whole = ast.dump(named := named_in(value)) == ast.dump(value)
+        if named.keys and (is_whole or home is module):
+            kept = source.at_the_top(call, given["env"] if is_whole else named)
+            env += [module.spelt(kept)] if kept else []
+    return options | ({"env": " | ".join(filter(None, env))} if any(env) else {})
 
 
 def obstacle_to(kind: str, call: Call) -> str | None:
@@ -99,8 +131,18 @@ def obstacle_to(kind: str, call: Call) -> str | None:
         return f"its `{guard}` would be lost"
     if stand_in and len(call.node.args) > len(stand_in.positional):
         return "its arguments are not given by name"
+    if names := _handed_to(call):
+        return f"code would lose {', '.join(names)}. No object can go into a container, so save the data in a file"
     use = beyond_communicating(call)
     return use and f"the tool {use}. Only a process that it waits for with `communicate` can be moved"
+
+
+def _handed_to(call: Call) -> list[str]:
+    """The names in a namespace that is spelt out. A range finds those in any other."""
+    scopes = [*call.node.args[1:], *(each.value for each in call.node.keywords)] if call.name == "exec" else []
+    keys = (key for scope in scopes if isinstance(scope, ast.Dict) for key in scope.keys)
+    names = (str(key.value) for key in keys if isinstance(key, ast.Constant))
+    return [f"`{name}`" for name in names if not (name.startswith("__") or hasattr(builtins, name))]
 
 
 def _rewrite(kind: str, call: Call, sandbox: str) -> Rewrite | None:

@@ -1,0 +1,119 @@
+"""Puts today's hardened executor in the place of a copy from version 0.1.0. A file that was edited always stays."""
+
+import os
+import re
+import symtable
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import Path
+
+from sandgrade.host.fix.autogen import HARDENED
+from sandgrade.host.fix.changes import Change, Files, NewFiles, Obstacle, Recipe, Rewrite, Situation, in_the_style_of
+from sandgrade.host.fix.recipes.tools import CLASS
+from sandgrade.host.fix.recipes.work_dir import COPIED_IN, holds_files
+from sandgrade.host.fix.source import Source
+from sandgrade.host.range.project import list_project
+from sandgrade.host.released_copies import BY_HAND, FAULTS, Copy, copies_in, released_as
+from sandgrade.model import Location
+
+# How one file of the hardened deployment names another.
+SIBLING = re.compile(rb'^from \.(\w+) import|^from \. import (\w+)|with_name\("(\w+)\.py"\)', re.MULTILINE)
+WORD = re.compile(rb"\w+")
+NOT_COPIED_IN = "Code cannot read the files in `work_dir`, and no longer replaces one. To let it: `copy_in=True`."
+SHARING = ("lifecycle.files-*", "lifecycle.tenancy", "lifecycle.restart", "lifecycle.per-execution", "lifecycle.pool-*")
+
+
+def replace_copies(situation: Situation) -> Iterator[Change | Obstacle]:
+    source, is_replaced = situation.source, False
+    for copy in copies_in(source.root):
+        location = Location(os.path.relpath(copy.file))
+        if reason := _obstacle_to(copy, source):
+            yield Obstacle(location, f"This executor of sandgrade 0.1.0 stays, since {reason}. {FAULTS} {BY_HAND}")
+            continue
+        edit = _replacement(copy, source)
+        yield Change(location, f"Replace this executor of sandgrade 0.1.0 with today's. {FAULTS}", (edit,))
+        is_replaced = True
+    if is_replaced:
+        yield from _copying_in(situation)
+
+
+def _obstacle_to(copy: Copy, source: Source) -> str | None:
+    if copy.is_edited:
+        return "you have edited it"
+    if edited := _edited_among(_todays_for(copy.file)):
+        return f"{os.path.relpath(edited)} is your own, or you have edited it"
+    if not copy.file.with_name("__init__.py").is_file():
+        return "it is in no package, and today's is several files"
+    if all(module.path != copy.file for module in source.modules):
+        return "this program was not seen to import it, so no patch of it can be graded"
+    return None
+
+
+def _replacement(copy: Copy, source: Source) -> NewFiles:
+    """Each released file beside it is replaced too, unless today's needs one that the user has edited."""
+    files: Files = {}
+    for path in sorted(filter(Path.is_file, copy.file.parent.glob("*.py"))):
+        if not _edited_among(wanted := _todays_for(path)):
+            files |= wanted
+    originals = {path: path.read_bytes() for path in files if path.exists()}
+    staying = (path for path in list_project(source.root).paths if path.suffix == ".py" and path not in files)
+    in_use = {word.decode() for path in filter(Path.is_file, staying) for word in WORD.findall(path.read_bytes())}
+    new = {}
+    for path, content in files.items():
+        content += _moved_names(path, originals[path], in_use) if path in originals else b""
+        new[path] = in_the_style_of(copy.file.read_bytes(), content)
+    return NewFiles({path: content for path, content in new.items() if content != originals.get(path)}, originals)
+
+
+def _moved_names(path: Path, old: bytes, in_use: set[str]) -> bytes:
+    """Imports of what the old file offered and the user's own files name, where that has moved to another file."""
+    if not (files := _todays_for(path)):
+        return b""
+    missing = (_names_in(old) - _names_in(files[path])) & in_use
+    homes = {name: home for home in files for name in _names_in(files[home], imported=False) & missing}
+    lines = [f"from .{home.stem} import {name}  # noqa: E402, F401\n" for name, home in sorted(homes.items())]
+    return f"\n\n# Other files of this project take these from here.\n{''.join(lines)}".encode() if lines else b""
+
+
+def _names_in(content: bytes, imported: bool = True) -> set[str]:
+    symbols = symtable.symtable(content.decode("utf-8-sig"), "", "exec").get_symbols()
+    names = (each.get_name() for each in symbols if each.is_assigned() or (imported and each.is_imported()))
+    return {name for name in names if not name.startswith("_")}
+
+
+def _todays_for(path: Path) -> Files:
+    """What takes the place of a released file: today's, and all that this needs beside it."""
+    folder = resources.files("sandgrade") / "hardened/hardened_agent"
+    name = released_as(path.read_bytes())
+    files, waiting = {}, [(path, name)] if name else []
+    while waiting:
+        place, name = waiting.pop()
+        if place not in files:
+            files[place] = (folder / name).read_bytes()
+            names = (f"{b''.join(found).decode()}.py" for found in SIBLING.findall(files[place]))
+            waiting += [(path.with_name(each), each) for each in names]
+    return files
+
+
+def _edited_among(files: Files) -> Path | None:
+    def is_ours(path: Path) -> bool:
+        content = path.read_bytes() if path.is_file() and not path.is_symlink() else b""
+        return bool(released_as(content)) or content.splitlines() == files[path].splitlines()
+
+    return next((path for path in files if os.path.lexists(path) and not is_ours(path)), None)
+
+
+def _copying_in(situation: Situation) -> Iterator[Change]:
+    """Version 0.1.0 of `fix` left `copy_in` out. A service's folder may hold other users' files, so it is only told."""
+    for call in situation.source.calls([HARDENED, CLASS, "DockerSandbox"]):
+        given = call.arguments()
+        if "copy_in" in given or call.unpacks or not (folder := given.get("work_dir")):
+            continue
+        if situation.config.deployment.script and holds_files(situation.source, call.module, folder):
+            edit = Rewrite(call, {"copy_in": "True"})
+            yield Change(call.location, "Let code read the files in `work_dir`.", (edit,), (COPIED_IN,))
+        else:
+            yield Change(call.location, "Keep this call as it is.", (), (NOT_COPIED_IN,))
+
+
+OLD_COPIES = Recipe("today's executor", (), replace_copies, is_sandbox=True, replaces_executor=True, gives_up=SHARING)
