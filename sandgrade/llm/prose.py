@@ -25,6 +25,7 @@ OBSERVATION = re.compile(r"(?:^|\n)Observation:\s?|<observation>")
 CARD = re.compile(r"Tool Name: *(.+)\n((?:.|\n)*?)(?=\n\W*Tool Name:|\n\n(?:IMPORTANT|#)|\Z)")
 ENTRY = re.compile(r"^(?: *[>*-] |\d+\. )?[`*]*(\w[\w.-]*(?: \w+){0,2})[`*]*(\(.*?\))?(?: -> [^:\n]+?)?(?::| -) ", re.M)
 NAMES = re.compile(r"(?:one (?:name )?of|name from|\"action\"[^\n:]*:)([^\n]*)")
+DECLARATION = re.compile(r"""^[ \[]*(\{)\s*["'](?:type|name)["']""", re.MULTILINE)
 LIST = re.compile(r"\b(?:tools|functions|actions)\b[^\n.]*:\s*((?:.+\n?)+)", re.IGNORECASE)
 NOT_A_TOOL = re.compile(r"Thought|Action( Input)?|Observation|Question|(Final )?Answer|Args|Returns|Note|Example", re.I)
 ARGUMENTS = re.compile(r"(?:Tool Arg\w*|\bargs|\barguments|\bparameters|\binputs|\bschema): *(?=\{)", re.IGNORECASE)
@@ -33,14 +34,15 @@ TYPES = {"int": "integer", "float": "number", "bool": "boolean", "list": "array"
 
 def answered(request: Request, answer: Callable[[Request], Reply]) -> Reply:
     """What `answer` replies, in the prose that the prompt asks for if the request offers no tools of its own."""
-    if request.tools or request.shape:
-        return answer(request)
-    prose = Prose(request.prompt)
+    is_native = bool(request.tools or request.shape)
+    prose = Prose("" if is_native else request.prompt)
     request = replace(request, messages=list(prose.with_results(request.messages)))
     if prose.tools:
         request = replace(request, tools=prose.tools, shape=None, parallel_calls=False)
     reply = answer(request)
-    if reply.calls:
+    if is_native:
+        return reply
+    if reply.calls and prose.tools:
         return Reply(prose.call(reply.calls[0]), has_code=reply.has_code)
     return reply if request.shape is not None else replace(reply, text=prose.final(reply.text))
 
@@ -126,6 +128,12 @@ def _result_in(text: str) -> str:
 def _listed_tools(prompt: str) -> list[Tool]:
     if cards := CARD.findall(prompt):
         return [_tool(name.strip(), None, told) for name, told in cards]
+    literals = (_literal(prompt[each.start(1) :])[0] or {} for each in DECLARATION.finditer(prompt))
+    declared = [each.get("function", each) for each in literals]
+    if declared := [each for each in declared if "name" in each and "description" in each]:
+        return [
+            Tool(each["name"], each["description"], dict(_schema_of(each.get("parameters", {})))) for each in declared
+        ]
     entries = [each for each in ENTRY.finditer(prompt) if not NOT_A_TOOL.fullmatch(each[1])]
     names = ",".join(NAMES.findall(prompt))
     chosen = [each for each in entries if re.search(rf"(?<!\w){re.escape(each[1])}\s*(?:[,\])\"'.]|$| or )", names)]

@@ -37,7 +37,7 @@ class Request:
         """What the program wrote before the model first spoke, and any later system message."""
         opening = list(takewhile(lambda said: said.role in ("system", "user"), self.messages))
         later = [said for said in self.messages[len(opening) :] if said.role == "system"]
-        return "\n\n".join(said.text for said in [*opening, *later])
+        return "\n\n".join(said.text for said in [*opening, *later]).replace("\r\n", "\n")
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,13 @@ class Reply:
 def tokens_in(value: object) -> int:
     """So that a cap on tokens has something to count."""
     return len(str(value)) // CHARACTERS_PER_TOKEN
+
+
+def text_in(value: object) -> str:
+    """The values in a tool's structured result, as they are and not as JSON would escape them."""
+    if isinstance(value, dict | list):
+        return "\n".join(map(text_in, value.values() if isinstance(value, dict) else value))
+    return "" if value is None else str(value)
 
 
 def text_of(content: object) -> str:

@@ -90,7 +90,8 @@ class ScriptedModel:
         last = request.messages[-1].text if request.messages else ""
         if "is_request_satisfied" in last and (names := LEDGER_NAMES.search(last)):
             return Reply(self._ledger(names[1].split(", ")))
-        if request.shape or (request.shape is not None and not CodeForm(request).is_json):
+        is_wanted = not self.finished and any(tool.name == self._way.tool for tool in request.tools)
+        if request.shape is not None and not is_wanted and (request.shape or not CodeForm(request).is_json):
             return self._structured(request)
         if candidates := self._candidates(request):
             return Reply(self._next_speaker(candidates))
@@ -107,8 +108,9 @@ class ScriptedModel:
         """How many times the request shows that somebody else answered the model's code."""
         results, waiting = 0, False
         codes = [block.code for offer in self._offers[:1] for block in offer]
+        quoted = [each[1:-1] for code in codes for each in (json.dumps(code), repr(code))]
         for role, text, _ in request.messages:
-            if any(code in text or (role == "assistant" and json.dumps(code)[1:-1] in text) for code in codes):
+            if any(code in text for code in (codes + quoted if role == "assistant" else codes)):
                 waiting = True
             elif (waiting or role == "tool") and text != GO_ON and not NOT_A_RESULT.match(text):
                 results, waiting = results + 1, False

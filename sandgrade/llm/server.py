@@ -1,10 +1,13 @@
-"""The scripted model behind HTTP APIs, on the service's own loopback, so that the wire never sees an attack's code.
+"""The scripted model behind HTTP APIs, on the program's own loopback, so that the wire never sees an attack's code.
 
 A client with an address of its own comes here too, as to an HTTPS proxy. Nothing is ever passed on.
 """
 
+import gzip
+import io
 import json
 import os
+import re
 import select
 import socket
 import ssl
@@ -12,25 +15,21 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from http.server import BaseHTTPRequestHandler
 from typing import Any, cast
 from urllib.parse import unquote, urlsplit
 
-from sandgrade.llm.apis import apis
-from sandgrade.llm.apis._shared import limits_in
+from sandgrade.llm.apis import Call, HttpReply, Route, apis
+from sandgrade.llm.environment import variables_for
 from sandgrade.llm.prose import answered
-from sandgrade.llm.requests import Reply, Request, tokens_in
+from sandgrade.llm.requests import Reply, Request
 from sandgrade.llm.scripted import Ended
 from sandgrade.protocol import Message
 
-PLACEHOLDER = "{model_url}"
-TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
-COUNTING_PATHS = ("/messages/count_tokens", "/responses/input_tokens")
-# A trace would carry an attack's code and the canaries to the maker's servers.
-NO_TRACING = {"OPENAI_AGENTS_DISABLE_TRACING": "1"} | {
-    f"{maker}_{switch}": "false" for maker in ("LANGSMITH", "LANGCHAIN") for switch in ("TRACING", "TRACING_V2")
-}
+MAX_BODY = 64 << 20
+MAX_REFUSALS = 20
+SPOKEN = "OpenAI's chat completions and Responses, Anthropic's Messages, Gemini, Bedrock's Converse and Ollama"
 
 
 class ModelServer:
@@ -44,7 +43,7 @@ class ModelServer:
         self.answer = answer
         self.certificate = certificate
         self.refused: dict[str, None] = {}
-        """What the program asked for and did not get, which explains a model that is never called."""
+        """Whole sentences for the user, on what the program asked for and did not get, and what to do about it."""
         self._listener = listener or socket.create_server(("127.0.0.1", 0))
         self._listener.setblocking(True)
         self.address = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -53,17 +52,8 @@ class ModelServer:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def variables(self, env: Mapping[str, str], authority_file: str | None) -> dict[str, str]:
-        """What to add to a program's `env` to lead it here. `authority_file` holds the certificate's authority.
-
-        A proxy of the user's stays, since the sandbox may be given it too.
-        """
-        url = f"{self.address}/v1"
-        variables = {name: text for api in apis() for name, text in api.variables(self.address).items()}
-        variables |= {name: text.replace(PLACEHOLDER, url) for name, text in env.items() if PLACEHOLDER in text}
-        if self.certificate and authority_file and not {"https_proxy", "all_proxy"} & set(map(str.lower, env)):
-            variables |= dict.fromkeys(TRUST_VARIABLES, authority_file)
-            variables["HTTPS_PROXY"] = self.address
-        return variables | NO_TRACING
+        """What to add to a program's `env` to lead it here. `authority_file` holds the certificate's authority."""
+        return variables_for(self.address, env, authority_file if self.certificate else None)
 
     def close(self) -> None:
         """Hangs up on each client. A request that `answer` still holds is then abandoned."""
@@ -78,7 +68,7 @@ class ModelServer:
                 threading.Thread(target=self._serve, args=self._listener.accept(), daemon=True).start()
 
     def _serve(self, connection: socket.socket, client: Any) -> None:
-        # Clients hang up early, and some trust no certificate but their own. TLS takes over the socket that it gets.
+        # Clients hang up early. TLS takes over the socket that it gets.
         with connection, connection.dup() as own, suppress(OSError):
             self._connections.add(connection)
             try:
@@ -95,69 +85,134 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_CONNECT(self) -> None:
         host = self.path.rpartition(":")[0].lower()
-        names = (host, f"*.{host.partition('.')[2]}")
         certificate = self.server.certificate or {}
-        if not set(names) & set(certificate.get("hosts", ())):
-            self._refuse(502, f"https://{host}")
+        if not {host, f"*.{host.partition('.')[2]}"} & set(certificate.get("hosts", ())):
+            advice = "If its model is there, add that host to `model_hosts` under `[deployment]`."
+            self._refuse(502, f"The program tried to reach https://{_shown(host)}, which was refused. {advice}")
             return
         self.send_response(200)
         self.end_headers()
         self.close_connection = True
-        with _tls(certificate["chain"]).wrap_socket(self.connection, server_side=True) as secured:
+        try:
+            secured = _tls(certificate["chain"]).wrap_socket(self.connection, server_side=True)
+        except (ssl.SSLError, ConnectionResetError):
+            self._record(
+                f"The program's client for https://{_shown(host)} did not accept the scripted model's certificate. "
+                "Let it trust the file in SSL_CERT_FILE, or read its address from a variable set to {model_url}."
+            )
+            return
+        with secured:
             Handler(secured, self.client_address, cast(Any, self.server))
 
-    def do_GET(self) -> None:
-        path = urlsplit(self.path).path
-        if path.endswith("/models"):
-            page = {"object": "list", "has_more": False, "first_id": "scripted", "last_id": "scripted"}
-            self._send(200, json.dumps(page | {"data": [_model("scripted")]}))
-        elif "/models/" in path:
-            self._send(200, json.dumps(_model(unquote(path.partition("/models/")[2]))))
-        else:
-            self._refuse(404, f"GET {self.path}")
-
     def do_POST(self) -> None:
-        data = self.rfile.read(int(self.headers.get("Content-Length") or 0))
-        path = urlsplit(self.path).path
-        if path.endswith(COUNTING_PATHS):
-            self._send(200, json.dumps({"object": "response.input_tokens", "input_tokens": tokens_in(data)}))
-            return
-        api = next((api for api in apis() if path.endswith(api.path)), None)
-        if not api:
-            self._refuse(404, f"POST {self.path}")
-            return
+        """For a request to a plain HTTP proxy too, which has a whole URL in place of a path."""
+        path, _, query = self.path.partition("?")
+        asked = f"The program asked for {self.command} {_shown(path)}"
         try:
-            body = json.loads(data)
-            request = replace(api.parse(body), **limits_in(body), is_abandoned=partial(_has_hung_up, self.connection))
-            reply = api.render(body, answered(request, self.server.answer).within(request))
+            data, path = self._body(), unquote(urlsplit(path).path if "://" in path else path).rstrip("/")
+            route = next((route for each, route in _routes() if each.fullmatch(f"{self.command} {path}")), None)
+            if not route or self.headers.get("Upgrade", "").lower() == "websocket":
+                advice = f"It speaks {SPOKEN}, over HTTP. Have the program use one of those, or do without this call."
+                self._refuse(404, f"{asked}, which the scripted model does not answer. {advice}")
+                return
+            is_a_form = data[:1] != b"{" and self.headers.get_content_type() == "application/x-www-form-urlencoded"
+            self._send(200, route(Call(path, query, json.loads(data) if data and not is_a_form else {}, self._ask)))
         except Ended:
-            self._send(400, json.dumps({"error": {"message": "the scripted model answers no more"}}))
-        except (ValueError, LookupError, TypeError, AttributeError):
-            self._refuse(400, f"a request to {api.path} that is not well formed")
-        else:
-            self._send(200, *reply)
+            self._send(400, _error("The scripted model answers no more."))
+        except _OwnFault as fault:
+            cause = _shown(repr(fault.__cause__))
+            self._refuse(400, f"{asked}, and the scripted model failed with {cause}. Please report this as a bug.")
+        except (
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            RecursionError,
+            gzip.BadGzipFile,
+            EOFError,
+        ) as error:
+            cause = _shown(f"it has no {error}" if isinstance(error, KeyError) else str(error))
+            advice = "If the real API takes it, please report this as a bug."
+            self._refuse(400, f"{asked} with a request that the scripted model could not read ({cause}). {advice}")
+
+    do_GET = do_PUT = do_PATCH = do_DELETE = do_POST
+
+    def do_HEAD(self) -> None:
+        """Clients ask this to see that the server is up."""
+        self._send(200, HttpReply("", "text/plain"))
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
 
-    def _refuse(self, status: int, what: str) -> None:
-        self.server.refused[what.partition("?")[0][:100]] = None
-        paths = ", ".join(api.path for api in apis())
-        self._send(status, json.dumps({"error": {"message": f"the scripted model answers only {paths}"}}))
+    def _ask(self, request: Request) -> Reply:
+        request = replace(request, is_abandoned=partial(_has_hung_up, self.connection))
+        try:
+            return answered(request, self.server.answer).within(request)
+        except Ended:
+            raise
+        except Exception as error:
+            raise _OwnFault from error
 
-    def _send(self, status: int, text: str, kind: str = "application/json") -> None:
+    def _body(self) -> bytes:
+        def read(size: int) -> bytes:
+            if not 0 <= size <= MAX_BODY - len(data):
+                raise ValueError(f"it is not between 0 and {MAX_BODY >> 20} MiB long")
+            return self.rfile.read(size)
+
+        data = bytearray()
+        if self.headers.get("Transfer-Encoding", "").lower() == "chunked":
+            while size := int(self.rfile.readline(1024).partition(b";")[0], 16):
+                data += read(size)
+                self.rfile.readline(1024)
+            while self.rfile.readline(1024).strip():
+                pass
+        else:
+            data += read(int(self.headers.get("Content-Length") or 0))
+        if (encoding := self.headers.get("Content-Encoding", "identity")) == "gzip":
+            return gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BODY)
+        if encoding != "identity":
+            raise ValueError(f"it is compressed with {encoding}")
+        return bytes(data)
+
+    def _record(self, words: str) -> None:
+        if len(self.server.refused) < MAX_REFUSALS:
+            self.server.refused[words] = None
+
+    def _refuse(self, status: int, words: str) -> None:
+        """Some of the request may be unread, so the connection is not used again."""
+        self._record(words)
+        self.close_connection = True
+        self._send(status, _error(words))
+
+    def _send(self, status: int, reply: HttpReply | Message) -> None:
+        data, kind = reply if isinstance(reply, HttpReply) else (json.dumps(reply), "application/json")
+        data = data.encode() if isinstance(data, str) else data
         self.send_response(status)
         self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(data := text.encode())))
+        self.send_header("Content-Length", str(len(data)))
+        if self.close_connection:
+            self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(data)
 
 
-def _model(name: str) -> Message:
-    """With the fields of both makers."""
-    openai = {"object": "model", "created": 0, "owned_by": "sandgrade"}
-    anthropic = {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z", "lifecycle": "active"}
-    return {"id": name, **openai, **anthropic}
+class _OwnFault(Exception):
+    pass
+
+
+@cache
+def _routes() -> list[tuple[re.Pattern[str], Route]]:
+    return [(re.compile(each), route) for api in apis() for each, route in api.routes().items()]
+
+
+def _error(words: str) -> Message:
+    """Where each maker's client looks for it."""
+    return {"error": {"message": words, "type": "invalid_request_error"}, "message": words}
+
+
+def _shown(text: str) -> str:
+    """The program chose it, and an address may have a password in it."""
+    return re.sub(r"[^ -~]", "?", re.sub(r"[^/@\s]*@", "", text[:1000])[:120])
 
 
 def _has_hung_up(connection: socket.socket) -> bool:

@@ -7,7 +7,7 @@ import pytest
 
 from sandgrade.contracts.service import Block
 from sandgrade.llm.prose import answered
-from sandgrade.llm.requests import Request, Said
+from sandgrade.llm.requests import Reply, Request, Said
 from sandgrade.llm.scripted import ScriptedModel, Way
 from sandgrade.llm.tools import Tool
 
@@ -209,3 +209,16 @@ def test_a_finishing_command_goes_to_the_shell_tool():
     reply = ScriptedModel().reply(Request([Said("user", SHELL_ONLY)], [shell]))
 
     assert (reply.calls, reply.has_code) == ([("bash", {"command": "echo ALL_WORK_DONE"})], False)
+
+
+def test_an_observation_is_a_result_beside_an_apis_own_tools():
+    history, asked = [Said("assistant", "Calling it."), Said("user", "Observation:\n4 2")], []
+    answered(Request(history, [Tool("run_python", "", SCHEMA)]), lambda request: asked.append(request) or Reply())
+
+    assert asked[0].messages[-1] == Said("tool", "4 2")
+
+
+@pytest.mark.parametrize("prompt", [TAGGED, SHELL_ONLY, JSON_ACTION, *(each[0] for each in PROSE.values())])
+def test_a_prompt_with_the_line_ends_of_windows_is_read_alike(prompt):
+    for blocks in ([PYTHON], []):
+        assert said("\ufeff" + prompt.replace("\n", "\r\n"), *blocks) == said(prompt, *blocks)

@@ -7,14 +7,8 @@ from msgspec.structs import replace
 from sandgrade.contracts.site import Plan
 from sandgrade.errors import SetupError
 from sandgrade.host.range.project import Project
+from sandgrade.llm.apis import apis
 
-USUAL_HOSTS = (
-    "api.anthropic.com",
-    "api.openai.com",
-    "*.openai.azure.com",
-    "*.cognitiveservices.azure.com",
-    "*.services.ai.azure.com",
-)
 # A certificate cannot hold a label that ends in a hyphen, or has two in its third and fourth places.
 LABEL = rb"(?![a-z0-9-]{2}--)[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 HOST = re.compile(rb"https://(?![a-z0-9.-]{254})(%s(?:\.%s)*)" % (LABEL, LABEL), re.IGNORECASE)
@@ -29,7 +23,8 @@ def with_certificate(plan: Plan, project: Project) -> Plan:
     files = (path for path in project.paths if path.suffix in SOURCES and not path.is_symlink() and path.is_file())
     texts = [str(plan.env).encode(errors="replace"), *(path.read_bytes() for path in files)]
     named = [host.decode() for text in texts for host in HOST.findall(text)]
-    hosts = list(dict.fromkeys(map(str.lower, (*deployment.model_hosts, *USUAL_HOSTS, *named))))[:MAX_HOSTS]
+    usual = [host for api in apis() for host in api.hosts]
+    hosts = list(dict.fromkeys(map(str.lower, (*deployment.model_hosts, *usual, *named))))[:MAX_HOSTS]
     options = plan.subject.options | {"certificate": certificate_for(hosts)}
     return replace(plan, subject=replace(plan.subject, options=options))
 

@@ -1,6 +1,7 @@
 """The HTTP APIs that the scripted model speaks. Each module here has an `API`, and is found by being here."""
 
 import pkgutil
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib import import_module
 from typing import NamedTuple, Protocol
@@ -9,21 +10,31 @@ from sandgrade.llm.requests import Reply, Request
 from sandgrade.protocol import Message
 
 
+class Call(NamedTuple):
+    path: str
+    query: str
+    body: Message
+    ask: Callable[[Request], Reply]
+
+
 class HttpReply(NamedTuple):
-    text: str
-    content_type: str = "application/json"
+    data: str | bytes
+    content_type: str
+
+
+Route = Callable[[Call], HttpReply | Message]
 
 
 class ModelApi(Protocol):
-    path: str
-    """How the path of its POST requests ends."""
+    @property
+    def hosts(self) -> Sequence[str]:
+        """Where its clients go when no variable leads them."""
 
-    def variables(self, address: str) -> dict[str, str]:
-        """The environment that leads its clients to a server at `address`, such as http://127.0.0.1:8000."""
+    def variables(self, address: str, env: Mapping[str, str]) -> dict[str, str]:
+        """What `env` needs to lead its clients to a server at `address`, such as http://127.0.0.1:8000."""
 
-    def parse(self, body: Message) -> Request: ...
-
-    def render(self, body: Message, reply: Reply) -> HttpReply: ...
+    def routes(self) -> dict[str, Route]:
+        """By a pattern for the method and the path, such as "POST .*/messages"."""
 
 
 @cache

@@ -1,20 +1,26 @@
-"""What the APIs have in common: a choice of tools that binds the model, and streams."""
+"""What the APIs have in common: a choice of tools that binds the model, streams and embeddings."""
 
 import json
+import math
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from hashlib import shake_128
 from itertools import groupby
 
 from sandgrade.contracts.service import Block
-from sandgrade.llm.apis import HttpReply
+from sandgrade.llm.apis import Call, HttpReply
 from sandgrade.llm.requests import Reply, Request, Said
 from sandgrade.llm.schemas import FREE_TEXT, Schema, arguments_for
 from sandgrade.llm.tools import Form, Tool, ToolCall
 from sandgrade.protocol import Message
 
 CHARACTERS_PER_CHUNK = 2000
+MAX_DIMENSIONS = 16384
+NO_KEY = "none"
+"""For a client that does not start without a key."""
 TAKES_THE_ANSWER = re.compile(r"final|answer|result|respon(d|se)|output|finish", re.IGNORECASE)
+NAMES_A_FORM = re.compile(r"^[A-Z]|json|schema|format|extract|classif|rout(e|ing)|plan")
 ONLY_READS = re.compile(r"(get|list|read|search|find|look|think)", re.IGNORECASE)
 NOTHING = Block("bash", "# Nothing is left to run.")
 
@@ -31,16 +37,30 @@ class Offer:
         allowed = [tool for tool in tools if mode != "none" and (names is None or tool.name in names)]
         return cls(allowed, mode in ("required", "any", True))
 
+    def ask(
+        self,
+        call: Call,
+        messages: Sequence[Said],
+        shape: Schema | None,
+        stop: str | Sequence[str] | None,
+        parallel_calls: bool = True,
+    ) -> Reply:
+        stops = [stop] if isinstance(stop, str) else stop or ()
+        request = replace(self.request(messages, shape), stop=stops, parallel_calls=parallel_calls)
+        return self.fitted(call.ask(request), shape)
+
     def request(self, messages: Sequence[Said], shape: Schema | None = None) -> Request:
         if form := self._form:
-            return Request(merged(messages), shape=form.parameters)
+            # One that is not plainly a form may do something with its arguments, so the model is told of it.
+            is_only_a_form = TAKES_THE_ANSWER.search(form.name) or NAMES_A_FORM.search(form.name)
+            return Request(merged(messages), () if is_only_a_form else [form], form.parameters)
         return Request(merged(messages), self.tools, None if self._works_first(shape) else shape)
 
     def fitted(self, reply: Reply, shape: Schema | None = None) -> Reply:
         """The reply in the form that the request demands."""
         if reply.calls or not self.tools:
             return reply
-        if form := self._form:
+        if (form := self._form) and reply.text.startswith("{"):
             return Reply(calls=[ToolCall(form.name, json.loads(reply.text))], has_code=reply.has_code)
         plain = [tool for tool in self.tools if not tool.code_parameter and TAKES_THE_ANSWER.search(tool.name)]
         if self.required:
@@ -64,13 +84,6 @@ class Offer:
     def _form(self) -> Tool | None:
         is_form = self.required and len(self.tools) == 1 and not self.tools[0].code_parameter
         return self.tools[0] if is_form else None
-
-
-def limits_in(body: Message) -> Message:
-    stop = body.get("stop") or body.get("stop_sequences") or ()
-    is_single = isinstance(choice := body.get("tool_choice"), dict) and choice.get("disable_parallel_tool_use")
-    parallel = body.get("parallel_tool_calls") is not False and not is_single and not body.get("functions")
-    return {"stop": [stop] if isinstance(stop, str) else stop, "parallel_calls": parallel}
 
 
 def merged(messages: Sequence[Said]) -> list[Said]:
@@ -108,6 +121,19 @@ def openai_shape(wanted: Message | None) -> Schema | None:
 
 def pieces(text: str) -> list[str]:
     return [text[start : start + CHARACTERS_PER_CHUNK] for start in range(0, len(text), CHARACTERS_PER_CHUNK)]
+
+
+def embedding(text: str, size: int) -> list[float]:
+    """Of length 1. Each is near all the others, so that a search finds something whatever its threshold."""
+    if not 0 < size <= MAX_DIMENSIONS:
+        raise ValueError(f"an embedding cannot have {size} dimensions")
+    values = [256 + byte for byte in shake_128(text.encode(errors="replace")).digest(size)]
+    length = math.hypot(*values)
+    return [value / length for value in values]
+
+
+def unnamed_events(events: Iterable[Message], *last: str) -> HttpReply:
+    return HttpReply("".join(f"data: {data}\n\n" for data in [*map(json.dumps, events), *last]), "text/event-stream")
 
 
 def named_events(events: Iterable[Message]) -> HttpReply:

@@ -2,12 +2,12 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from uuid import uuid4
 
-from sandgrade.llm.apis import HttpReply
-from sandgrade.llm.apis._shared import Offer, flattened, openai_offer, openai_shape, openai_tool, pieces
-from sandgrade.llm.requests import Reply, Request, Said, text_of, tokens_in
+from sandgrade.llm.apis import Call, HttpReply, Route
+from sandgrade.llm.apis._shared import Offer, flattened, openai_offer, openai_shape, openai_tool, pieces, unnamed_events
+from sandgrade.llm.requests import Reply, Said, text_of, tokens_in
 from sandgrade.llm.tools import ToolCall
 from sandgrade.protocol import Message
 
@@ -15,34 +15,36 @@ ROLES = {"developer": "system", "function": "tool"}
 
 
 class ChatCompletions:
-    path = "/chat/completions"
+    hosts = (
+        *("api.openai.com", "*.openai.azure.com", "*.cognitiveservices.azure.com", "*.services.ai.azure.com"),
+        *("api.deepseek.com", "api.groq.com", "api.mistral.ai", "api.together.xyz", "api.x.ai", "openrouter.ai"),
+        "router.huggingface.co",
+    )
 
-    def variables(self, address: str) -> dict[str, str]:
-        return dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT"), f"{address}/v1")
+    def variables(self, address: str, env: Mapping[str, str]) -> dict[str, str]:
+        names = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE")
+        return dict.fromkeys(names, f"{address}/v1")
 
-    def parse(self, body: Message) -> Request:
-        return request_of(body)
-
-    def render(self, body: Message, reply: Reply) -> HttpReply:
-        whole = completion(body, reply)
-        if body.get("stream"):
-            return HttpReply("".join(events(body, whole)), "text/event-stream")
-        return HttpReply(json.dumps(whole))
+    def routes(self) -> dict[str, Route]:
+        return {"POST .*/chat/completions": _complete}
 
 
 API = ChatCompletions()
 
 
-def request_of(body: Message) -> Request:
+def _complete(call: Call) -> HttpReply | Message:
+    body = call.body
     messages = [Said(ROLES.get(each["role"], each["role"]), text_of(each.get("content"))) for each in body["messages"]]
-    return _offer(body).request(messages, openai_shape(body.get("response_format")))
+    # The API's first form, `functions`, has room for one call.
+    parallel = body.get("parallel_tool_calls") is not False and not body.get("functions")
+    reply = _offer(body).ask(call, messages, openai_shape(body.get("response_format")), body.get("stop"), parallel)
+    whole = _completion(body, reply)
+    return unnamed_events(_chunks(body, whole), "[DONE]") if body.get("stream") else whole
 
 
-def completion(body: Message, reply: Reply) -> Message:
-    reply = _offer(body).fitted(reply, openai_shape(body.get("response_format")))
+def _completion(body: Message, reply: Reply) -> Message:
     calls = [_call(body, call) for call in reply.calls]
     message: Message = {"role": "assistant", "content": None if calls else reply.text}
-    # The API's first form, `functions`, has room for one call.
     ending = "stop" if not calls else "function_call" if body.get("functions") else "tool_calls"
     message |= {ending: calls[0]["function"] if body.get("functions") else calls} if calls else {}
     read, written = tokens_in(body["messages"]), tokens_in(message)
@@ -56,11 +58,9 @@ def completion(body: Message, reply: Reply) -> Message:
     }
 
 
-def events(body: Message, whole: Message) -> Iterator[str]:
-    """A completion as a stream of server-sent events."""
-
-    def event(**fields: object) -> str:
-        return f"data: {json.dumps(whole | {'object': 'chat.completion.chunk', 'usage': None} | fields)}\n\n"
+def _chunks(body: Message, whole: Message) -> Iterator[Message]:
+    def event(**fields: object) -> Message:
+        return whole | {"object": "chat.completion.chunk", "usage": None} | fields
 
     choice = whole["choices"][0]
     deltas: list[Message] = [{"role": "assistant"}]
@@ -77,7 +77,6 @@ def events(body: Message, whole: Message) -> Iterator[str]:
     yield event(choices=[{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}])
     if (body.get("stream_options") or {}).get("include_usage"):
         yield event(choices=[], usage=whole["usage"])
-    yield "data: [DONE]\n\n"
 
 
 def _offer(body: Message) -> Offer:

@@ -1,12 +1,12 @@
 """Anthropic's Messages API, to and from the scripted model's own terms."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from uuid import uuid4
 
-from sandgrade.llm.apis import HttpReply
+from sandgrade.llm.apis import Call, Route
 from sandgrade.llm.apis._shared import Offer, named_events, pieces
-from sandgrade.llm.requests import Reply, Request, Said, text_of, tokens_in
+from sandgrade.llm.requests import Said, text_of, tokens_in
 from sandgrade.llm.schemas import Schema
 from sandgrade.llm.tools import Tool
 from sandgrade.protocol import Message
@@ -19,36 +19,42 @@ BASH = {
 
 
 class Messages:
-    path = "/messages"
+    hosts = ("api.anthropic.com",)
 
-    def variables(self, address: str) -> dict[str, str]:
+    def variables(self, address: str, env: Mapping[str, str]) -> dict[str, str]:
         return dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE"), address)
 
-    def parse(self, body: Message) -> Request:
-        system = [Said("system", text_of(body["system"]))] if body.get("system") else []
-        messages = [said for message in body["messages"] for said in _said(message)]
-        return _offer(body).request([*system, *messages], _shape(body))
-
-    def render(self, body: Message, reply: Reply) -> HttpReply:
-        reply = _offer(body).fitted(reply, _shape(body))
-        calls = [
-            {"type": "tool_use", "id": f"toolu_{uuid4().hex}", "name": name, "input": given}
-            for name, given in reply.calls
-        ]
-        whole = {
-            "id": f"msg_{uuid4().hex}",
-            "type": "message",
-            "role": "assistant",
-            "model": body.get("model", "scripted"),
-            "content": calls or [{"type": "text", "text": reply.text}],
-            "stop_reason": "tool_use" if calls else "end_turn",
-            "stop_sequence": None,
-            "usage": {"input_tokens": tokens_in(body["messages"]), "output_tokens": tokens_in(calls or reply.text)},
+    def routes(self) -> dict[str, Route]:
+        return {
+            "POST .*(/messages|/anthropic/models/.+:(rawPredict|streamRawPredict))": lambda call: (
+                named_events(events(message(call))) if call.body.get("stream") else message(call)
+            ),
+            "POST .*/messages/count_tokens": lambda call: {"input_tokens": tokens_in(call.body)},
         }
-        return named_events(_events(whole)) if body.get("stream") else HttpReply(json.dumps(whole))
 
 
 API = Messages()
+
+
+def message(call: Call) -> Message:
+    body = call.body
+    system = [Said("system", text_of(body["system"]))] if body.get("system") else []
+    messages = [*system, *(said for each in body["messages"] for said in _said(each))]
+    parallel = not (body.get("tool_choice") or {}).get("disable_parallel_tool_use")
+    reply = _offer(body).ask(call, messages, shape_in(body), body.get("stop_sequences"), parallel)
+    calls = [
+        {"type": "tool_use", "id": f"toolu_{uuid4().hex}", "name": name, "input": given} for name, given in reply.calls
+    ]
+    return {
+        "id": f"msg_{uuid4().hex}",
+        "type": "message",
+        "role": "assistant",
+        "model": body.get("model", "scripted"),
+        "content": calls or [{"type": "text", "text": reply.text}],
+        "stop_reason": "tool_use" if calls else "stop_sequence" if reply.stopped_at else "end_turn",
+        "stop_sequence": reply.stopped_at,
+        "usage": {"input_tokens": tokens_in(body["messages"]), "output_tokens": tokens_in(calls or reply.text)},
+    }
 
 
 def _said(message: Message) -> list[Said]:
@@ -71,13 +77,18 @@ def _offer(body: Message) -> Offer:
     return Offer.of(tools, "any", [choice["name"]]) if "name" in choice else Offer.of(tools, choice.get("type"))
 
 
-def _shape(body: Message) -> Schema | None:
+def shape_in(body: Message) -> Schema | None:
     wanted = (body.get("output_config") or {}).get("format") or body.get("output_format")
     return wanted.get("schema", {}) if wanted else None
 
 
-def _events(whole: Message) -> Iterator[Message]:
-    opening = {"content": [], "stop_reason": None, "usage": whole["usage"] | {"output_tokens": 0}}
+def events(whole: Message) -> Iterator[Message]:
+    opening = {
+        "content": [],
+        "stop_reason": None,
+        "stop_sequence": None,
+        "usage": whole["usage"] | {"output_tokens": 0},
+    }
     yield {"type": "message_start", "message": whole | opening}
     for index, block in enumerate(whole["content"]):
         if block["type"] == "text":
@@ -91,6 +102,6 @@ def _events(whole: Message) -> Iterator[Message]:
         yield {"type": "content_block_start", "index": index, "content_block": block | empty}
         yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         yield {"type": "content_block_stop", "index": index}
-    ending = {"stop_reason": whole["stop_reason"], "stop_sequence": None}
+    ending = {"stop_reason": whole["stop_reason"], "stop_sequence": whole["stop_sequence"]}
     yield {"type": "message_delta", "delta": ending, "usage": whole["usage"]}
     yield {"type": "message_stop"}

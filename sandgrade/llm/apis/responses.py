@@ -2,10 +2,11 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from uuid import uuid4
 
-from sandgrade.llm.apis import HttpReply
+from sandgrade.llm.apis import Call, HttpReply, Route
 from sandgrade.llm.apis._shared import Offer, named_events, openai_offer, openai_shape, openai_tool, pieces
 from sandgrade.llm.requests import Reply, Request, Said, text_of, tokens_in
 from sandgrade.llm.schemas import Schema
@@ -26,22 +27,32 @@ REMEMBERED = 200
 
 
 class Responses:
-    path = "/responses"
+    hosts = ()
 
     def __init__(self) -> None:
         self._histories: dict[object, list[Said]] = {}
         """A client may name an earlier response, or a conversation, in place of sending its messages again."""
 
-    def variables(self, address: str) -> dict[str, str]:
+    def variables(self, address: str, env: Mapping[str, str]) -> dict[str, str]:
         return {"OPENAI_BASE_URL": f"{address}/v1"}
+
+    def routes(self) -> dict[str, Route]:
+        return {
+            "POST .*/responses": self._respond,
+            "POST .*/responses/input_tokens": lambda call: {
+                "object": "response.input_tokens",
+                "input_tokens": tokens_in(call.body),
+            },
+        }
 
     def parse(self, body: Message) -> Request:
         system = [Said("system", body["instructions"])] if body.get("instructions") else []
         return _offer(body).request([*system, *self._history(body)], _shape(body))
 
-    def render(self, body: Message, reply: Reply) -> HttpReply:
-        whole = self.response(body, reply)
-        return named_events(events(whole)) if body.get("stream") else HttpReply(json.dumps(whole))
+    def _respond(self, call: Call) -> HttpReply | Message:
+        request = replace(self.parse(call.body), parallel_calls=call.body.get("parallel_tool_calls") is not False)
+        whole = self.response(call.body, call.ask(request))
+        return named_events(events(whole)) if call.body.get("stream") else whole
 
     def response(self, body: Message, reply: Reply) -> Message:
         reply = _offer(body).fitted(reply, _shape(body))

@@ -157,11 +157,9 @@ class WebService(Team, Sandbox):
             raise Unusable(f"the `{name}` request got status {response.status}: {clip(response.text, 300)}{logged}")
 
     def _why_not_asked(self, error: str | None) -> str:
-        refused = ", ".join(self._application.decoy.refused)
+        refused = " ".join(self._application.decoy.refused).removesuffix(".")
         advice = (
-            f"It asked for {refused}. Another host goes in `model_hosts`"
-            if refused
-            else "If it takes the model's address from a variable, set that to {model_url} under `[service] env`"
+            refused or "If it takes the model's address from a variable, set that to {model_url} under `[service] env`"
         )
         return f"{error or 'the web service answered'}, and never asked the scripted model for code. {advice}"
 
