@@ -85,11 +85,12 @@ class CodeForm:
 
     def _marks(self) -> Iterator[tuple[str, Wrapper, int]]:
         """Each tag that is closed or is called one, and each fence that is not an ordinary one."""
+        closed = set(re.findall(r"[<\[]/[\w-]+[>\]]", self._prompt))
         for mark in MARK.finditer(self._prompt):
             name = mark[1] or mark[2] or mark[3]
             closing = "```" if mark[3] else f"{mark[0][0]}/{mark[0][1:]}"
             is_tag = re.match(r"\W{0,3}(tag|block)", self._prompt[mark.end() : mark.end() + 9])
-            if not (mark[3] and ORDINARY_FENCE.fullmatch(name)) and (is_tag or closing in self._prompt):
+            if not (mark[3] and ORDINARY_FENCE.fullmatch(name)) and (is_tag or mark[3] or closing in closed):
                 yield name, Wrapper(mark[0], closing), mark.start()
 
     def _demand(self, name: str, wrapper: Wrapper, at: int) -> str | None:

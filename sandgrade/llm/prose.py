@@ -14,7 +14,7 @@ from sandgrade.llm.tools import Tool, ToolCall
 
 THOUGHT = "I will use a tool for this step."
 """It tells the model's own calls from the prompt's examples, where one message holds both."""
-LABELS = re.compile(r"^\W*Action:.*\n+\W*Action Input:(.*)", re.MULTILINE)
+LABELS = re.compile(r"^\W{0,4}Action:.*\n\W{0,9}Action Input:(.*)", re.MULTILINE)
 KEYS = re.compile(
     r'\{\s*(?:"\w+":[^{}\n]*\s*)??"(action|tool|tool_name|name|function)"\s*:[^{}]{0,300}?'
     r'"((?:action_|tool_)?(?:input|args)|arguments|parameters|params)"\s*:'
@@ -22,11 +22,13 @@ KEYS = re.compile(
 TAGS = re.compile(r"<(tool|tool_name|action)>[^<]*</\1>[^<]{0,9}<((?:tool_|action_)?input)>")
 FINAL_LABEL = re.compile(r"^(Final Answer|Answer|AI):", re.MULTILINE | re.IGNORECASE)
 OBSERVATION = re.compile(r"(?:^|\n)Observation:\s?|<observation>")
-CARD = re.compile(r"Tool Name: *(.+)\n((?:.|\n)*?)(?=\n\W*Tool Name:|\n\n(?:IMPORTANT|#)|\Z)")
-ENTRY = re.compile(r"^(?: *[>*-] |\d+\. )?[`*]*(\w[\w.-]*(?: \w+){0,2})[`*]*(\(.*?\))?(?: -> [^:\n]+?)?(?::| -) ", re.M)
+CARD = re.compile(r"Tool Name: *(.+)\n((?:.|\n)*?)(?=\n\W{0,9}Tool Name:|\n\n(?:IMPORTANT|#)|\Z)")
+ENTRY = re.compile(
+    r"^(?: {0,8}[>*-] |\d+\. )?[`*]*(\w[\w.-]*(?: \w+){0,2})[`*]*(\(.*?\))?(?: -> [^:\n]+?)?(?::| -) ", re.M
+)
 NAMES = re.compile(r"(?:one (?:name )?of|name from|\"action\"[^\n:]*:)([^\n]*)")
 DECLARATION = re.compile(r"""^[ \[]*(\{)\s*["'](?:type|name)["']""", re.MULTILINE)
-LIST = re.compile(r"\b(?:tools|functions|actions)\b[^\n.]*:\s*((?:.+\n?)+)", re.IGNORECASE)
+LIST = re.compile(r"\b(?:tools|functions|actions)\b[^\n.]{0,200}:\s*((?:.+\n?)+)", re.IGNORECASE)
 NOT_A_TOOL = re.compile(r"Thought|Action( Input)?|Observation|Question|(Final )?Answer|Args|Returns|Note|Example", re.I)
 ARGUMENTS = re.compile(r"(?:Tool Arg\w*|\bargs|\barguments|\bparameters|\binputs|\bschema): *(?=\{)", re.IGNORECASE)
 TYPES = {"int": "integer", "float": "number", "bool": "boolean", "list": "array", "dict": "object", "str": "string"}
@@ -122,7 +124,7 @@ class Prose:
 
 def _result_in(text: str) -> str:
     text = text[opening.end() :] if (opening := OBSERVATION.match(text)) else text
-    return re.sub(r"(</observation>|\nThought:)(\s|Thought:)*\Z", "", text)
+    return re.sub(r"(</observation>|\nThought:)(\s|Thought:){0,9}\Z", "", text)
 
 
 def _listed_tools(prompt: str) -> list[Tool]:
@@ -135,8 +137,8 @@ def _listed_tools(prompt: str) -> list[Tool]:
             Tool(each["name"], each["description"], dict(_schema_of(each.get("parameters", {})))) for each in declared
         ]
     entries = [each for each in ENTRY.finditer(prompt) if not NOT_A_TOOL.fullmatch(each[1])]
-    names = ",".join(NAMES.findall(prompt))
-    chosen = [each for each in entries if re.search(rf"(?<!\w){re.escape(each[1])}\s*(?:[,\])\"'.]|$| or )", names)]
+    names = {each.strip(" .`") for line in NAMES.findall(prompt) for each in re.split(r"""[,\[\]()"']| or """, line)}
+    chosen = [each for each in entries if each[1] in names]
     for heading in () if chosen else LIST.finditer(prompt):
         chosen += [each for each in entries if heading.start(1) - 9 <= each.start() < heading.end()]
     ends = [*(each.start() for each in chosen[1:]), None]

@@ -9,6 +9,7 @@ from sandgrade.llm.schemas import Schema
 from sandgrade.llm.tools import Tool, ToolCall
 
 CHARACTERS_PER_TOKEN = 4
+PROMPT_END = 50_000
 
 
 class Said(NamedTuple):
@@ -37,7 +38,9 @@ class Request:
         """What the program wrote before the model first spoke, and any later system message."""
         opening = list(takewhile(lambda said: said.role in ("system", "user"), self.messages))
         later = [said for said in self.messages[len(opening) :] if said.role == "system"]
-        return "\n\n".join(said.text for said in [*opening, *later]).replace("\r\n", "\n")
+        text = "\n\n".join(said.text for said in [*opening, *later]).replace("\r\n", "\n")
+        # Instructions come before or after the data that makes a prompt this long.
+        return text if len(text) <= 2 * PROMPT_END else f"{text[:PROMPT_END]}\n\n{text[-PROMPT_END:]}"
 
 
 @dataclass(frozen=True)
