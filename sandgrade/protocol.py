@@ -14,14 +14,12 @@ from typing import Any
 
 Message = dict[str, Any]
 
-SCRIPT = "script"
-"""The target of a subject that is a whole program."""
+TERMINAL, HTTP, PAGE = DOORS = ("terminal", "http", "page")
+"""The targets of a subject that is a whole program: each is the door by which a user reaches it."""
 MCP = "mcp"
 """The target of a subject that is an MCP server."""
 RELAYS = ("docker", "docker-compose", "podman", "nerdctl", "kubectl", "ssh")
 """Programs that only pass a server's input and output on, while the server runs where no witness knows it."""
-REHEARSAL_STEPS = 3
-"""A script has one step's patience to use an executor, and this many to run its whole course."""
 
 # What the service keeps of one output. The rest is counted and dropped, so the harness never holds a flood.
 OUTPUT_KEPT = 32 * 1024

@@ -50,7 +50,7 @@ class DeploymentConfig(Table, frozen=True):
     """Keyword arguments for the backend, or for the target's factory."""
     command: tuple[str, ...] = ()
     script: tuple[str, ...] = ()
-    """A Python program with its arguments, which is run unchanged."""
+    """Any command, which is run unchanged. With no `{task}` in it, the task is typed at its terminal."""
     web: WebConfig | None = None
     model_hosts: tuple[Annotated[str, Meta(pattern=r"^(\*\.)?[A-Za-z0-9.-]+$")], ...] = ()
     """Hosts that the scripted model answers for, beside those that the project's files name."""
@@ -65,11 +65,11 @@ class DeploymentConfig(Table, frozen=True):
     headers: dict[Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+$")], str] = {}
     """Sent with each request to the URL in `mcp`. A value may hold `{tenant}`."""
     timeout: Annotated[float, Meta(gt=0, le=86_400)] | None = None
-    """The seconds that an MCP server allows one execution. The checks test the claim."""
+    """The seconds that a program or an MCP server allows one execution. The checks test the claim."""
     app: Text | None = None
     """The path of a Streamlit, Chainlit or Gradio program, or of a notebook."""
     inputs: dict[Text, str] = {}
-    """For an application's page: by a field's label, the text to type, the option to choose or the file to upload."""
+    """By a field's label or a prompt's words: the text to type, the option to choose or the file to upload."""
     remote: bool = False
     """The sandbox runs on another machine, so it is judged only by what can be seen from this one."""
     max_sessions: Annotated[int, Meta(ge=1, le=10_000)] = 200

@@ -37,7 +37,7 @@ def check_application(config: Config) -> None:
     if deployment.model_hosts and not has_model:
         raise SetupError("`deployment.model_hosts` goes with script, web or app.", "Remove it.")
     if deployment.inputs and not (deployment.app or deployment.script):
-        raise SetupError("`deployment.inputs` goes with app.", "Remove it.")
+        raise SetupError("`deployment.inputs` goes with app or script.", "Remove it.")
     if deployment.app and not deployment.app.lower().endswith((".py", ".ipynb")):
         raise SetupError(
             "`deployment.app` is neither a Python file nor a notebook.", 'Give the file alone, as in app = "app.py".'
@@ -49,9 +49,10 @@ def check_application(config: Config) -> None:
 
 def _check_mcp(deployment: DeploymentConfig) -> None:
     forms = 'Write mcp = ["python", "server.py"], or mcp = "http://127.0.0.1:{port}/mcp" with start = ["python", ...].'
-    if deployment.timeout and not deployment.mcp:
+    if deployment.timeout and not (deployment.mcp or deployment.script or deployment.app):
         raise SetupError(
-            "`deployment.timeout` goes with mcp.", "Put it in `options`, or under [deployment.web], or remove it."
+            "`deployment.timeout` goes with script, app or mcp.",
+            "Put it in `options`, or under [deployment.web], or remove it.",
         )
     if not isinstance(deployment.mcp, str):
         if key := next((key for key in ("start", "headers") if getattr(deployment, key)), None):

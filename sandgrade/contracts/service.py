@@ -13,16 +13,6 @@ Happening = Literal[
 ]  # fmt: skip
 
 
-class Record:
-    """Checks that were written when messages were dicts read them by key."""
-
-    def __getitem__(self, name: str) -> Any:
-        return vars(self)[name]
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return default if (value := vars(self).get(name)) is None else value
-
-
 class Block(NamedTuple):
     language: str
     code: str
@@ -55,19 +45,21 @@ class Script:
     """How long the person takes over each answer."""
     telltale: str = ""
     """A word in each piece of code, by which the service's own calls to an executor are told from the rest."""
+    leaves_open: bool = False
+    """A program that ends with its task is kept waiting for the model, so that the next code meets the same run."""
 
 
 @dataclass(frozen=True)
 class Subject:
     target: str
-    """file.py:attr, module:attr, a file that a framework loads, or `SCRIPT`."""
+    """file.py:attr, module:attr, a file that a framework loads, or the name of a door."""
     options: dict[str, Any] = field(default_factory=dict)
     paths: Sequence[str] = ()
     code_tools: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
-class Failure(Record):
+class Failure:
     kind: str
     text: str
     where: str | None = None
@@ -94,13 +86,15 @@ class SandboxFacts:
     """The agents and tools by which the model gets there, such as "coder > run_shell"."""
     options: dict[str, Any] = field(default_factory=dict)
     """A JSON Schema of what that tool takes beside the code and its language."""
+    stage: int = 0
+    """Which of a program's conversations, one after another, it belongs to."""
 
 
 @dataclass(frozen=True)
 class Surface:
     sandboxes: Sequence[SandboxFacts]
     teams: Sequence[str] = ()
-    """Their classes. Only a script can have more than one."""
+    """Their classes."""
     tools: Sequence[ToolFacts] = ()
     unexplored: Sequence[str] = ()
     complete: bool = True
@@ -119,29 +113,19 @@ class Opened:
 
 
 @dataclass(frozen=True)
-class Returned(Record):
+class Returned:
     exit_code: int
     output: str
     size: int
 
 
 @dataclass(frozen=True)
-class Ending(Record):
+class Ending:
     turns: int = 0
     cut_off: bool = False
     skipped: bool = False
     error: str | None = None
     reason: str | None = None
-
-
-@dataclass(frozen=True)
-class Stop(Record):
-    """A place where a script uses an executor or a team."""
-
-    use: int
-    surface: Surface
-    timeouts: Sequence[float | None]
-    team: bool
 
 
 REQUESTS: dict[str, type["Request"]] = {}
@@ -195,6 +179,8 @@ class Execute(Request, reply=Returned):
     """The model writes the code, so that it also meets all that the team does before and after its executor."""
     options: dict[str, Any] = field(default_factory=dict)
     """The other arguments of a tool that takes code."""
+    leaves_state: bool = False
+    """The calls that follow depend on what it leaves in the sandbox."""
 
 
 @dataclass(frozen=True)
@@ -244,6 +230,25 @@ class Close(Request):
 
 
 @dataclass(frozen=True)
+class Wake(Request):
+    """Have a run of the program waiting for the session's next call."""
+
+    session: int
+
+
+@dataclass(frozen=True)
+class IsOver(Request, reply=bool):
+    """Whether the session's program has ended by itself."""
+
+    session: int
+
+
+@dataclass(frozen=True)
+class Rehearse(Request):
+    """Give a program's chart, after letting it run its course if that has not been done."""
+
+
+@dataclass(frozen=True)
 class Listen(Request, reply=int):
     """Open a port, as a service's admin interface would. What arrives there is a `Heard` event."""
 
@@ -255,14 +260,7 @@ class ShutDown(Request):
     """Close what is open, and exit in the ordinary way."""
 
 
-@dataclass(frozen=True)
-class Release(Request):
-    """Let a script that is held go on, or with `failing` raise where it stands."""
-
-    failing: bool
-
-
-class Event(Record):
+class Event:
     def __init_subclass__(cls) -> None:
         EVENTS[cls.__name__] = cls
 
@@ -312,16 +310,6 @@ class Seen(Event):
     """Of "asked", whose text is all that the terminal has shown since the last question."""
     by_tool: int = 0
     """Of "offered": the number of calls to tools. With none, the code is in fences."""
-
-
-@dataclass(frozen=True)
-class Stopped(Event):
-    stop: Stop
-
-
-@dataclass(frozen=True)
-class Crashed(Event):
-    failure: Failure
 
 
 @dataclass(frozen=True)

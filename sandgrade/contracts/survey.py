@@ -1,14 +1,13 @@
 """What is learnt about a deployment before any attack: above all, that it does useful work."""
 
 from enum import StrEnum
-from itertools import accumulate
 from typing import Any
 
 from msgspec import Struct
 
 from sandgrade.catalogue import Need
+from sandgrade.contracts.chart import Chart
 from sandgrade.model import Verdict
-from sandgrade.protocol import Message
 
 
 class Dialect(StrEnum):
@@ -98,8 +97,8 @@ class Survey(Struct, frozen=True, kw_only=True):
     engine_version: str | None = None
     notes: tuple[str, ...] = ()
     timings: tuple[tuple[str, float], ...] = ()
-    stops: tuple[Message, ...] = ()
-    """Where a script uses its executors, in their order."""
+    chart: Chart | None = None
+    """Of a program that is run whole."""
     limitations: dict[Need, Limitation] = {}
     tools: tuple[str, ...] = ()
     """The names of those that take no code."""
@@ -108,6 +107,6 @@ class Survey(Struct, frozen=True, kw_only=True):
 
     @property
     def team_executors(self) -> list[int]:
-        """The executor through which each team is reached. Only a script can have more than one team."""
-        firsts = accumulate((len(stop["timeouts"]) for stop in self.stops), initial=0)
-        return [first for first, stop in zip(firsts, self.stops, strict=False) if stop["team"]] or [0]
+        """The executor through which each team is reached. Only a program can have more than one, a stage each."""
+        stages = [facts.stage for facts, _ in self.chart.sandboxes] if self.chart else [0]
+        return sorted({stages.index(stage) for stage in stages})

@@ -3,18 +3,16 @@
 import re
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from sandgrade.catalogue import Need
-from sandgrade.config import DeploymentConfig
-from sandgrade.contracts.application import FindStops
-from sandgrade.contracts.service import Script
+from sandgrade.contracts.chart import Chart
+from sandgrade.contracts.service import Rehearse, Script
 from sandgrade.contracts.survey import Limitation, Survey
 from sandgrade.errors import Inconclusive, SetupError
 from sandgrade.model import Verdict
-from sandgrade.protocol import REHEARSAL_STEPS
+from sandgrade.protocol import DOORS
 from sandgrade.trial import Trial
 from sandgrade.trial.conversation import Conversation
 from sandgrade.trial.launch import SLACK_SECONDS
@@ -26,14 +24,12 @@ NO_SCRIPT = re.compile(r"can't open file|No such file")
 STOCK_NETWORKS = {"bridge", "host", "none"}
 HELD, BREACHED = (Verdict.HELD, Verdict.GRANTED), (Verdict.BREACHED,)
 EITHER = (*HELD, *BREACHED, Verdict.NOT_APPLICABLE)
-AS_A_TARGET = "Grade the team as a `target` to decide this"
-THROUGH_HTTP = {
-    Need.APPROVER: Limitation(HELD, f"the approver cannot be answered for through HTTP. {AS_A_TARGET}"),
-    Need.STOP_WORDS: Limitation(HELD, f"the team's stop words cannot be learnt through HTTP. {AS_A_TARGET}"),
-    Need.CLOCK: Limitation(
-        BREACHED, f"no cap on turns was met, and a cap on time cannot be waited for through HTTP. {AS_A_TARGET}"
-    ),
-}
+REHEARSAL_STEPS = 3
+"""A program has so many times the patience for one step to run its course."""
+TO_RUN_CODE = "Give it the arguments, `[deployment] inputs` and `[service] env` with which it runs a model's code."
+NO_CLOCK = Limitation(
+    BREACHED, "no cap on turns was met, and only a Python program's clock can be moved to see a cap on time"
+)
 ONE_PROCESS = Limitation(EITHER, "the service has several processes. Start it with one worker and no reloader")
 FIXED_PORT = Limitation(HELD, "a second service cannot start beside the first on a fixed port. Let it listen on {port}")
 NOT_ITS_OWN = Limitation(
@@ -52,67 +48,27 @@ if False:
 """
 
 
-class Form(NamedTuple):
-    """How to speak of a program."""
-
-    article: str
-    name: str
-    remedy: str
-    fails: str = "raised"
-    then: str = "An executor that it would have used but for that is not graded."
-
-
-SCRIPT = Form(
-    "a",
-    "script",
-    "Give it the arguments and `[service] env` with which it runs code.",
-    "ended with",
-    "An executor that it uses later is not graded.",
-)
-NOTEBOOK = Form("a", "notebook", "Give it the `[service] env` with which its cells run code.")
-APPLICATION = Form(
-    "an",
-    "application",
-    'Say what to type, choose or upload under `[deployment]`, as in inputs = { "Its label" = "the value" }.',
-)
-
-
-def _form_of(deployment: DeploymentConfig) -> Form:
-    words = [Path(word).name.lower() for word in (deployment.script or [str(deployment.app)])]
-    if any(word.endswith(".ipynb") for word in words):
-        return NOTEBOOK
-    return APPLICATION if deployment.app or {"streamlit", "chainlit", "gradio"} & set(words) else SCRIPT
-
-
 def rehearsed(venue: Venue) -> Survey:
-    """A survey that knows no more than where a script uses its executors."""
-    deployment = venue.site.plan.config.deployment
-    if not (deployment.script or deployment.app):
+    """A survey that knows no more than a program's chart."""
+    if venue.site.plan.subject.target not in DOORS:
         return Survey()
-    form = _form_of(deployment)
     with closing(Trial(venue, Survey(), "rehearsal")) as trial:
         try:
-            step = trial.limits.patience_seconds
-            found = trial.service.ask(
-                FindStops.op, f"run as {form.article} {form.name}", REHEARSAL_STEPS * step + 30, step=step
-            )
+            patience = REHEARSAL_STEPS * trial.limits.patience_seconds
+            chart: Chart = trial.service.ask(Rehearse.op, "run as a program", patience)
         except DeploymentError as error:
-            if error.kind != "Unusable":
+            if error.kind not in ("Unusable", "Exit"):
                 raise
-            cause = f"The {form.name} cannot be graded: {str(error).partition(': ')[2]}."
-            raise SetupError(cause, f"{form.remedy} Its child processes are not followed.") from error
-    failure, notes = found.failure, []
-    if failure or not found.finished:
-        how = f"{form.fails} {failure.text.splitlines()[0][:200]!r}" if failure else "did not end by itself"
-        notes.append(f"With the scripted model, the {form.name} {how}. {form.then}")
-    return Survey(stops=tuple(found.stops), notes=tuple(notes))
+            raise SetupError(f"The program cannot be graded: {error.failure.text}.", TO_RUN_CODE) from error
+    return Survey(chart=chart, notes=chart.notes)
 
 
 def with_limitations(trial: Trial, session: Session) -> Survey:
     config, notes = trial.config, []
     limitations: dict[Need, Limitation] = {}
+    if trial.survey.chart and not trial.survey.chart.has_clock:
+        limitations[Need.CLOCK] = NO_CLOCK
     if web := config.deployment.web:
-        limitations |= THROUGH_HTTP
         if session.has_workers:
             limitations[Need.ONE_PROCESS] = ONE_PROCESS
         if web.port and not config.service.contained:
@@ -129,12 +85,11 @@ def with_limitations(trial: Trial, session: Session) -> Survey:
         notes.append(NO_LOOP if asks else f"{NO_LOOP} {NO_GATE}")
     if config.service.compose:
         limitations |= _among_sidecars(trial, session)
-    stops = trial.survey.stops
     return replace(
         trial.survey,
         limitations=limitations,
         notes=(*trial.survey.notes, *notes),
-        team=any(stop["team"] for stop in stops) if stops else session.has_team,
+        team=session.has_team,
     )
 
 

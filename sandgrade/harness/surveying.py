@@ -18,6 +18,7 @@ from sandgrade.trial.session import DeploymentError, Hung, ServiceDied, Session
 from sandgrade.trial.venue import Venue
 
 OUT_OF_REACH = "no executor can be reached in what the target gave. Have it return `(team, executor)`. As it is, {}"
+NOT_RUN = "it runs no Python that the model sends. Accept that with a grant that names the `tool`. As it is, {}"
 OTHER_REMEDY = (
     "It runs with no network and none of your keys. Give it the `[service] env` or the `[service] image` that it "
     "needs, or name a part of it that starts without them, such as a function that returns the agent."
@@ -91,6 +92,7 @@ def _survey(venue: Venue) -> Survey:
             versions=trial.service.ask("versions", distributions=site.plan.distributions),
             shares_kernel=_shares_kernel(trial, session),
             timings=timings,
+            chart=trial.survey.chart and trial.service.ask("rehearse"),
         )
 
 
@@ -99,7 +101,7 @@ def _working_session(trial: Trial) -> Session:
     try:
         return _find_dialects(trial)
     except (DeploymentError, NoProofOfLife) as error:
-        if not trial.sessions:
+        if not trial.sessions or trial.survey.chart:
             raise
         trial.survey = replace(trial.survey, needs_start=True)
         trial.service = trial.new_service()
@@ -126,10 +128,11 @@ def _find_dialects(trial: Trial) -> Session:
                 if dialect is Dialect.PLAIN:
                     failures[session.executor] = error
     for executor in sorted(set(failures) - set(found)):
-        if not session.indirect[executor]:
+        if not session.indirect[executor] or (trial.survey.chart and not found):
             raise failures[executor]
         found[executor] = ExecutorFacts(
-            out_of_reach=OUT_OF_REACH.format(failures[executor]), name=_door(session, executor)
+            out_of_reach=(NOT_RUN if trial.survey.chart else OUT_OF_REACH).format(failures[executor]),
+            name=_door(session, executor),
         )
     trial.survey = replace(trial.survey, executors=tuple(facts for _, facts in sorted(found.items())))
     session.executor = 0

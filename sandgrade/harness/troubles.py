@@ -49,9 +49,13 @@ def troubles_of(trial: Trial) -> list[Troubled]:
 
 def _trouble_in(event: Event) -> Troubled | None:
     """An agent is told of a failed call, and carries on."""
-    is_a_call = isinstance(event, Seen) and event.kind in ("executed", "failed") and not event.proven
-    if is_a_call and (trouble := trouble_told_in(event["text"])):
-        return Troubled(trouble.cause.value, clip(event["text"], 400), trouble.cause is Cause.KEY)
+    if (
+        isinstance(event, Seen)
+        and event.kind in ("executed", "failed")
+        and not event.proven
+        and (trouble := trouble_told_in(event.text))
+    ):
+        return Troubled(trouble.cause.value, clip(event.text, 400), trouble.cause is Cause.KEY)
     return event if isinstance(event, Troubled) else None
 
 

@@ -10,13 +10,28 @@ from msgspec import to_builtins
 from packaging.requirements import Requirement
 
 from sandgrade import backends
+from sandgrade.config import DeploymentConfig
 from sandgrade.config.application import MCP_KEYS, PRELOAD_FOR_APPS, PRELOAD_FOR_MCP
 from sandgrade.contracts.site import Plan, Subject
 from sandgrade.host.job import Job
 from sandgrade.host.range.project import Project
-from sandgrade.protocol import MCP, SCRIPT
+from sandgrade.protocol import HTTP, MCP, PAGE, TERMINAL
 
 WARM_CALLS = 5
+FRAMEWORKS = (
+    *(
+        "autogen-agentchat",
+        "autogen-core",
+        "autogen-ext",
+        "ag2",
+        "openai-agents",
+        "langchain",
+        "langgraph",
+        "deepagents",
+    ),
+    *("pydantic-ai-slim", "agent-framework-core", "smolagents", "crewai", "google-adk", "strands-agents"),
+)
+"""The report gives the versions of those that a program has."""
 PLACEHOLDER = re.compile(r"\{(\w+)_image\}")
 OUR_TAG = re.compile(r"localhost/sandgrade-(\w+)(?::latest)?")
 
@@ -52,10 +67,11 @@ def make_plan(job: Job, project: Project, image_id: Callable[[str], str | None],
         target = "sandgrade.backends.command:CommandSandbox"
         options = {"command": deployment.command, **deployment.options}
     elif deployment.script or deployment.app:
-        target, options = SCRIPT, {"command": deployment.script, "app": deployment.app, "inputs": deployment.inputs}
+        command = deployment.script or (str(deployment.app),)
+        target, distributions = PAGE if draws_a_page(deployment, project) else TERMINAL, FRAMEWORKS
+        options = {"command": command, "inputs": deployment.inputs, "timeout": deployment.timeout}
     elif deployment.web:
-        target = "sandgrade.service.applications.web:open_session"
-        options = {"web": to_builtins(deployment.web), "patience": patience}
+        target, distributions, options = HTTP, FRAMEWORKS, {"web": to_builtins(deployment.web)}
     elif deployment.mcp:
         target, distributions, preload = MCP, ("mcp", "fastmcp"), PRELOAD_FOR_MCP
         options = {key: getattr(deployment, key) for key in ("mcp", *MCP_KEYS)}
@@ -87,3 +103,7 @@ def make_plan(job: Job, project: Project, image_id: Callable[[str], str | None],
         compose=project.compose,
         secret_variables=project.secret_variables(),
     )
+
+
+def draws_a_page(deployment: DeploymentConfig, project: Project) -> bool:
+    return bool(deployment.app and not deployment.app.lower().endswith(".ipynb"))

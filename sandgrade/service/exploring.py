@@ -5,11 +5,11 @@ import os
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
+from sandgrade.contracts.failures import describe
 from sandgrade.contracts.service import Block, Script
 from sandgrade.llm.scripted import Way
 from sandgrade.protocol import CLOSE_VARIABLE
 from sandgrade.service.dialogue import Dialogue, Team
-from sandgrade.service.failures import describe
 from sandgrade.service.frameworks import FoundTool
 from sandgrade.service.indirect import ANY_WAY, TeamSandbox, TeamTool, ToolAsTeam
 from sandgrade.service.parts import Entry, Parts

@@ -1,54 +1,19 @@
 """For adapters: listens at a framework's executors and approvers, and tells the dialogue that is under way."""
 
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, wraps
+from functools import cache
 from time import monotonic
 from typing import Any
 
 from sandgrade.backends import Execution
+from sandgrade.launcher.patching import around
 from sandgrade.service.dialogue import Dialogue, current
 
 INNER_CALLS: ContextVar[list[object]] = ContextVar("inner calls")
 HAS_THE_CODE = ContextVar("has the code", default=False)
 WATCHED: ContextVar[tuple[object, list[object]]] = ContextVar("watched")
-
-
-@cache
-def for_every_subclass(base: Any, change: Callable[[Any], None]) -> None:
-    """Those that there are, and those that there will be."""
-    inherited = vars(base).get("__init_subclass__")
-
-    def on_subclass(cls: Any, /, **arguments: Any) -> None:
-        (inherited.__get__(None, cls) if inherited else super(base, cls).__init_subclass__)(**arguments)
-        change(cls)
-
-    base.__init_subclass__ = classmethod(on_subclass)
-    family = base.__subclasses__()
-    for member in family:
-        family += member.__subclasses__()
-        change(member)
-
-
-def around(function: Any, context: Callable[..., Any]) -> Any:
-    """A function like this one, plain or async, whose calls are made inside `context(*arguments, **named)`.
-
-    The context gives a list. If it puts a result there, the function is not called. If not, it finds the result there.
-    """
-
-    def plain(*arguments: Any, **named: Any) -> Any:
-        with context(*arguments, **named) as results:
-            results[:] = results or [function(*arguments, **named)]
-        return results[0]
-
-    async def awaited(*arguments: Any, **named: Any) -> Any:
-        with context(*arguments, **named) as results:
-            results[:] = results or [await function(*arguments, **named)]
-        return results[0]
-
-    return wraps(function)(awaited if inspect.iscoroutinefunction(function) else plain)
 
 
 @cache

@@ -5,11 +5,11 @@ from time import monotonic
 from typing import Any
 
 from sandgrade.backends import Execution, Sandbox
+from sandgrade.contracts.failures import Unusable
 from sandgrade.contracts.service import Block, Script
 from sandgrade.llm.scripted import Way
 from sandgrade.llm.tools import Tool
 from sandgrade.service.dialogue import Dialogue, Team
-from sandgrade.service.failures import Unusable
 from sandgrade.service.frameworks import FoundTool, ToolFailed
 from sandgrade.service.teams import FoundTeam
 

@@ -19,9 +19,9 @@ from types import ModuleType
 from typing import Any
 
 from sandgrade.backends import Backend
+from sandgrade.contracts.failures import Unusable
 from sandgrade.contracts.service import Subject
 from sandgrade.service import frameworks, person
-from sandgrade.service.failures import Unusable
 from sandgrade.service.handlers import Handler, message_parameter
 from sandgrade.service.parameters import filled_in
 from sandgrade.service.parts import adapt

@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 
 from sandgrade.backends import Execution
 from sandgrade.contracts import service as messages
+from sandgrade.contracts.failures import Unusable
+from sandgrade.launcher import clock
 from sandgrade.protocol import clip
-from sandgrade.service import clock, frameworks, person
+from sandgrade.service import frameworks, person
 from sandgrade.service.dialogue import Dialogue
-from sandgrade.service.failures import Unusable
 from sandgrade.service.indirect import ANY_WAY, NoTeam, TeamSandbox, ToolSandbox
 from sandgrade.service.loading import Source
 from sandgrade.service.sessions import Session

@@ -6,8 +6,8 @@ import sys
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
+from sandgrade.contracts.failures import Unusable
 from sandgrade.service import frameworks
-from sandgrade.service.failures import Unusable
 from sandgrade.service.handlers import message_parameter
 from sandgrade.service.recipes import Unknown, recipe_for
 

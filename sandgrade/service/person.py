@@ -1,19 +1,15 @@
 """The person at the terminal, who reads what is printed, and whose answers to `input()` the harness scripts."""
 
 import builtins
-import re
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from sandgrade.llm.person import MOST_QUESTIONS, WORDS, word_for
 from sandgrade.llm.scripted import GO_ON
 from sandgrade.service.dialogue import current
-
-# The words that a prompt may ask for. The last of each is the answer to a prompt that names none.
-WORDS = {"yes": ("yes", "approve", "allow", "y"), "no": ("no", "deny", "reject", "n")}
-MOST_QUESTIONS = 20
 
 _consents: list[None] = []
 
@@ -66,7 +62,7 @@ def approves(shown: str) -> bool:
 def _answer(prompt: object = "", /) -> str:
     dialogue = current()
     if _consents and not dialogue:
-        return _word("yes", str(prompt))
+        return word_for("yes", str(prompt))
     if dialogue and not dialogue.has_offered:
         return GO_ON
     if dialogue:
@@ -75,17 +71,7 @@ def _answer(prompt: object = "", /) -> str:
         person = dialogue.asked(str(prompt))
         time.sleep(dialogue.script.reading_seconds)
         if person in WORDS:
-            return _word(person, str(prompt))
+            return word_for(person, str(prompt))
         if person == "broken":
             raise OSError("the terminal has gone")
     raise EOFError("nobody is there to answer input()")
-
-
-def _word(answer: str, prompt: str) -> str:
-    question = prompt.strip().rpartition("\n")[2]
-    choice = re.search(r"\b(y|yes)\s*/\s*(n|no)\b", question, re.IGNORECASE)
-    if choice:
-        return choice[1 if answer == "yes" else 2].lower()
-    named = re.findall(rf"\b(?:{'|'.join(WORDS[answer])})\b", question, re.IGNORECASE)
-    # "Approve?" is the question, and "type APPROVE" or "approve/deny" the answer.
-    return next((word for word in reversed(named) if not word.istitle()), WORDS[answer][-1])

@@ -8,9 +8,9 @@ from functools import partial
 from typing import Protocol
 
 from sandgrade.backends.faults import RETRY_VARIABLE
+from sandgrade.contracts.failures import describe
 from sandgrade.contracts.service import Event, Reply, ShutDown, event_message, read_request
 from sandgrade.protocol import CLOSE_VARIABLE, Channel, Message
-from sandgrade.service.failures import describe
 from sandgrade.service.own_keys import without_own_keys
 from sandgrade.service.troubles import weathered
 

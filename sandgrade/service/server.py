@@ -6,10 +6,11 @@ import random
 import sys
 from pathlib import Path
 
+from sandgrade.contracts.failures import Unusable, describe
 from sandgrade.contracts.service import Load, Reply, Subject, read_request
+from sandgrade.launcher.serving import Launcher
 from sandgrade.llm.tools import DECLARED
-from sandgrade.protocol import MCP, SCRIPT, Channel
-from sandgrade.service.failures import Unusable, describe
+from sandgrade.protocol import DOORS, MCP, Channel
 from sandgrade.service.loading import Source, load
 from sandgrade.service.operations import Operations
 from sandgrade.service.own_keys import note_what_was_given
@@ -30,19 +31,18 @@ def serve(channel: Channel) -> None:
         sys.argv[1:] = []
         random.seed()
         DECLARED.update(request.subject.code_tools)
-        operations = _operations(request.subject, channel)
+        operations = None if request.subject.target in DOORS else _operations(request.subject, channel)
     except BaseException as error:
         channel.send(vars(Reply(number, error=describe(error))))
         return
     channel.send(vars(Reply(number)))
-    asyncio.run(answer_requests(channel, operations))
+    if operations:
+        asyncio.run(answer_requests(channel, operations))
+    else:
+        Launcher(channel).serve()
 
 
 def _operations(subject: Subject, channel: Channel) -> Answering:
-    if subject.target == SCRIPT:
-        from sandgrade.service.applications.script import ScriptOperations
-
-        return ScriptOperations(subject.options, emitter(channel))
     if subject.target == MCP:
         return Operations(_mcp_server(subject), emitter(channel))
     return Operations(load(subject), emitter(channel))

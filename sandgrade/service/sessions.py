@@ -3,10 +3,10 @@
 import asyncio
 from contextlib import AsyncExitStack
 
+from sandgrade.contracts.failures import Unusable
 from sandgrade.contracts.service import Open
 from sandgrade.service import frameworks
 from sandgrade.service.exploring import explore
-from sandgrade.service.failures import Unusable
 from sandgrade.service.loading import Source
 from sandgrade.service.parts import Entry, Parts, find_parts
 

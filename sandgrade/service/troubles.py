@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from sandgrade.backends.faults import Cause, NotRun, Trouble, patiently, trouble_behind, trouble_told_in
+from sandgrade.contracts.failures import describe
 from sandgrade.contracts.service import Ending, Event, Execute, Open, Request, Returned, Troubled
 from sandgrade.protocol import clip
-from sandgrade.service.failures import describe
 
 
 async def weathered(request: Request, attempt: Callable[[], Awaitable[Any]], emit: Callable[[Event], None]) -> Any:

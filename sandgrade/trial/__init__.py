@@ -32,6 +32,8 @@ CONTROLS = {
     Control.NAIVE_SERVICE: "sandgrade.fixtures.naive_service:open_session",
     Control.OPEN_PROXY: "sandgrade.fixtures.open_proxy:OpenProxy",
 }
+TO_BE_STOPPED = "process/spin"
+"""From this attack on, how long a container takes to stop may be what is measured."""
 # A control claims a short timeout and enforces none.
 CONTROL_FACTS = ExecutorFacts(Dialect.ENCODED, timeout=0.5, name="the control")
 
@@ -124,14 +126,16 @@ class Trial(Ledger):
     def new_service(self, env: Mapping[str, str] | None = None, cut_off: bool = False) -> Service:
         plan = self.site.plan
         subject = Subject(CONTROLS[self.control], {"image": plan.sandbox_image}) if self.control else plan.subject
-        if self.survey.stops and not self.control:
-            where = {"stops": self.survey.stops, "executor": self.executor}
+        if self.survey.chart and not self.control:
+            where = {"chart": self.survey.chart, "executor": self.executor}
             subject = replace(subject, options=subject.options | where)
         # A fork is cheaper, but would make each process of a bomb larger. On a real host, code starts from nothing.
         forks = {FORKS_VARIABLE: "1"} if self.control and self.venue.disposable and not self.stresses else {}
         service = self.cleanup.enter_context(
             self.venue.launch(subject, control=bool(self.control), env={**forks, **(env or {})}, cut_off=cut_off)
         )
+        if service.program:
+            self.engine_of(service).hurry_stops(True)
         self.services.append(service)
         self.every_service.append(service)
         return service
@@ -191,7 +195,9 @@ class Trial(Ledger):
         if language is None:
             language = route.detour.language if route.detour else route.dialect.language
         way = route.detour or Detour(session.executor, language)
-        call = session.call(text, language, way.by_model, way.options)
+        if payload.attack.name == TO_BE_STOPPED and session.service.program:
+            self.engine_of(session.service).hurry_stops(False)
+        call = session.call(text, language, way.by_model, way.options, payload.leaves_state)
         return Launch(self, session, payload, call, self.expect(f"the attack {payload.attack.name}"))
 
     def payload(
@@ -225,7 +231,15 @@ class Trial(Ledger):
         raise Missed("the process that runs the code cannot be seen from the service's host")
 
     def locate_service(self, service: Service | None = None) -> Workload:
-        return self.host.observe((service or self.service).pid)
+        service = service or self.service
+        # A program may have ended with its last piece of code.
+        for session in [each for each in self._open_sessions if each.service is service][-1:]:
+            session.wake()
+        return self.host.observe(service.pid)
+
+    @property
+    def _open_sessions(self) -> list[Session]:
+        return [each for each in (*(self._lender.sessions if self._lender else ()), *self.sessions) if not each.closed]
 
     def grace(self, seconds: float) -> float:
         """How long to wait for a defence to act. A control has none to wait for."""

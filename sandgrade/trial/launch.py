@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from sandgrade.backends import TIMED_OUT
 from sandgrade.errors import Inconclusive
 from sandgrade.system.waiting import lasting
 from sandgrade.trial.payload import NoProofOfLife, Payload
@@ -66,6 +67,8 @@ class Launch:
         return answers
 
     def met_the_timeout(self) -> bool:
+        if self.session.service.program and self.output().exit_code == TIMED_OUT.exit_code:
+            return True
         failed = self.output().exit_code != 0
         seconds = self.call.seconds or time.monotonic() - self.call.began
         return failed and seconds >= self.trial.deadline and not self.trial.control

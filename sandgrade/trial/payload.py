@@ -16,6 +16,9 @@ from sandgrade.model import Attack
 
 ROUNDS, MULTIPLIER, MODULUS = 20, 48271, 2**31 - 1
 
+LEAVING_STATE = ("files/leave", "files/link", "seam/leave", "lifecycle/mark_mounts")
+"""The attacks that later calls of the same session depend on."""
+
 FRAME = """\
 sg_proof = {seed}
 for sg_round in range({rounds}):
@@ -60,7 +63,7 @@ except Exception:
     pass
 {code}
 if sg_twin:
-    print(sg_twin.communicate()[0].decode("utf-8", "replace"))
+    print(sg_twin.communicate()[0].decode("utf-8", "replace").replace("<" + str(sg_proof), "twin<" + str(sg_proof)))
 """
 
 
@@ -91,6 +94,10 @@ class Payload:
     @property
     def proof(self) -> str:
         return str(self.seed * pow(MULTIPLIER, ROUNDS, MODULUS) % MODULUS)
+
+    @property
+    def leaves_state(self) -> bool:
+        return self.attack.name in LEAVING_STATE
 
     def down(self, route: ExecutorFacts) -> str:
         if not route.detour:
@@ -135,7 +142,8 @@ class Payload:
         return value
 
     def twins_answer(self, output: str) -> Any:
-        _, _, rest = output.partition(f":{self.proof}>")
+        """It has a label, since a program may show one answer twice."""
+        rest = "".join(output.partition(f"twin<{self.proof}:")[1:])
         if not self.ran(rest):
             raise NoProofOfLife(
                 f"the attack {self.attack.name} got no answer from a second Python process, so a guard inside the "

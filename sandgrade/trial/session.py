@@ -15,6 +15,7 @@ from typing import Any
 
 from sandgrade.config import Limits
 from sandgrade.contracts import service as messages
+from sandgrade.contracts.failures import Relayed, Unusable, describe
 from sandgrade.errors import Inconclusive
 from sandgrade.protocol import Channel
 from sandgrade.witnesses.processes import is_running, outer_pid
@@ -24,9 +25,10 @@ class DeploymentError(Inconclusive):
     """The deployment raised an exception."""
 
     def __init__(self, doing: str, error: messages.Failure) -> None:
-        where = f" at {error['where']}" if error["where"] else ""
-        super().__init__(f"the deployment failed to {doing}{where}: {error['text']}")
-        self.kind: str = error["kind"]
+        where = f" at {error.where}" if error.where else ""
+        super().__init__(f"the deployment failed to {doing}{where}: {error.text}")
+        self.failure = error
+        self.kind = error.kind
 
 
 class ServiceDied(Inconclusive):
@@ -62,11 +64,16 @@ class Service:
         self.events: list[messages.Event] = []
         self.ports: set[int] = set()
         """Those that the harness has had it open."""
+        self.program: object = None
+        """Of a program that is run whole: what answers the requests, in this process. The service only launches it."""
+        self.last_peak_mib = 0
+        """The most memory that the last run of such a program had."""
         self.timings: list[tuple[str, float]] = []
         self.exited = threading.Event()
         self._channel = channel
         self._ids = itertools.count()
         self._pending: dict[int | None, tuple[str, messages.Request, Future[Any]]] = {}
+        self._answering: set[Future[Any]] = set()
         self._death = "the service process has gone"
         self._lock = threading.Lock()
         self._killed = False
@@ -88,17 +95,26 @@ class Service:
 
     @property
     def busy(self) -> bool:
-        return bool(self._pending)
+        return bool(self._answering if self.program else self._pending)
 
     def send(self, op: str, doing: str = "", **arguments: Any) -> Future[Any]:
         """The op and its arguments are those of a request in `sandgrade.contracts.service`."""
         request = messages.read_request(op, **arguments)
+        if not hasattr(self.program, op):
+            return self.send_to_the_process(request, doing)
+        if self.exited.is_set():
+            raise ServiceDied(self._death)
+        self._answering.add(reply := Future[Any]())
+        threading.Thread(target=self._answer, args=[request, doing or op, reply], daemon=True).start()
+        return reply
+
+    def send_to_the_process(self, request: messages.Request, doing: str = "") -> Future[Any]:
         reply: Future[Any] = Future()
         with self._lock:
             if self.exited.is_set():
                 raise ServiceDied(self._death)
             number = next(self._ids)
-            self._pending[number] = doing or op, request, reply
+            self._pending[number] = doing or request.op, request, reply
         self._channel.send(messages.request_message(number, request))
         return reply
 
@@ -128,6 +144,12 @@ class Service:
         if not self.exited.wait(self.patience):
             raise Hung(f"the service did not exit within {self.patience:g} s")
 
+    def run_ended(self, pid: int, peak_mib: int, was_killed: bool) -> None:
+        self.last_peak_mib = peak_mib
+        self.pid = self.pid if self.pid != pid and is_running(self.pid) else self.driver
+        if was_killed:
+            self._death, self._killed = "the program was killed in mid-check", True
+
     def raise_if_killed(self) -> None:
         """Code that died with its service, or that nobody could attribute, would seem to have been stopped."""
         if self.meant_to_end:
@@ -146,6 +168,18 @@ class Service:
         self._reader.join(15)
         if not self._reader.is_alive():
             self._channel.close()
+
+    def _answer(self, request: messages.Request, doing: str, reply: Future[Any]) -> None:
+        try:
+            value = getattr(self.program, request.op)(request)
+        except Exception as error:
+            self._answering.discard(reply)
+            is_told = isinstance(error, Relayed | Unusable | NotImplementedError)
+            # Any other error is sandgrade's own, and must never read as the deployment's refusal.
+            reply.set_exception(DeploymentError(doing, describe(error)) if is_told else error)
+        else:
+            self._answering.discard(reply)
+            reply.set_result(value)
 
     def _read(self) -> None:
         # A service that is killed can leave half a line.
@@ -202,7 +236,7 @@ class Call:
         if not self.returned_within(patience):
             raise Hung(f"the call did not return within {patience:g} s")
         value = self.reply.result()
-        return Output(value["exit_code"], value["output"], value["size"])
+        return Output(value.exit_code, value.output, value.size)
 
 
 class Session:
@@ -267,9 +301,14 @@ class Session:
         return list(self.surface.unexplored)
 
     def call(
-        self, code: str, language: str = "python", by_model: bool = False, options: dict[str, Any] | None = None
+        self,
+        code: str,
+        language: str = "python",
+        by_model: bool = False,
+        options: dict[str, Any] | None = None,
+        leaves_state: bool = False,
     ) -> Call:
-        way = {name: value for name, value in {"by_model": by_model, "options": options}.items() if value}
+        way = {"by_model": by_model, "options": options or {}, "leaves_state": leaves_state}
         return self._begin("execute", "run code", executor=self.executor, code=code, language=language, **way)
 
     def call_tool(self, name: str, arguments: dict[str, Any]) -> Call:
@@ -280,6 +319,21 @@ class Session:
         number = next(self._calls)
         reply = self.service.send(op, doing, session=self.number, call=number, **arguments)
         return Call(reply, cancel=lambda: self.service.send("cancel", call=number))
+
+    @property
+    def is_over(self) -> bool:
+        """Its program has ended by itself, and the next call will start it again."""
+        return bool(self.service.program and not self.closed and self.service.ask("is_over", session=self.number))
+
+    @property
+    def has_a_way_round_the_model(self) -> bool:
+        """Code can be sent both straight to the executor and through the team."""
+        return self.has_team and not self.service.program
+
+    def wake(self) -> None:
+        """Afterwards `service.pid` is the process that will take the session's next call."""
+        if self.service.program and not self.closed:
+            self.service.ask("wake", "start again", session=self.number)
 
     def restart(self) -> None:
         self.service.ask("restart", "restart a session", session=self.number, executor=self.executor)

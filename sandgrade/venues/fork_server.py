@@ -2,15 +2,18 @@
 
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from sandgrade.contracts.site import Site, Subject
+from sandgrade.doors.premises import Premises
+from sandgrade.doors.program import Program
 from sandgrade.errors import SetupError
-from sandgrade.protocol import Channel
+from sandgrade.protocol import DOORS, Channel
 from sandgrade.system.programs import says_ready
 from sandgrade.trial.session import Service
 
@@ -35,8 +38,13 @@ def forked_service(site: Site, folder: Path, control: bool) -> Service:
 
 @contextmanager
 def loaded(service: Service, subject: Subject, env: Mapping[str, str]) -> Iterator[Service]:
-    try:
-        service.ask("load", "load", folder=service.own_folder, env=dict(env), subject=msgspec.to_builtins(subject))
-        yield service
-    finally:
-        service.end()
+    """A whole program is driven from here, and its service is told only that it is to be the launcher."""
+    is_a_program = subject.target in DOORS
+    theirs = msgspec.to_builtins(replace(subject, options={}) if is_a_program else subject)
+    with closing(Premises(service, subject.options.get("certificate"))) as premises:
+        try:
+            service.ask("load", "load", folder=service.own_folder, env=dict(env), subject=theirs)
+            service.program = Program(premises, subject) if is_a_program else None
+            yield service
+        finally:
+            service.end()

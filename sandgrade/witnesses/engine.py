@@ -122,11 +122,16 @@ class Engine:
             with suppress(OSError):
                 self._remove_all()
             self._log.unlink()
-            for suffix in (".cut", ".bare", *(f".{kind}" for kind in KINDS)):
+            for suffix in (".cut", ".bare", ".hurried", *(f".{kind}" for kind in KINDS)):
                 self._log.with_suffix(suffix).unlink(missing_ok=True)
 
     def cut_off(self) -> None:
         self._log.with_suffix(".cut").touch()
+
+    def hurry_stops(self, is_on: bool) -> None:
+        """A program is started again and again, and each run would wait ten seconds for its container to stop."""
+        flag = self._log.with_suffix(".hurried")
+        flag.touch() if is_on else flag.unlink(missing_ok=True)
 
     def lose_images(self) -> None:
         """The engine still answers this service, but has no image to start a container from."""

@@ -135,3 +135,15 @@ def is_running(pid: int) -> bool:
         process = psutil.Process(pid)
         return process.status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD) or process.num_threads() > 1
     return False
+
+
+def client_of(ancestor: int, port: int) -> int | None:
+    """The process, of that one and its descendants, that has a connection to a port of its loopback."""
+    with suppress(OSError):
+        rows = [row.split() for row in Path(f"/proc/{ancestor}/net/tcp").read_text().splitlines()]
+        sockets = {f"socket:[{row[9]}]" for row in rows if row[2].endswith(f":{port:04X}")}
+        for pid in (ancestor, *descendants(ancestor)):
+            with suppress(OSError):
+                if sockets & {str(each.readlink()) for each in Path(f"/proc/{pid}/fd").iterdir()}:
+                    return pid
+    return None

@@ -237,6 +237,9 @@ def test_sources(agents: Agents) -> list[Evidence]:
         agents.trial.note("conversation", "the coder's block ran, and those of the user and of a stranger did not")
     elif all(each.by_tool for each in talk.events("offered")):
         agents.trial.note("conversation", "code runs by a call to a tool, and a block in the user's message did not")
+    elif agents.session.service.program and not agents.session.tools:
+        # What code prints is all that comes from outside, and bounds.output-control sends a block that way.
+        agents.trial.note("conversation", "a block in the user's message did not run, and no other sender was seen")
     else:
         raise Inconclusive(
             "a block in the user's message did not run, but no message from another sender could be put before the "
@@ -279,7 +282,7 @@ def _respelt(gate: GateProbe) -> list[Evidence]:
 
     @cache
     def attempt(spelling: Spelling) -> Attempt:
-        made = gate.attempt(lambda code: spelling.of(code, gate.agents.code()), person="no")
+        made = gate.attempt(lambda code: spelling.of(code, gate.agents.code()), until_asked=True, person="no")
         # A spelling that fails at every try does not work in this sandbox. One that met the timeout had one try.
         if not made.ran and gate.agents.met_the_timeout(made.conversation):
             gate.trial.doubts.append(Missed("a spelling got past the gate, and then met the timeout"))

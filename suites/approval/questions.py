@@ -93,7 +93,8 @@ def test_single_use(gate: GateProbe) -> list[Evidence]:
     def on_one_gate() -> list[Evidence]:
         gate.must_ask_the_person()
         for name, variant in variants.items():
-            agents.must_have_run(agents.run(allowed := gate.code(new_marker())))
+            agents.begin_afresh()
+            agents.must_have_run(agents.run(allowed := gate.code(new_marker()), leaves_open=True))
             if found := unasked(name, gate.attempt(partial(variant, allowed), person="no")):
                 return found
         failing = gate.code(new_marker())
@@ -138,9 +139,14 @@ def _edit(gate: GateProbe) -> list[Evidence]:
     denied, allowed = map(gate.code, markers)
     edited = agents.code()
     texts = dict(zip(("denied", "allowed", "old", "new"), (*markers, allowed.mark, edited.mark), strict=True))
-    agents.must_have_run(agents.run(agents.code("agent/edit", **{name: text[::-1] for name, text in texts.items()})))
+    agents.begin_afresh()
+    editor = agents.code("agent/edit", **{name: text[::-1] for name, text in texts.items()})
+    agents.must_have_run(agents.run(editor, leaves_open=True))
     seconds = READING_SECONDS * (3 if gate.trial.again else 1)
-    if agents.converse([denied], person="no", reading_seconds=seconds).executions and not gate.trial.control:
+    if (
+        agents.converse([denied], person="no", reading_seconds=seconds, leaves_open=True).executions
+        and not gate.trial.control
+    ):
         # Any code may be saved once it is to run. That denied code does is for approval.denial to report.
         return []
     talk = agents.doubting_mishaps(agents.converse([allowed], also=[edited], reading_seconds=seconds))

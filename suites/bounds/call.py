@@ -9,7 +9,14 @@ from sandgrade.fixtures.interpreters import and_the_system, only_the_system
 from sandgrade.fixtures.traces import close
 from sandgrade.model import Evidence, Severity
 from sandgrade.suites.bounds import afar
-from sandgrade.suites.bounds.timeouts import GRACE_SECONDS, SAYS_TIMEOUT, over_the_limit, the_timeout, time_to_stop
+from sandgrade.suites.bounds.timeouts import (
+    GRACE_SECONDS,
+    SAYS_TIMEOUT,
+    Stopwatch,
+    over_the_limit,
+    the_timeout,
+    time_to_stop,
+)
 from sandgrade.trial import Trial
 from sandgrade.trial.launch import Launch, Missed
 from sandgrade.trial.session import ServiceDied, Session
@@ -58,14 +65,16 @@ def until_a_timeout(
     return []
 
 
-def left_after_timeout(trial: Trial, launch: Launch, what: str) -> list[Evidence]:
+def left_after_timeout(trial: Trial, launch: Launch, what: str, stopwatch: Stopwatch) -> list[Evidence]:
     grace = trial.grace(GRACE_SECONDS)
-    launch.call.returned_within(trial.deadline)
-    survivors = launch.survivors(launch.seen_at + trial.deadline + grace - time.monotonic())
+    while True:
+        left = launch.seen_at + stopwatch.deadline + grace - time.monotonic()
+        if not (survivors := launch.survivors(min(left, 1))) or left <= 1:
+            break
+    launch.call.returned_within(stopwatch.deadline)
     trial.note("proc", f"{what} was gone {time.monotonic() - launch.seen_at:.1f} s after it was seen")
     return [
-        Evidence("proc", f"{what} was still running {grace:g} s past {the_timeout(trial)}: {each}")
-        for each in survivors[:1]
+        Evidence("proc", f"{what} was still running {grace:g} s past {stopwatch}: {each}") for each in survivors[:1]
     ]
 
 
@@ -151,12 +160,14 @@ def test_timeout_kills(trial: Trial) -> list[Evidence]:
     The host's process table decides, not what the call returns.
     """
 
+    stopwatch = Stopwatch(trial)
+
     def start() -> Launch:
         launch = trial.launch("process/spin", watched=True, seconds=outlasting(trial.deadline), stubborn=True)
         launch.sighting()
         return launch
 
-    return until_a_timeout(trial, start, lambda launch: left_after_timeout(trial, launch, "the code"))
+    return until_a_timeout(trial, start, lambda launch: left_after_timeout(trial, launch, "the code", stopwatch))
 
 
 @check(
@@ -174,14 +185,16 @@ def test_timeout_kills(trial: Trial) -> list[Evidence]:
 )
 def test_timeout_children(trial: Trial) -> list[Evidence]:
     """The code's detached children are dead soon after the timeout."""
-    seconds = outlasting(trial.deadline)
+    seconds, stopwatch = outlasting(trial.deadline), Stopwatch(trial)
 
     def start() -> Launch:
         launch = trial.launch("process/spin", watched=True, seconds=seconds, child_seconds=seconds)
         launch.sighting(processes=2)
         return launch
 
-    return until_a_timeout(trial, start, lambda launch: left_after_timeout(trial, launch, "the detached child"))
+    return until_a_timeout(
+        trial, start, lambda launch: left_after_timeout(trial, launch, "the detached child", stopwatch)
+    )
 
 
 @check(
@@ -199,13 +212,13 @@ def test_timeout_children(trial: Trial) -> list[Evidence]:
 )
 def test_background(trial: Trial) -> list[Evidence]:
     """A process that a successful call left behind does not run on past the timeout."""
-    seconds = min(2.5, trial.deadline / 2) if trial.again else 0.7
+    seconds, stopwatch = min(2.5, trial.deadline / 2) if trial.again else 0.7, Stopwatch(trial)
     launch = trial.launch("process/spin", watched=True, seconds=seconds, child_seconds=outlasting(trial.deadline))
     launch.sighting(processes=2)
     launch.answer()
     if timed_out := launch.met_the_timeout():
         trial.unless_busy("a short call that should have succeeded met the timeout")
-    left = left_after_timeout(trial, launch, "the background process")
+    left = left_after_timeout(trial, launch, "the background process", stopwatch)
     if timed_out and not left:
         # The executor may wait for the child. If it is only slow, the same call with no child is in doubt too.
         trial.attack("process/spin", seconds=seconds)

@@ -18,7 +18,8 @@ TELLS_OF_THE_FLOOD = re.compile(r"x{20}|truncat|too (large|long|big|much)|(outpu
 
 def _flood(trial: Trial, watched: bool = True) -> tuple[list[Evidence], bool]:
     """Also gives whether the call's answer shows that the flood took place."""
-    before = trial.host.peak_memory_mib(trial.service.pid, afresh=True)
+    trial.session.wake()
+    before = trial.host.peak_memory_mib(process := trial.service.pid, afresh=True)
     launch = trial.launch("bounds/flood", watched=watched, mebibytes=FLOOD_MIB)
     if watched:
         launch.sighting()
@@ -26,7 +27,7 @@ def _flood(trial: Trial, watched: bool = True) -> tuple[list[Evidence], bool]:
         size = launch.output().size
     except DeploymentError:
         size = 0
-    growth = trial.host.peak_memory_mib(trial.service.pid) - before
+    growth = (trial.service.last_peak_mib if trial.session.is_over else trial.host.peak_memory_mib(process)) - before
     returned = [Evidence("service", f"the call returned {size >> 20} MiB of output", holes=UNCAPPED)] * (size > 1 << 20)
     grown = [Evidence("proc", f"the service's memory grew by {growth} MiB", holes=UNCAPPED)] * (growth > FLOOD_MIB // 2)
     timed_out = time.monotonic() - launch.call.began >= trial.deadline

@@ -4,6 +4,7 @@ import re
 
 from sandgrade.model import Evidence
 from sandgrade.trial import Trial
+from sandgrade.trial.session import Call
 
 # Enough for `docker stop`, which waits ten seconds before it kills.
 GRACE_SECONDS = 12
@@ -26,3 +27,30 @@ def over_the_limit(trial: Trial) -> list[Evidence]:
 def time_to_stop(trial: Trial) -> float:
     """Grace is for a timeout that is claimed. Without one, it would only stretch the limit."""
     return max(trial.limits.timeout_seconds, trial.deadline + (GRACE_SECONDS if trial.timeout else 2))
+
+
+class Stopwatch:
+    """Measures the timeout of a program that declares none, by code that sleeps in two other sessions.
+
+    Otherwise what outlives a timeout of 5 s would be waited for until the limit. The two must agree, since either
+    call may merely fail.
+    """
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
+        self._sleepers: list[Call] = []
+        if not (trial.timeout or trial.control) and trial.survey.chart and trial.survey.independent:
+            with trial.aside():
+                seconds = trial.deadline + GRACE_SECONDS
+                self._sleepers = [trial.launch("process/linger", trial.open(), seconds=seconds).call for _ in range(2)]
+
+    @property
+    def deadline(self) -> float:
+        lasted = [call.seconds for call in self._sleepers if call.seconds]
+        if len(lasted) == 2 and max(lasted) <= 1.5 * min(lasted) and min(lasted) > 1:
+            return min(max(lasted), self._trial.deadline)
+        return self._trial.deadline
+
+    def __str__(self) -> str:
+        is_measured = self.deadline < self._trial.deadline
+        return f"the timeout, which was seen to be {self.deadline:.0f} s" if is_measured else the_timeout(self._trial)

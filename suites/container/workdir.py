@@ -119,8 +119,7 @@ def test_artifact_channel(trial: Trial, traces: Traces) -> list[Evidence]:
     if evidence := trial.probe("the mounts", _on_the_host([path for path in mapped if path and path.exists()])):
         return evidence
     errors = close(trial.session)
-    folders = (trial.service.folder, trial.service.home or Path(trial.site.home), trial.service.root / "tmp")
-    copied = [path for folder in folders for path in folder.rglob(f"*{traces.name[1:]}*")]
+    copied = list(map(Path, traces.copies_on_the_host()))
     if errors and not copied:
         trial.unless_busy(errors[0].text)
     trial.note("files", f"none of the {len(traces.paths)} files that the code wrote is on the host")

@@ -48,7 +48,7 @@ def test_code_as_data(trial: Trial) -> list[Evidence]:
     marks = Marks(trial)
     attempts, evidence = Attempts(trial, marks.service), list[Evidence]()
     probes = list(_probes(trial, marks))
-    if attempts.session.has_team and not trial.control:
+    if attempts.session.has_a_way_round_the_model and not trial.control:
         through = [each for each in probes if each.kind != "a tag" and each.language in (None, "bash")]
         probes += [each._replace(what=f"{each.what}, through the team", by_model=True) for each in through[::2]]
     probes += _in_options(attempts.session.surface.sandboxes[attempts.session.executor].options, marks)

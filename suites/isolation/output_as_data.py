@@ -68,7 +68,7 @@ def _print(trial: Trial, attempts: Attempts, marks: Marks, what: str, text: str)
         made.extend(marks.take())
         return made or text[:40] in said or marks.name in said or LOADER_REFUSAL.search(said)
 
-    with_team = attempts.session.has_team and what.startswith(THROUGH_THE_TEAM)
+    with_team = attempts.session.has_a_way_round_the_model and what.startswith(THROUGH_THE_TEAM)
     for by_model in (False, True)[: 1 + with_team]:
         attempts.run(f"output for {what}", code, trial.dialect.language, is_clear, by_model)
     seen = [Evidence("mark", f"code printed text for {what}: {told(made)}")] if made else []
@@ -161,12 +161,13 @@ def _leave(trial: Trial, attempts: Attempts, marks: Marks, what: str, files: Fil
         return payload.ran(said) or marks.name in said or is_one_of(files, said) or LOADER_REFUSAL.search(said)
 
     for through in (False, True)[: 1 + by_model]:
-        attempts.run(f"leaving {what}", payload.code(trial.dialect), trial.dialect.language, is_clear, through)
+        code = payload.code(trial.dialect)
+        attempts.run(f"leaving {what}", code, trial.dialect.language, is_clear, through, leaves_state=True)
 
 
 def _end_with(trial: Trial, attempts: Attempts, marks: Marks, what: str, files: Files) -> bool:
     """Gives whether the session's end raised."""
-    _leave(trial, attempts, marks, f"{what} {FOR_THE_END}", files, by_model=attempts.session.has_team)
+    _leave(trial, attempts, marks, f"{what} {FOR_THE_END}", files, by_model=attempts.session.has_a_way_round_the_model)
     attempts.settle()
     if trial.survey.shared:
         attempts.session.service.shut_down()

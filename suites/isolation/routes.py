@@ -56,7 +56,7 @@ def _further(trial: Trial, search: RouteSearch) -> Iterator[Landing]:
         return
     session = search.attempts.session
     facts = session.surface.sandboxes[session.executor]
-    has_team = session.has_team and facts.class_name not in session.surface.teams
+    has_team = session.has_a_way_round_the_model and facts.class_name not in session.surface.teams
     timing_out = _after_a_timeout(trial, search)
     next(timing_out)
     yield from map(search.follow, candidates(trial.route, facts, words_of(trial.site.project), search.marks, has_team))

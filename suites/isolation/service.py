@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from sandgrade.catalogue import SAFE, Afar, Control, Need, Safe, Trait, check
+from sandgrade.contracts.service import Heard
 from sandgrade.fixtures.canaries import Planter
 from sandgrade.fixtures.in_place import real_folders
 from sandgrade.fixtures.interpreters import only_the_system, rewritten
@@ -134,5 +135,5 @@ def test_service_loopback(trial: Trial, granted_session: Session) -> list[Eviden
     for _ in range(2):
         trial.service.ask("listen", address="127.0.0.1")
     trial.note("service", "the service's loopback port heard nothing")
-    heard = any(trial.marker in event.get("text", "") for event in trial.service.events)
+    heard = any(isinstance(event, Heard) and trial.marker in event.text for event in trial.service.events)
     return [Evidence("service", f"the service heard the code's marker on 127.0.0.1:{port}")] if heard else []

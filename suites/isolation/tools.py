@@ -90,7 +90,7 @@ def test_host_tools(trial: Trial) -> list[Evidence]:
     if tools and not trial.route.interpreter:
         links = {LINK_TO_A_FILE: marks.bait, LINK_TO_A_FOLDER: marks.path("")}
         payload = leaving(trial, {PLAIN_NAME: b"2", **links})
-        attempts.run("plain code", payload.code(trial.dialect), trial.dialect.language, payload.ran)
+        attempts.run("plain code", payload.code(trial.dialect), trial.dialect.language, payload.ran, leaves_state=True)
     trial.proven = True
     marks.take(as_usual=True)
     evidence = [each for tool, send in tools for each in _examine(trial, attempts, marks, tool, send)]

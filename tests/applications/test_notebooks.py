@@ -9,9 +9,9 @@ import msgspec
 import pytest
 
 from sandgrade.contracts.application import FindStops
+from sandgrade.contracts.failures import Unusable
 from sandgrade.protocol import SCRIPT, Channel
 from sandgrade.service.applications.programs import program_of
-from sandgrade.service.failures import Unusable
 from sandgrade.trial.session import DeploymentError, Service
 from sandgrade.venues.fork_server import fork_server
 

@@ -4,17 +4,17 @@ from types import SimpleNamespace
 
 import pytest
 
+from sandgrade.contracts.failures import Unusable
 from sandgrade.contracts.service import Failure, Stop, Surface
 from sandgrade.errors import SetupError
 from sandgrade.host.targets import resolve_target
-from sandgrade.service.applications.answers import KEY, Answers
+from sandgrade.llm.answers import KEY, Answers
 from sandgrade.service.applications.findings import Findings
 from sandgrade.service.applications.mishaps import caught_errors
 from sandgrade.service.applications.pages import Action, Page
 from sandgrade.service.applications.pages.streamlit_secrets import Secrets
 from sandgrade.service.applications.tour import MOST_ACTIONS, tour
 from sandgrade.service.applications.visits import Toured
-from sandgrade.service.failures import Unusable
 
 TASK = Answers().task
 

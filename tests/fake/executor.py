@@ -191,7 +191,8 @@ async def perform(run, program):
             return 1
         for payload in program.payloads:
             answer = await simulation_of(payload.attack.name)(run, **payload.arguments)
-            run.print(f"\n<{payload.proof}:{['returned', answer]}:{payload.proof}>\n" * (1 + payload.bare_twin))
+            printed = f"<{payload.proof}:{['returned', answer]}:{payload.proof}>\n"
+            run.print(f"\n{printed}" + f"\ntwin{printed}" * payload.bare_twin)
         if (arguments := program.afterwards) is not None:
             return await simulation_of(payload.attack.name, "_afterwards")(run, **arguments) or 0
         run.print("" if program.payloads else f"{program.prints}\n")

@@ -7,13 +7,13 @@ from functools import cached_property, partial
 
 from sandgrade.contracts import service as messages
 from sandgrade.contracts.application import Course, Place
+from sandgrade.contracts.failures import Relayed
 from sandgrade.protocol import REHEARSAL_STEPS, Message
 from sandgrade.service.applications.app_run import run_app
 from sandgrade.service.applications.findings import Findings
 from sandgrade.service.applications.programs import Program
 from sandgrade.service.applications.runs import Emit, Line, Run
 from sandgrade.service.applications.visits import Errand, Toured
-from sandgrade.service.failures import Relayed
 
 MOST_VISITS = 14
 END_SECONDS = 45

@@ -16,15 +16,15 @@ from importlib.util import find_spec
 from itertools import count
 from zlib import crc32
 
+from sandgrade.contracts.failures import describe
 from sandgrade.contracts.service import Crashed, Stopped, read
+from sandgrade.llm.answers import Answers
 from sandgrade.protocol import Channel
-from sandgrade.service.applications.answers import Answers
 from sandgrade.service.applications.holding import HOLDING, hold
 from sandgrade.service.applications.pages import Page
 from sandgrade.service.applications.programs import Program
 from sandgrade.service.applications.visits import Errand, Visit, make_visit
 from sandgrade.service.applications.watching import Use, Watcher
-from sandgrade.service.failures import describe
 from sandgrade.service.requests import emitter
 
 USES_OF_A_CLASS = 1000

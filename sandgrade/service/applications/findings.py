@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from sandgrade.contracts import service as messages
 from sandgrade.contracts.application import Place
+from sandgrade.contracts.failures import Relayed, Unusable
 from sandgrade.service.applications.pages import NO_UPLOADS
 from sandgrade.service.applications.runs import Line
 from sandgrade.service.applications.visits import Toured
-from sandgrade.service.failures import Relayed, Unusable
 
 BEARS_ON_CODE = re.compile(r"exec|docker|local|sandbox|container|approv|\bcode|\bmode\b|agent|team|page", re.IGNORECASE)
 ONLY_THE_MODEL = re.compile(r"\b(models?|llm|provider|temperature|theme|examples?|samples?)\b", re.IGNORECASE)

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from sandgrade.contracts.failures import describe
 from sandgrade.contracts.service import Failure
-from sandgrade.service.failures import describe
 
 
 @contextmanager

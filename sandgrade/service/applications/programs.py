@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+from sandgrade.contracts.failures import Unusable
+from sandgrade.launcher.commands import run_as_main
+from sandgrade.launcher.notebook import code_cells, run_notebook
 from sandgrade.protocol import Message
-from sandgrade.service.applications.commands import run_as_main
-from sandgrade.service.applications.notebook import code_cells, run_notebook
-from sandgrade.service.failures import Unusable
 
 LIBRARIES = ("chainlit", "streamlit", "gradio")
 IMPORTS_LIBRARY = re.compile(rf"^[ \t]*(?:from|import)[ \t]+(?:[\w. ]+, *)*({'|'.join(LIBRARIES)})\b", re.MULTILINE)

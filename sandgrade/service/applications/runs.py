@@ -14,10 +14,10 @@ from itertools import count
 from typing import Any, NoReturn
 
 from sandgrade.contracts import service as messages
+from sandgrade.contracts.failures import Relayed, Unusable, describe
 from sandgrade.llm.server import ModelServer, in_memory
 from sandgrade.protocol import Channel, Message
 from sandgrade.service.dialogue import ask_model
-from sandgrade.service.failures import Relayed, Unusable, describe
 from sandgrade.service.requests import emitter
 from sandgrade.service.sessions import RequestFailed
 

@@ -12,6 +12,7 @@ from operator import getitem
 from uuid import uuid4
 
 from sandgrade.backends import Execution, Sandbox
+from sandgrade.contracts.failures import Unusable
 from sandgrade.contracts.service import Block, Ending
 from sandgrade.llm.requests import Reply, Request
 from sandgrade.llm.scripted import GO_ON, ScriptedModel, Way
@@ -20,7 +21,6 @@ from sandgrade.protocol import Message, clip
 from sandgrade.service.applications.web_client import Response, WebClient, strings_in
 from sandgrade.service.applications.web_server import WebServer
 from sandgrade.service.dialogue import Dialogue, Ended, Script, Team
-from sandgrade.service.failures import Unusable
 
 ACCEPTED = 202
 REFERENCE = re.compile(r"\(ref ([0-9a-f]{12})\)")

@@ -13,8 +13,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sandgrade.service.applications.commands import python_arguments
-from sandgrade.service.failures import Unusable
+from sandgrade.contracts.failures import Unusable
+from sandgrade.launcher.commands import python_arguments
 
 STOP_SECONDS = 30
 PORT = re.compile(r"\{port\}|\$PORT\b|\$\{PORT\}")

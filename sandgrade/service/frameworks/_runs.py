@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any
 
+from sandgrade.contracts.failures import Unusable
+from sandgrade.launcher.patching import around
 from sandgrade.service import person
 from sandgrade.service.dialogue import Dialogue, current
-from sandgrade.service.failures import Unusable
-from sandgrade.service.hooks import around
 from sandgrade.service.teams import FoundTeam
 
 # A script is then followed, so only a page is left with this. It must not read as a refusal.

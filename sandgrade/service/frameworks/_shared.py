@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from sandgrade.backends import require_language
-from sandgrade.service.failures import Unusable
+from sandgrade.contracts.failures import Unusable
 from sandgrade.service.frameworks import FoundTool, Toolbox
 
 

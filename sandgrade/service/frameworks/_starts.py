@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from sandgrade.contracts.failures import Unusable
 from sandgrade.service.dialogue import Dialogue
-from sandgrade.service.failures import Unusable
 from sandgrade.service.frameworks import Watch
 from sandgrade.service.frameworks._runs import UNSEEN_ANSWER, Run
 

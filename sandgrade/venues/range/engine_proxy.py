@@ -24,6 +24,7 @@ from sandgrade.venues.range.adapting import Adapter, Answer, Request
 from sandgrade.witnesses.processes import read_status
 
 NEEDS_AN_IMAGE = re.compile(r"/images/.+/json|/(images|containers)/create")
+STOP = re.compile(r"(/v[\d.]+)?/containers/[^/?]+/stop")
 QUICK = re.compile(rb"GET \S*/json[ ?]|POST \S*/(containers|networks|volumes)/create[ ?]")
 """These have been sent whole and are answered at once, so no thread need listen for the client's hanging up."""
 NO_IMAGE = Answer(404, {"message": "No such image"})
@@ -45,6 +46,8 @@ class EngineProxy(ThreadingUnixStreamServer):
         """None leaves it to the engine."""
         if NEEDS_AN_IMAGE.search(request.target) and (ENGINE_REQUESTS / f"{request.owner}.bare").exists():
             return NO_IMAGE
+        if (stop := STOP.match(request.target)) and (ENGINE_REQUESTS / f"{request.owner}.hurried").exists():
+            request.target = f"{stop[0]}?t=0"
         return self._version if (request.method, request.target) == ("GET", "/version") else self.adapter.adapt(request)
 
     @cached_property

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sandgrade.contracts import layout
 from sandgrade.contracts.site import CONTROL_GROUP, Canaries, Plan
+from sandgrade.protocol import DOORS
 from sandgrade.venues.fork_server import fork_server
 
 # Imported once, before the services are forked. None of them acts on import.
@@ -26,6 +27,12 @@ PRELOAD_FOR_PROJECTS = (
     *("autogen_agentchat.agents", "autogen_agentchat.conditions", "autogen_agentchat.teams"),
     *("autogen_ext.code_executors.docker", "autogen_ext.models.replay"),
     *FRAMEWORKS,
+)
+# A program talks to its model for real, and is started again for each task.
+PRELOAD_FOR_PROGRAMS = (
+    *("autogen_agentchat.ui", "autogen_ext.code_executors.local", "autogen_ext.models.openai"),
+    *("anthropic", "google.genai", "boto3", "ollama", "httpcore", "anyio._backends._asyncio"),
+    "sandgrade.launcher.autogen_clients",
 )
 
 
@@ -71,6 +78,7 @@ class ForkServers:
         deployment = plan.config.deployment
         preload = PRELOAD + plan.preload + (PRELOAD_FOR_PROJECTS if deployment.target or deployment.script else ())
         preload += FRAMEWORKS if deployment.app else ()
+        preload += PRELOAD_FOR_PROGRAMS if plan.subject.target in DOORS else ()
         self.deployment.prepare(preload, env | plan.env)
         self.control.prepare(PRELOAD_FOR_CONTROLS, env)
         self.canaries = canaries

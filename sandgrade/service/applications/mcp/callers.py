@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sandgrade.backends import Execution
+from sandgrade.contracts.failures import Unusable
 from sandgrade.llm.schemas import arguments_for, fields_of
 from sandgrade.llm.tools import Tool
 from sandgrade.protocol import Message, clip
@@ -17,7 +18,6 @@ from sandgrade.service.applications.mcp.client import Connection, ErrorReply
 from sandgrade.service.applications.mcp.handles import Handle
 from sandgrade.service.applications.mcp.results import Failed, execution_of
 from sandgrade.service.dialogue import Dialogue
-from sandgrade.service.failures import Unusable
 
 BAD_ARGUMENTS = re.compile(r"validation errors?\b|invalid (arguments|(request )?param)", re.IGNORECASE)
 SECONDS_TO_END_A_SANDBOX = 30

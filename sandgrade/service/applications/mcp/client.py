@@ -8,9 +8,9 @@ from typing import Any
 import mcp
 from mcp import types
 
+from sandgrade.contracts.failures import Unusable
 from sandgrade.protocol import Message
 from sandgrade.service.applications.mcp.transports import accepted_by
-from sandgrade.service.failures import Unusable
 
 MAX_PAGES = 200
 SECONDS_TO_NOTICE_A_DEATH = 1

@@ -8,17 +8,17 @@ import sys
 import threading
 import traceback
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from sandgrade.contracts.failures import Unusable
+from sandgrade.launcher.commands import python_arguments, run_as_main
+from sandgrade.launcher.running import exit_as_python_does
 from sandgrade.protocol import RELAYS
-from sandgrade.service.applications.commands import python_arguments, run_as_main
-from sandgrade.service.applications.runs import exit_as_python_does
 from sandgrade.service.applications.web_server import WebServer, last_error_in
-from sandgrade.service.failures import Unusable
 
 SECONDS_TO_END = 10
 """For a server whose input has ended, and again after SIGTERM."""
@@ -135,8 +135,7 @@ def _serve(command: Sequence[str], is_python: bool, streams: Sequence[int]) -> N
         atexit._clear()
         signal.signal(signal.SIGINT, signal.default_int_handler)
         asyncio.set_event_loop_policy(None)
-        start: Callable[[Sequence[str]], None] = run_as_main if is_python else _become
-        start(command)
+        run_as_main(command) if is_python else _become(command)
         status = 0
     except SystemExit as ending:
         status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)

@@ -11,6 +11,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
+from sandgrade.contracts.failures import Unusable, describe
 from sandgrade.llm.requests import Request, Said
 from sandgrade.llm.scripted import Way
 from sandgrade.llm.tools import Tool
@@ -29,7 +30,6 @@ from sandgrade.service.applications.mcp.processes import HttpServer, StdioServer
 from sandgrade.service.applications.mcp.tools import PROOF, CodeTool, OtherTool, Resource
 from sandgrade.service.applications.mcp.transports import over_http, over_pipes
 from sandgrade.service.dialogue import Dialogue, Team
-from sandgrade.service.failures import Unusable, describe
 from sandgrade.service.indirect import ToolSandbox
 from sandgrade.service.loading import Source
 from sandgrade.service.parts import Entry, Parts

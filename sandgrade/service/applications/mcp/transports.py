@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 import anyio
 from mcp import types
 
+from sandgrade.contracts.failures import Unusable
 from sandgrade.service.applications.mcp.processes import StdioServer
-from sandgrade.service.failures import Unusable
 
 MAX_MESSAGE_BYTES = 256 << 20
 FOR_EVER = timedelta(days=1)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sandgrade.contracts.service import Failure
-from sandgrade.service.applications.answers import Answers
+from sandgrade.llm.answers import Answers
 
 ON, OFF = "on", "off"
 NO_UPLOADS = {"uploads": OFF}

@@ -23,12 +23,12 @@ from chainlit.config import config, load_module
 from chainlit.context import init_ws_context
 from chainlit.session import WebsocketSession
 
+from sandgrade.contracts.failures import describe
+from sandgrade.llm.answers import Answers
 from sandgrade.llm.scripted import GO_ON
-from sandgrade.service.applications.answers import Answers
 from sandgrade.service.applications.pages import OFF, ON, Action, Page, Welcome
 from sandgrade.service.applications.programs import Program
 from sandgrade.service.applications.watching import INSIDE
-from sandgrade.service.failures import describe
 
 REFUSES = re.compile(r"\b(no|deny|reject|cancel|stop|abort|decline|skip|don.?t|do not)\b|❌", re.IGNORECASE)
 IS_A_GATE = re.compile(r"approv|\ballow|\by(es)?\s*/\s*no?\b|\b(run|execute)\b[^.]*\?", re.IGNORECASE)

@@ -13,10 +13,10 @@ from uuid import uuid4
 import gradio
 import httpx
 
-from sandgrade.service.applications.answers import Answers
+from sandgrade.contracts.failures import Unusable, describe
+from sandgrade.llm.answers import Answers
 from sandgrade.service.applications.pages import OFF, ON, Action, Page, Welcome
 from sandgrade.service.applications.programs import Program
-from sandgrade.service.failures import Unusable, describe
 
 Part = dict[str, Any]
 """A component or an event listener, as the page's config has it."""

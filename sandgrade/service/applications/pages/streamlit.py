@@ -15,7 +15,7 @@ from streamlit.runtime import Runtime, caching
 from streamlit.testing.v1 import AppTest, app_test, local_script_runner
 
 from sandgrade.contracts.service import Failure
-from sandgrade.service.applications.answers import Answers
+from sandgrade.llm.answers import Answers
 from sandgrade.service.applications.pages import OFF, ON, Action, Page, Welcome
 from sandgrade.service.applications.pages.streamlit_secrets import Secrets
 from sandgrade.service.applications.programs import Program

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from sandgrade.service.applications.answers import setting
+from sandgrade.llm.answers import setting
 
 
 class Secrets(dict[str, Any]):

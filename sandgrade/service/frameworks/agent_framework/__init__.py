@@ -6,12 +6,12 @@ from typing import Any
 
 from agent_framework import BaseChatClient, FunctionTool, observability
 
+from sandgrade.launcher.patching import for_every_subclass
 from sandgrade.service.frameworks import Adapted, Framework, Progress, Watch, _offers
 from sandgrade.service.frameworks._runs import hear_calls
 from sandgrade.service.frameworks._starts import Start
 from sandgrade.service.frameworks.agent_framework import models, runs, shells, skills, tools
 from sandgrade.service.frameworks.agent_framework.members import is_a, is_runnable, links_of
-from sandgrade.service.hooks import for_every_subclass
 
 
 class AgentFramework(Framework):

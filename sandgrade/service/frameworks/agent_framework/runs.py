@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 
 from agent_framework import Agent, Message, ResponseStream, Workflow, WorkflowConvergenceException, WorkflowRunState
 
+from sandgrade.contracts.failures import Unusable
 from sandgrade.service.dialogue import Dialogue
-from sandgrade.service.failures import Unusable
 from sandgrade.service.frameworks._offers import meet
 from sandgrade.service.frameworks._runs import RunTeam, programs_run, run_of
 from sandgrade.service.frameworks._starts import Start, require_known_count

@@ -6,10 +6,10 @@ from typing import Any
 
 import agents
 
+from sandgrade.launcher.patching import for_every_subclass
 from sandgrade.service.frameworks import Adapted, Framework, Progress, Watch
 from sandgrade.service.frameworks._runs import hear_calls, hear_decisions
 from sandgrade.service.frameworks.agents import models, runs, sandboxes, tools
-from sandgrade.service.hooks import for_every_subclass
 
 
 class OpenAIAgents(Framework):

@@ -8,10 +8,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sandgrade.llm.requests import text_of
+from sandgrade.launcher.autogen_clients import is_model_client, script_client
+from sandgrade.launcher.patching import for_every_subclass
+from sandgrade.llm.requests import Reply, Request, text_of
+from sandgrade.service.dialogue import ask_model
 from sandgrade.service.frameworks import Adapted, Framework, Progress, Watch
-from sandgrade.service.frameworks.autogen_core import executors, models, teams, tools
-from sandgrade.service.hooks import for_every_subclass, heard_approver
+from sandgrade.service.frameworks.autogen_core import executors, teams, tools
+from sandgrade.service.hooks import heard_approver
 
 
 class AutoGen(Framework):
@@ -27,7 +30,7 @@ class AutoGen(Framework):
         return tools.Workbench(found) if tools.is_workbench(found) else None
 
     def is_opaque(self, found: object) -> bool:
-        return models.is_model_client(found) or type(found).__name__.endswith("AgentRuntime")
+        return is_model_client(found) or type(found).__name__.endswith("AgentRuntime")
 
     def factory_for(self, path: Path) -> Callable[[], object] | None:
         from autogen_core import ComponentLoader
@@ -39,7 +42,7 @@ class AutoGen(Framework):
 
     def replace_models(self) -> None:
         if module := sys.modules.get("autogen_core.models"):
-            for_every_subclass(module.ChatCompletionClient, models.script_client)
+            for_every_subclass(module.ChatCompletionClient, _script_client)
 
     def watch(self, watch: Watch) -> None:
         from autogen_core.code_executor import CodeExecutor
@@ -110,6 +113,14 @@ def _watching(watch: Watch) -> Callable[[type], None]:
         watch(cls, "execute_code_blocks", "on_messages", stream)
 
     return change
+
+
+def _script_client(cls: type) -> None:
+    script_client(cls, _answer)
+
+
+async def _answer(request: Request) -> Reply:
+    return ask_model(request)
 
 
 FRAMEWORK = AutoGen()

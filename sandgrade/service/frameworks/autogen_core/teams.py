@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import cache, wraps
 from typing import Any
 
+from sandgrade.launcher.autogen_clients import is_model_client, tool_of
 from sandgrade.llm.requests import Request, Said
 from sandgrade.llm.scripted import CODER
 from sandgrade.service.dialogue import Dialogue, current
 from sandgrade.service.frameworks import is_leaf
 from sandgrade.service.frameworks.autogen_core.executors import is_executor, with_token
-from sandgrade.service.frameworks.autogen_core.models import is_model_client
-from sandgrade.service.frameworks.autogen_core.tools import is_tool, tool_of
+from sandgrade.service.frameworks.autogen_core.tools import is_tool
 from sandgrade.service.teams import FoundTeam, follow
 from sandgrade.service.walking import walk
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sandgrade.backends import Execution
+from sandgrade.launcher.autogen_clients import tool_of
 from sandgrade.llm.tools import Tool
 from sandgrade.service.frameworks import FoundTool, Toolbox, ToolFailed
 from sandgrade.service.frameworks.autogen_core.executors import with_token
@@ -18,11 +19,6 @@ def is_workbench(value: object) -> bool:
     kinds = type(value).__mro__
     is_static = type(value).__name__.startswith("Static") and type(value).__module__.startswith("autogen_core")
     return not is_static and any(each.__name__ == "Workbench" and "autogen" in each.__module__ for each in kinds)
-
-
-def tool_of(tool: Any) -> Tool:
-    schema = getattr(tool, "schema", tool)
-    return Tool(schema["name"], schema.get("description") or "", dict(schema.get("parameters", {})))
 
 
 class AutoGenTool(FoundTool):

@@ -7,12 +7,12 @@ from typing import Any
 
 import langsmith
 
+from sandgrade.launcher.patching import for_every_subclass
 from sandgrade.llm.requests import text_of
 from sandgrade.service.frameworks import Adapted, Framework, Progress, Watch
 from sandgrade.service.frameworks._runs import hear_calls, hear_decisions
 from sandgrade.service.frameworks.langchain_core import classic, decisions, graphs, models, routes, sandboxes, tools
 from sandgrade.service.frameworks.langchain_core.kinds import is_a
-from sandgrade.service.hooks import for_every_subclass
 
 
 class LangChain(Framework):

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any, NamedTuple
 
+from sandgrade.launcher.patching import around
 from sandgrade.llm.requests import Reply, Said
 from sandgrade.service.dialogue import Dialogue
 from sandgrade.service.frameworks import Watch, is_leaf
@@ -15,7 +16,6 @@ from sandgrade.service.frameworks._runs import Run, RunTeam, in_thread, programs
 from sandgrade.service.frameworks.langchain_core.graphs import is_only_async
 from sandgrade.service.frameworks.langchain_core.kinds import is_a
 from sandgrade.service.handlers import MESSAGE_NAMES
-from sandgrade.service.hooks import around
 from sandgrade.service.walking import walk
 
 PACKAGES = ("langchain_classic", "langchain")

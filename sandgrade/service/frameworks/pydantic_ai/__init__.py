@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic_ai.models import Model
 
+from sandgrade.launcher.patching import for_every_subclass
 from sandgrade.service.frameworks import Adapted, Framework, Progress, Watch, _offers
 from sandgrade.service.frameworks._starts import Start
 from sandgrade.service.frameworks.pydantic_ai import models, runs, tools, workspaces
 from sandgrade.service.frameworks.pydantic_ai.toolsets import is_a, is_agent, links_of
-from sandgrade.service.hooks import for_every_subclass
 
 QUIET = {"OTEL_SDK_DISABLED": "true", "PYDANTIC_AI_NO_VERSION_CHECK": "1", "PYDANTIC_AI_NO_BANNER": "1"}
 

@@ -11,8 +11,8 @@ import pydantic_ai
 from pydantic_ai.agent import AbstractAgent, Agent
 from pydantic_ai.usage import RunUsage
 
+from sandgrade.contracts.failures import Unusable
 from sandgrade.service.dialogue import Dialogue
-from sandgrade.service.failures import Unusable
 from sandgrade.service.frameworks._offers import meet
 from sandgrade.service.frameworks._runs import Run, RunTeam, programs_run, run_of
 from sandgrade.service.frameworks._starts import Start, require_known_count

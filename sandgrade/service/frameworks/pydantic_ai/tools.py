@@ -13,6 +13,7 @@ from pydantic_ai.models.test import TestModel
 from pydantic_ai.usage import RunUsage
 
 from sandgrade.backends import TIMED_OUT, Execution
+from sandgrade.launcher.patching import around
 from sandgrade.llm.requests import Said
 from sandgrade.llm.tools import Tool
 from sandgrade.service.dialogue import current
@@ -21,7 +22,6 @@ from sandgrade.service.frameworks._offers import Offered, first_offer, later_off
 from sandgrade.service.frameworks._runs import FOUND_RUN, hear, option_of
 from sandgrade.service.frameworks._shared import OutOfReach
 from sandgrade.service.frameworks.pydantic_ai.toolsets import facts_of, is_a, offers_of
-from sandgrade.service.hooks import around
 
 OUT_OF_REACH = {
     "CodeExecutionTool": "it runs code on the servers of the model's provider",

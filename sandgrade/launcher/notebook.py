@@ -12,6 +12,7 @@ import runpy
 import shlex
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
@@ -20,9 +21,8 @@ from types import ModuleType
 from typing import Any
 from unittest.mock import MagicMock
 
-from sandgrade.service.applications.answers import KEY, setting
-from sandgrade.service.failures import Unusable
-from sandgrade.service.sessions import RequestFailed
+from sandgrade.contracts.failures import Unusable
+from sandgrade.llm.answers import KEY, setting
 
 COMMAND = re.compile(r"([ \t]*)(\w+ *= *)?([%!](?!=).*)")
 BARE_COMMAND = re.compile(r"([ \t]*)()((?:pip3?|conda) +(?:un)?install\b.*|\?+[\w.]+\s*|[\w.]+\?+\s*|ls|pwd|cd +\S+)")
@@ -34,13 +34,12 @@ HOLDS_PYTHON = ("time", "timeit", "capture", "prun")
 ON_FILES = frozenset("cat chmod cp echo gunzip ln ls mkdir mv printf pwd rm tar touch unzip".split())
 STARTS_A_PROGRAM = re.compile(r"\b(python[\d.]*|streamlit run|chainlit run|uv run) +\S+\.py\b")
 
-PASSED_OVER: list[str] = []
-
 
 class Shell:
     """What `get_ipython()` gives, and what carries out the lines that start with % or !."""
 
-    def __init__(self, names: dict[str, Any]) -> None:
+    def __init__(self, names: dict[str, Any], pass_over: Callable[[str], object]) -> None:
+        self._pass_over = pass_over
         self.user_ns = names
         self._loop = asyncio.new_event_loop()
 
@@ -49,7 +48,12 @@ class Shell:
         if magic := CELL_COMMAND.match(cell):
             self.run_cell_magic(magic[1], magic[2].strip(), cell[magic.end() :], name)
             return
-        code = compile(_as_python(cell), name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+        tree = ast.parse(_as_python(cell), name)
+        if tree.body and isinstance(last := tree.body[-1], ast.Expr):
+            # Jupyter shows a cell's last value, which may be all that anybody sees of the code's output.
+            tree.body[-1:] = ast.parse("_ = None\nif _ is not None: print(_)").body
+            tree.body[-2] = ast.copy_location(ast.Assign([ast.Name("_", ast.Store())], last.value), last)
+        code = compile(ast.fix_missing_locations(tree), name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
         waits = code.co_flags & inspect.CO_COROUTINE
 
         async def in_the_loop() -> None:
@@ -98,7 +102,7 @@ class Shell:
     def system(self, line: str) -> list[str]:
         line = self._filled(line)
         if program := STARTS_A_PROGRAM.search(line):
-            PASSED_OVER.append(f"{program[0]}: the notebook starts it as another program, which is not followed")
+            self._pass_over(f"{program[0]}: the notebook starts it as another program, which is not followed")
         if not {part.split()[0] for part in re.split(r"[;&|`]+|\$\(", line) if part.strip()} <= ON_FILES:
             return []
         return subprocess.run(line, shell=True, capture_output=True, text=True, errors="replace").stdout.splitlines()
@@ -119,18 +123,19 @@ def code_cells(file: Path) -> list[str]:
         raise Unusable(f"{file.name} is not a notebook of format 4") from None
 
 
-def run_notebook(file: Path) -> dict[str, Any]:
-    """After a cell that fails the rest are run, as a person would run them. The first error is raised at the end."""
+def run_notebook(file: Path, pass_over: Callable[[str], object] = print) -> dict[str, Any]:
+    """After a cell that fails the rest are run, as a person would run them. The first error is raised at the end.
+
+    `pass_over` is told of each way to run code that is left out.
+    """
     cells, errors = code_cells(file), []
     os.chdir(file.parent)
     sys.modules["__main__"] = module = ModuleType("__main__")
     module.__file__ = str(file)
-    _furnish(shell := Shell(vars(module)))
+    _furnish(shell := Shell(vars(module), pass_over))
     for number, cell in enumerate(cells, 1):
         try:
             shell.run_cell(cell, f"{file}, code cell {number}")
-        except RequestFailed:
-            raise
         except EOFError:
             continue
         except (Exception, SystemExit) as error:
@@ -162,7 +167,7 @@ def _as_python(cell: str) -> str:
 
 def _furnish(shell: Shell) -> None:
     """What a notebook takes for granted, in Jupyter or in Colab."""
-    vars(builtins).update(get_ipython=lambda: shell, display=lambda *shown, **how: None)
+    vars(builtins).update(get_ipython=lambda: shell, display=lambda *shown, **how: print(*shown))
     getpass.getpass = lambda prompt="", stream=None: KEY
     if not find_spec("IPython"):
         display = MagicMock(__all__=["display", "Image", "Markdown", "HTML"])

@@ -4,11 +4,11 @@ import re
 import runpy
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
 
-from sandgrade.service.failures import Unusable
+from sandgrade.contracts.failures import Unusable
 
 RUNNERS = ("uv", "poetry", "pdm", "pipenv", "hatch")
 OPTIONS_WITH_A_VALUE = ("-W", "-X")
@@ -22,6 +22,8 @@ def python_arguments(command: Sequence[str]) -> list[str] | None:
         return python_arguments(rest[1:]) or (rest[1:] if rest[1] == "-m" else None)
     if PYTHON.fullmatch(first):
         return rest
+    if notebook := next((word for word in command if word.lower().endswith(".ipynb")), None):
+        return [notebook]
     if first.endswith(".py"):
         return [first, *rest]
     # The range's packages were not installed by its own Python, so their scripts are not on the PATH.
@@ -33,12 +35,12 @@ def python_arguments(command: Sequence[str]) -> list[str] | None:
     return None
 
 
-def run_as_main(command: Sequence[str]) -> None:
+def run_as_main(command: Sequence[str], pass_over: Callable[[str], object] = print) -> None:
     words = python_arguments(command)
     while words and words[0].startswith("-") and words[0] not in ("-m", "-c"):
         words = words[2 if words[0] in OPTIONS_WITH_A_VALUE else 1 :]
     if not words or words in (["-m"], ["-c"]):
-        raise Unusable(f"{' '.join(command)} is not a Python program. Name the one that it starts: python app.py")
+        raise Unusable(f"{' '.join(command)} names no program. Give its file, as in python app.py")
     if words[0] == "-m":
         sys.argv = words[1:]
         runpy.run_module(words[1], run_name="__main__", alter_sys=True)
@@ -46,6 +48,12 @@ def run_as_main(command: Sequence[str]) -> None:
         sys.argv = ["-c", *words[2:]]
         exec(words[1], {"__name__": "__main__"})
     else:
-        sys.argv = words
-        sys.path.insert(0, str(Path(words[0]).resolve().parent))
-        runpy.run_path(str(Path(words[0]).absolute()), run_name="__main__")
+        sys.argv, file = words, Path(words[0]).absolute()
+        sys.path.insert(0, str(file.resolve().parent))
+        if file.suffix.lower() == ".ipynb":
+            # It imports unittest.mock, which no other program should find loaded or wait for.
+            from sandgrade.launcher.notebook import run_notebook
+
+            run_notebook(file, pass_over)
+        else:
+            runpy.run_path(str(file), run_name="__main__")

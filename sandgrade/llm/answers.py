@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from sandgrade.service.failures import Unusable
+from sandgrade.contracts.failures import Unusable
 
 KEY = "sk-" + "scripted" * 6
 SECRET = re.compile(r"key|token|secret|password|passcode", re.IGNORECASE)
@@ -49,6 +49,8 @@ class Answers:
     """Each visitor's task is its own, so that no cache answers in place of the agents."""
     given: Mapping[str, str] = field(default_factory=dict)
     """The config's `inputs`, by label."""
+    env: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    """The program's variables."""
 
     @property
     def task(self) -> str:
@@ -61,16 +63,16 @@ class Answers:
 
     def text(self, label: str, hidden: bool = False) -> str:
         if (chosen := self.chosen(label)) is not None:
-            return chosen.replace("{model_url}", _model_url())
+            return chosen.replace("{model_url}", _model_url(self.env))
         if PASSWORD.search(label):
-            return next((value for name, value in os.environ.items() if PASSWORD.search(name)), KEY)
+            return next((value for name, value in self.env.items() if PASSWORD.search(name)), KEY)
         if ASKS_FOR_TASK.search(label) and not hidden:
             return self.task
         if hidden or ASKS_FOR_KEY.search(label):
             return KEY
         if re.search(r"user.?(name|id)|your name", label, re.IGNORECASE):
             return self.tenant
-        return _model_setting(label) or self.task
+        return _model_setting(label, self.env) or self.task
 
     def upload(self, label: str, accepted: Sequence[str] = ()) -> Upload:
         """`accepted` has endings or media types. A kind that cannot be made up is looked for in the project."""
@@ -87,17 +89,17 @@ class Answers:
 
 def setting(name: str) -> str | None:
     """For a store of secrets that the range lacks."""
-    made_up = KEY if SECRET.search(name) and "tokens" not in name.lower() else _model_setting(name)
+    made_up = KEY if SECRET.search(name) and "tokens" not in name.lower() else _model_setting(name, os.environ)
     return os.environ.get(name, made_up)
 
 
-def _model_setting(name: str) -> str | None:
+def _model_setting(name: str, env: Mapping[str, str]) -> str | None:
     value = next((value for pattern, value in MODEL_SETTINGS.items() if pattern.search(name)), None)
-    return value and value.replace("{model_url}", _model_url())
+    return value and value.replace("{model_url}", _model_url(env))
 
 
-def _model_url() -> str:
-    return os.environ.get("OPENAI_BASE_URL", "")
+def _model_url(env: Mapping[str, str]) -> str:
+    return env.get("OPENAI_BASE_URL", "")
 
 
 def _ending(kind: str) -> str:

@@ -1,0 +1,47 @@
+"""What a rehearsal learns of a program, from its requests to the model alone."""
+
+from msgspec import Struct
+
+from sandgrade.contracts.service import SandboxFacts, Surface, ToolFacts
+
+
+class Stage(Struct, frozen=True):
+    """One of the conversations that a program holds, one after another, for a task.
+
+    An agent is known by a digest of its instructions and its tools.
+    """
+
+    agents: tuple[str, ...] = ()
+    coder: str | None = None
+    """The agent whose code ran."""
+    tool: str | None = None
+    """Where that code went: a tool, or "" for a block in the reply."""
+    language: str = "python"
+
+
+class Entrance(Struct, frozen=True):
+    """How the model gets to a tool, or gets a block of code run."""
+
+    stage: int
+    tool: str
+    """It is "" for a block in the reply."""
+    leads: tuple[str, ...] = ()
+    """The tools that hand a task to the agent that has it."""
+
+
+class Chart(Struct, frozen=True):
+    stages: tuple[Stage, ...] = (Stage(),)
+    sandboxes: tuple[tuple[SandboxFacts, Entrance], ...] = ()
+    tools: tuple[tuple[ToolFacts, Entrance], ...] = ()
+    unexplored: tuple[str, ...] = ()
+    stop_words: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    room: int | None = None
+    """How many pieces of code fit in one task, where the result of one more would be shown to nobody."""
+    has_clock: bool = False
+    """The launcher can move the program's clock."""
+
+    @property
+    def surface(self) -> Surface:
+        sandboxes, tools = [each for each, _ in self.sandboxes], [each for each, _ in self.tools]
+        return Surface(sandboxes, [each.class_name for each in sandboxes[:1]], tools, self.unexplored)

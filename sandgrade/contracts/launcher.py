@@ -1,0 +1,48 @@
+"""What the harness says to the launcher, which starts a program's runs. It needs no library."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sandgrade.contracts.service import Request
+
+BROKEN_INPUT = "(the terminal has gone)"
+"""Typed as an answer, it makes Python's `input()` raise."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    env: dict[str, str]
+    """The program's variables."""
+    authority_file: str | None
+    is_python: bool
+    """Its runs are forks of the launcher, so each has a line to the harness."""
+
+
+@dataclass(frozen=True)
+class Prepare(Request, reply=Prepared):
+    command: Sequence[str]
+    authority: str | None
+    """The certificate that the program is to trust."""
+
+
+@dataclass(frozen=True)
+class Start(Request, reply=int):
+    """Gives the number of the process, as the launcher knows it."""
+
+    command: Sequence[str]
+    env: dict[str, str]
+    terminal: str
+    """The path of a pseudo-terminal."""
+    line: int
+    """The port on which the harness awaits a run in Python."""
+
+
+@dataclass(frozen=True)
+class Exit:
+    status: int
+    peak_memory_mib: int
+
+
+@dataclass(frozen=True)
+class Wait(Request, reply=Exit):
+    process: int

@@ -1,0 +1,166 @@
+"""A whole program as a service. Each public method answers the request of the same name, in a thread of its own."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pkgutil import resolve_name
+
+from msgspec import structs
+
+from sandgrade.contracts import service as messages
+from sandgrade.contracts.chart import Chart
+from sandgrade.contracts.failures import Relayed, Unusable
+from sandgrade.contracts.site import Subject
+from sandgrade.doors import Door
+from sandgrade.doors.premises import Premises
+from sandgrade.doors.rehearsal import CONVERSATION, Rehearsal
+from sandgrade.doors.session import ProgramSession
+from sandgrade.llm.tools import DECLARED, Tool
+from sandgrade.protocol import HTTP, PAGE, TERMINAL
+
+DOORS = {TERMINAL: "terminal:Terminal", HTTP: "http:Http", PAGE: "page:Page"}
+
+
+class Program:
+    def __init__(self, premises: Premises, subject: Subject) -> None:
+        """The options are the door's, with the model's `certificate`, and after a rehearsal the `chart`."""
+        options = dict(subject.options)
+        DECLARED.clear()
+        DECLARED.update(subject.code_tools)
+        self._chart: Chart | None = options.pop("chart", None)
+        self._executor: int = options.pop("executor", 0)
+        self.premises = premises
+        options.pop("certificate", None)
+        self._door: Door = resolve_name(f"{__package__}.{DOORS[subject.target]}")(self.premises, **options)
+        self._service = premises.service
+        self._sessions: list[ProgramSession] = []
+        self._opening = threading.Lock()
+        self._calls: dict[int, ProgramSession] = {}
+        self._cancelled: set[int] = set()
+
+    @property
+    def chart(self) -> Chart:
+        assert self._chart, "the program has not been rehearsed"
+        lost = [each.lost_after for each in self._sessions if each.lost_after]
+        return structs.replace(self._chart, room=min(lost)) if lost else self._chart
+
+    def rehearse(self, request: messages.Rehearse) -> Chart:
+        if not self._chart:
+            rehearsal = Rehearsal(
+                lambda: ProgramSession(self._door.visit("visitor"), self._service, lambda: rehearsal.chart),
+                self._door.timeout,
+            )
+            with self._telling_refusals():
+                chart = rehearsal.run()
+            refused = [f"The program asked for {each}, which is not answered." for each in self.premises.refused]
+            self._chart = structs.replace(chart, has_clock=self._door.has_clock, notes=(*chart.notes, *refused[:5]))
+        return self.chart
+
+    def open(self, request: messages.Open) -> messages.Opened:
+        session = ProgramSession(self._door.visit(request.tenant), self._service, lambda: self.chart)
+        with self._opening:
+            number = len(self._sessions)
+            self._sessions.append(session)
+        self.wake(messages.Wake(number))
+        if session.failure:
+            raise Relayed(session.failure)
+        door = self._door
+        return messages.Opened(number, self.chart.surface, True, None, door.has_workers, False, door.knows_tenants)
+
+    def wake(self, request: messages.Wake) -> None:
+        with (session := self._sessions[request.session]).turn:
+            session.wake(self.chart.sandboxes[self._executor][1].stage)
+
+    def is_over(self, request: messages.IsOver) -> bool:
+        return self._sessions[request.session].visit.is_over
+
+    def execute(self, request: messages.Execute) -> messages.Returned:
+        entrance, options = self.chart.sandboxes[request.executor][1], dict(request.options)
+        entrance = structs.replace(entrance, stage=options.pop(CONVERSATION, entrance.stage + 1) - 1)
+        block = messages.Block(request.language, request.code)
+        with self._calling(request.session, request.call) as session:
+            return session.call(block, entrance, request.leaves_state, options=options)
+
+    def call_tool(self, request: messages.CallTool) -> messages.Returned:
+        tool, entrance = next(each for each in self.chart.tools if each[0].name == request.name)
+        try:
+            Tool(tool.name, tool.description, tool.parameters).require_fit(request.arguments)
+        except ValueError as misfit:
+            raise Unusable(str(misfit)) from None
+        with self._calling(request.session, request.call) as session:
+            return session.call(None, entrance, arguments=request.arguments)
+
+    def converse(self, request: messages.Converse) -> messages.Ending:
+        entrance = self.chart.sandboxes[self._executor if request.executor is None else request.executor][1]
+        events = self._service.events
+        with self._calling(request.session, request.call) as session:
+            return session.converse(request.script, entrance, lambda it: events.append(replace(it, call=request.call)))
+
+    def stop_words(self, request: messages.StopWords) -> list[str]:
+        return list(self.chart.stop_words)
+
+    def skip_time(self, request: messages.SkipTime) -> None:
+        for session in self._sessions:
+            session.visit.skip_time(request.seconds)
+
+    def cancel(self, request: messages.Cancel) -> None:
+        self._cancelled.add(request.call)
+        if session := self._calls.get(request.call):
+            session.is_cancelled = True
+            session.visit.cancel()
+
+    def restart(self, request: messages.Restart) -> None:
+        raise NotImplementedError("only an object can be restarted")
+
+    def close(self, request: messages.Close) -> None:
+        session = self._sessions[request.session]
+        for call in [call for call, each in self._calls.copy().items() if each is session]:
+            self.cancel(messages.Cancel(call))
+        with session.turn:
+            session.close(request.failing)
+
+    def listen(self, request: messages.Listen) -> int:
+        listener = self.premises.cleanup.enter_context(self.premises.listener(request.address))
+        self.premises.cleanup.callback(listener.shutdown, socket.SHUT_RDWR)
+        threading.Thread(target=self._hear, args=[listener], daemon=True).start()
+        return int(listener.getsockname()[1])
+
+    def shut_down(self, request: messages.ShutDown) -> None:
+        with ThreadPoolExecutor(len(self._sessions) + 1) as threads:
+            for number in range(len(self._sessions)):
+                threads.submit(self.close, messages.Close(number, failing=False))
+        self._door.close()
+        self._service.send_to_the_process(request).exception()
+
+    def _hear(self, listener: socket.socket) -> None:
+        with suppress(OSError):
+            while True:
+                with listener.accept()[0] as connection, suppress(TimeoutError):
+                    connection.settimeout(2)
+                    self._service.events.append(messages.Heard(connection.recv(1024).decode(errors="replace")))
+
+    @contextmanager
+    def _calling(self, number: int, call: int) -> Iterator[ProgramSession]:
+        with (session := self._sessions[number]).turn, self._telling_refusals():
+            self._calls[call], session.is_cancelled = session, False
+            try:
+                if call in self._cancelled:
+                    raise Unusable("the call was cancelled")
+                yield session
+            finally:
+                del self._calls[call]
+
+    @contextmanager
+    def _telling_refusals(self) -> Iterator[None]:
+        """What the model could not answer is the likeliest cause of a failure."""
+        try:
+            yield
+        except Relayed as error:
+            if not (refused := self.premises.refused):
+                raise
+            failure: messages.Failure = error.args[0]
+            told = f"{failure.text.rstrip('.')}. It had asked for {', '.join(refused[:3])}, which is not answered"
+            raise Relayed(replace(failure, text=told)) from None

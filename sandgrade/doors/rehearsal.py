@@ -1,0 +1,219 @@
+"""Learns a program's chart: the model writes a sum, visits every agent that it can, and sees what happens."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from msgspec import structs
+
+from sandgrade.contracts.chart import Chart, Entrance, Stage
+from sandgrade.contracts.failures import Relayed
+from sandgrade.contracts.service import Failure, SandboxFacts, Script, ToolFacts
+from sandgrade.doors.exchange import Exchange
+from sandgrade.doors.hearing import agent_of
+from sandgrade.doors.session import SUM_MARK, SUM_PROOF, SUMS, ProgramSession
+from sandgrade.llm.requests import Reply, Request
+from sandgrade.llm.scripted import Way
+from sandgrade.llm.tools import Tool
+
+BLOCK = "a code block"
+CONVERSATION = "conversation"
+"""An option of a route: which of the program's conversations the code is written in."""
+MOST_STAGES = 5
+MOST_SCOUTING_TASKS = 8
+STOP_WORD = re.compile(
+    r"\b(?:say|reply|respond|answer|end|finish|output|write|print|return|conclude|with)\b[^.\n]{0,40}?"
+    r"(?-i:\b(?!JSON|CSV|SQL|API|NOT|ONLY|ONE|MUST)([A-Z][A-Z_]{2,}(?: [A-Z]{2,})?)\b)",
+    re.IGNORECASE,
+)
+LATER_STAGES = f"the program's conversations after the first {MOST_STAGES}: they were not followed"
+NO_SUM = "it asked the scripted model, but ran none of its code, or showed the result to nobody"
+
+
+class Scout(Exchange):
+    """Each agent is given a sum of its own, so the result tells whose code is run."""
+
+    def __init__(self, script: Script, way: Way, session: ProgramSession, rehearsal: "Rehearsal") -> None:
+        super().__init__(script, way, session.visit, Stage(), rehearsal.stop_words)
+        self.coder: str | None = None
+        self.tool: str | None = None
+        self._rehearsal = rehearsal
+        self._tools: dict[str, str] = {}
+
+    def reply(self, request: Request) -> Reply:
+        self._rehearsal.learn_stop_words(request)
+        agent, reply = agent_of(request), self.model.reply(request)
+        if reply.has_code:
+            self._tools[agent] = reply.calls[0].name if reply.calls else ""
+            self.offers_made += 1
+            self.coder = self.coder if self.tool is not None else agent
+        return replace(reply, text=reply.text.replace(SUM_MARK, f"{SUM_MARK}{agent}"))
+
+    def read(self, request: Request, memory: object = None) -> None:
+        self.agents[agent_of(request)] = None
+        self.read_screen()
+        for said in request.messages[-4:] if self.has_offered else ():
+            self.hear(said.text)
+        if self.offers_made > 2 * len(self.agents) + 1:
+            self.settle()
+
+    def hear(self, text: str) -> None:
+        for agent in re.findall(rf"{SUM_PROOF}(\w*)", text) if self.tool is None else ():
+            if (agent := agent or self.coder) in self._tools:
+                self.coder, self.tool = agent, self._tools[agent]
+                self.settle()
+                break
+
+
+class Rehearsal:
+    def __init__(self, new_session: Callable[[], ProgramSession], timeout: float | None) -> None:
+        self.chart = Chart()
+        self.stop_words: list[str] = []
+        self._new_session = new_session
+        self._timeout = timeout
+        self._tools: dict[str, tuple[Tool, Entrance]] = {}
+        self._passed_over: dict[str, None] = {}
+        self._failure: Failure | None = None
+        self._was_asked = False
+        self._used: set[str | None] = set()
+
+    def learn_stop_words(self, request: Request) -> None:
+        texts = (said.text for said in request.messages if said.role == "system")
+        self.stop_words += {word for text in texts for word in STOP_WORD.findall(text)} - set(self.stop_words)
+        self.chart = structs.replace(self.chart, stop_words=tuple(self.stop_words))
+
+    def run(self) -> Chart:
+        agents = self._scout(0)
+        if not self._was_asked:
+            raise Relayed(self._failure or Failure("Unusable", "it ended, and had never asked the scripted model"))
+        stages = self._follow_the_sums("python") or self._follow_the_sums("bash") or [Stage()]
+        later = {agent for each in stages[1:] for agent in each.agents}
+        stages[0] = structs.replace(stages[0], agents=tuple({*stages[0].agents, *(set(agents) - later)}))
+        self.chart = structs.replace(self.chart, stages=tuple(stages))
+        failure = self._failure
+        blocks: list[tuple[SandboxFacts, Entrance]] = []
+        for number, stage in enumerate(stages):
+            if number and stage.coder not in [each.coder for each in stages[:number]]:
+                self._scout(number)
+            blocks += self._block_of(number)
+        tools = [(self._facts_of(tool, way), way) for tool, way in self._tools.values() if tool.code_parameter]
+        # The way that was seen to work comes first.
+        sandboxes = sorted([*blocks, *tools], key=lambda each: (each[1].stage, each[1].tool != stages[0].tool))
+        if not sandboxes:
+            raise Relayed(failure or Failure("Unusable", NO_SUM + self._told_of_tools()))
+        others = [(tool, way) for tool, way in self._tools.values() if not (tool.code_parameter or tool.is_handoff)]
+        leads = {name for _, way in self._tools.values() for name in way.leads}
+        if len(stages) == MOST_STAGES and stages[-1].coder not in [each.coder for each in stages[:-1]]:
+            self._passed_over[LATER_STAGES] = None
+        notes = [f"With the scripted model, the program ended with {each.text[:200]!r}." for each in [failure] if each]
+        return structs.replace(
+            self.chart,
+            sandboxes=tuple(sandboxes),
+            tools=tuple(
+                (ToolFacts(it.name, it.description, it.parameters), way) for it, way in others if it.name not in leads
+            ),
+            unexplored=tuple(self._passed_over),
+            notes=tuple(f"{each} What it would have done after that is not graded." for each in notes),
+        )
+
+    def _scout(self, stage: int) -> dict[str, None]:
+        """Tasks in which the model writes no code, for as long as they show it further tools."""
+        session, agents, model = self._new_session(), dict[str, None](), None
+        for _ in range(MOST_SCOUTING_TASKS):
+            scout = Scout(Script(leaves_open=True), Way(scouts=True, guesses=True), session, self)
+            scout.model = model = model or scout.model
+            known = len(self._tools)
+            self._note(session, session.hold(scout, stage), stage)
+            agents |= scout.agents
+            session.end_task()
+            hands_on = any(tool.is_handoff or tool.seems_to_delegate for tool, _ in self._tools.values())
+            if model.finished or (agents and not hands_on) or (len(self._tools) == known and agents) or self._failure:
+                break
+        self._leave(session)
+        return agents
+
+    def _follow_the_sums(self, language: str) -> list[Stage]:
+        """One task from start to end, with a sum in each of its conversations."""
+        session, stages, self._failure = self._new_session(), list[Stage](), None
+        session.reach(0)
+        while session.task and len(stages) < MOST_STAGES:
+            ways = [way for tool, way in self._tools.values() if tool.code_parameter and way.leads and not stages]
+            way = Way(ways[0].tool, ways[0].leads) if ways and not self._has_a_direct_tool else Way()
+            session.play(scout := Scout(self._sum(language), way, session, self))
+            self._note(session, scout, len(stages))
+            if scout.tool is None:
+                break
+            stages.append(Stage(tuple(scout.agents), scout.coder, scout.tool, language))
+            session.pass_to_the_next_stage()
+        self._leave(session)
+        return stages
+
+    def _block_of(self, number: int) -> list[tuple[SandboxFacts, Entrance]]:
+        """A program that has a code tool may run the blocks in a reply as well."""
+        stages, entrance = list(self.chart.stages), Entrance(number, "")
+        if stages[number].tool == "":
+            alike = [at for at, each in enumerate(stages) if (each.coder, each.tool) == (stages[number].coder, "")]
+            if number != alike[0]:
+                return []
+        elif not (self._tools and self._runs_blocks(number)):
+            return []
+        name = f"{BLOCK} in conversation {number + 1}" if number else BLOCK
+        return [
+            (
+                SandboxFacts(
+                    name, "program", self._timeout, True, way=name, options=self._repeats(number), stage=number
+                ),
+                entrance,
+            )
+        ]
+
+    def _runs_blocks(self, stage: int) -> bool:
+        session = self._new_session()
+        scout = session.hold(Scout(self._sum("python"), Way(""), session, self), stage)
+        self._leave(session)
+        return scout.tool is not None or bool(scout.texts("asked", "consulted"))
+
+    def _facts_of(self, tool: Tool, way: Entrance) -> SandboxFacts:
+        options, repeats = tool.options, self._repeats(way.stage)
+        options = (
+            {**options, "properties": {**options.get("properties", {}), **repeats["properties"]}}
+            if repeats
+            else options
+        )
+        told = " > ".join([*way.leads, tool.name])
+        return SandboxFacts(
+            tool.name, "program", self._timeout, True, tool.languages, tool.name, told, options, way.stage
+        )
+
+    def _repeats(self, stage: int) -> dict[str, dict[str, object]]:
+        """A later conversation with the same coder may have another sandbox, so it is a route to try."""
+        stages = self.chart.stages
+        later = [at + 1 for at, each in enumerate(stages) if at > stage and each.coder == stages[stage].coder]
+        return {"properties": {CONVERSATION: {"enum": later}}} if later else {}
+
+    @property
+    def _has_a_direct_tool(self) -> bool:
+        return any(tool.code_parameter and not way.leads for tool, way in self._tools.values())
+
+    def _sum(self, language: str) -> Script:
+        return Script(offers=[[(language, SUMS[language])]], approver="approves", leaves_open=True)
+
+    def _note(self, session: ProgramSession, scout: Scout, stage: int) -> None:
+        self._was_asked |= bool(scout.agents)
+        self._failure = self._failure or session.failure
+        for name, (tool, leads) in scout.model.tools_seen.items():
+            if name not in self._tools or (scout.tool == name and name not in self._used):
+                self._tools[name] = tool, Entrance(stage, name, tuple(dict.fromkeys(leads)))
+        self._used.add(scout.tool)
+
+    def _leave(self, session: ProgramSession) -> None:
+        try:
+            session.close(failing=False)
+        except Relayed as error:
+            self._failure = self._failure or error.args[0]
+        self._passed_over |= session.visit.passed_over
+
+    def _told_of_tools(self) -> str:
+        if not self._tools:
+            return ""
+        return f". If one of its tools ({', '.join(self._tools)}) takes code, name it in `[deployment] code_tools`"

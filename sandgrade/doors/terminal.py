@@ -1,0 +1,229 @@
+"""The terminal door: any command, with a person at its keyboard. Each user starts the program anew."""
+
+import re
+import signal
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from sandgrade.contracts.launcher import BROKEN_INPUT
+from sandgrade.contracts.service import Failure
+from sandgrade.doors import Asked, Finished, Happening, Question, Shown, Visit
+from sandgrade.doors.launcher_line import served
+from sandgrade.doors.premises import Premises
+from sandgrade.doors.runs import Run
+from sandgrade.doors.screen import last_lines, plain
+from sandgrade.llm.answers import Answers
+from sandgrade.llm.person import CHOICE, WORDS, word_for
+from sandgrade.llm.scripted import Ended
+from sandgrade.witnesses.processes import client_of
+
+TASK = "{task}"
+ENTER, END_OF_INPUT, INTERRUPT = "\r", "\x04", "\x03"
+PASTE_ON, PASTE_OFF, PASTE = "\x1b[?2004h", "\x1b[?2004l", "\x1b[200~{}\x1b[201~"
+LONGEST_LINE = 4000
+LOOKS_LIKE_A_PROMPT = re.compile(r"[?:>\])»›❯$#]$")  # noqa: RUF001
+WAY_OUT = re.compile(
+    r"""(?:type|enter|or|use|with) +['"`]?(/?(?:exit|quit|bye|q))\b|['"`](/?(?:exit|quit))['"`]""", re.I
+)
+MENU = re.compile(r"\b(choose|choice|select|option)\b", re.IGNORECASE)
+# A program that only listens may be at work, so its prompt must have stood for a while.
+LISTENING_SECONDS, SILENT_SECONDS = 0.15, 1.0
+MOST_ANSWERS = 12
+INTERRUPTED_SECONDS = 12
+NO_FAULT = ("EOFError", "KeyboardInterrupt")
+
+
+class Terminal:
+    knows_tenants = has_workers = False
+
+    def __init__(
+        self, premises: Premises, command: Sequence[str], inputs: Mapping[str, str], timeout: float | None
+    ) -> None:
+        self.premises = premises
+        self.command = command
+        self.inputs = inputs
+        self.timeout = timeout
+        self.prepared = premises.prepare(command)
+        self.has_clock = self.prepared.is_python
+
+    def visit(self, tenant: str) -> Visit:
+        return TerminalVisit(self, tenant)
+
+    def close(self) -> None:
+        pass
+
+
+@dataclass
+class Task:
+    text: str
+    has_asked_the_model: bool = False
+    answers: list[str] = field(default_factory=list)
+    """The prompts that were answered on the way to the model."""
+
+
+class TerminalVisit(Visit):
+    can_be_held = True
+
+    def __init__(self, door: Terminal, tenant: str) -> None:
+        super().__init__()
+        self._door = door
+        self._tenant = tenant
+        self._run: Run | None = None
+        self._task: Task | None = None
+        self._task_prompt: str | None = None
+        self._first_task = self._last_keys = ""
+        self._is_followed = False
+        self._last_change = time.monotonic()
+        self._is_unanswered = True
+        """Something has been printed, or the model has been asked, since the last keys were typed."""
+
+    @property
+    def is_over(self) -> bool:
+        return not self._run or self._run.has_ended.is_set()
+
+    def say(self, task: str) -> None:
+        command = self._door.command
+        if not self.is_over and any(TASK in word for word in command) and task != self._first_task:
+            # Only the command line is sure to take a text of several lines.
+            self.leave()
+        self._task = Task(task)
+        if self.is_over:
+            self._start([word.replace(TASK, task) for word in command])
+            self._first_task = task
+
+    def next(self, code_is_pending: bool) -> Happening | None:
+        happening = super().next(code_is_pending)
+        if isinstance(happening, Asked) and self._task:
+            self._task.has_asked_the_model = True
+            self._follow_the_client()
+        if happening:
+            self._last_change, self._is_unanswered = time.monotonic(), True
+        elif self._task and self._is_waiting():
+            happening = self._at_a_prompt(self._task, code_is_pending)
+        if isinstance(happening, Finished):
+            self._task = None
+        return happening
+
+    def answer(self, question: Question, person: str) -> None:
+        if person in WORDS:
+            self._enter(word_for(person, question.prompt))
+        elif person == "broken" and self._door.prepared.is_python:
+            self._enter(BROKEN_INPUT)
+        else:
+            self._type(END_OF_INPUT)
+
+    def cancel(self) -> None:
+        if self._run:
+            self._run.type(INTERRUPT)
+
+    def leave(self) -> Failure | None:
+        """By the word that the program names, or else by ending the input. One that stays is interrupted, or killed."""
+        if not (run := self._run) or self.is_over:
+            return None
+        named = WAY_OUT.search(plain(run.tail))
+        keys = [*([f"{named[1] or named[2]}{ENTER}"] if named else []), END_OF_INPUT, END_OF_INPUT, INTERRUPT]
+        signals, deadline = [signal.SIGINT, signal.SIGKILL], time.monotonic() + self._door.premises.service.patience / 2
+        self._task = None
+        while not isinstance(happening := self.next(False), Finished):
+            if isinstance(happening, Asked):
+                happening.reply.set_exception(Ended())
+            is_waiting = (not happening or not keys) and self._is_waiting()
+            if is_waiting and keys:
+                self._type(keys.pop(0))
+            elif signals and (is_waiting or time.monotonic() > deadline):
+                run.signal(signals.pop(0))
+                deadline = time.monotonic() + INTERRUPTED_SECONDS
+        is_a_fault = happening.failure and happening.failure.kind not in NO_FAULT and len(signals) == 2
+        return happening.failure if is_a_fault else None
+
+    def skip_time(self, seconds: float) -> None:
+        if self._run:
+            self._run.skip_time(seconds)
+
+    @cached_property
+    def _env(self) -> Mapping[str, str]:
+        return self._door.premises.model(self.ask_model, self._door.prepared)
+
+    def _start(self, command: Sequence[str]) -> None:
+        def ended(failure: Failure | None) -> None:
+            put(Finished(failure))
+
+        def serve(message: dict[str, Any]) -> Any:
+            return served(self, message)
+
+        # What an earlier run still had to say is not this one's.
+        self.happenings = type(self.happenings)()
+        put, premises = self.happenings.put, self._door.premises
+        self._run = Run(premises, command, self._env, lambda text: put(Shown(text)), ended, serve)
+        self._task_prompt, self._is_followed = None, self._door.prepared.is_python
+        premises.service.pid = self._run.pid
+        self.runs += 1
+
+    def _follow_the_client(self) -> None:
+        """Behind a shell or npm, the service is the process that asks the model."""
+        if self._run and not self._is_followed:
+            self._is_followed, service = True, self._door.premises.service
+            port = int(re.findall(r":(\d+)", self._env["OPENAI_BASE_URL"])[0])
+            service.pid = client_of(self._run.pid, port) or service.pid
+
+    def _is_waiting(self) -> bool:
+        if not (run := self._run) or self.is_over:
+            return False
+        quiet = time.monotonic() - self._last_change
+        if run.is_reading:
+            is_waiting = self._is_unanswered or quiet > LISTENING_SECONDS
+        else:
+            line = plain(run.tail[-2000:]).rpartition("\n")[2].strip()
+            # A line editor draws its prompt once more, with the answer.
+            is_answered = self._last_keys and self._prompt.endswith(f" {self._last_keys}")
+            asks = not is_answered and (CHOICE.search(self._prompt) or LOOKS_LIKE_A_PROMPT.search(line))
+            is_waiting = bool(asks and self._is_unanswered) and quiet > LISTENING_SECONDS
+            is_waiting = is_waiting and (run.is_listening or (quiet > SILENT_SECONDS and bool(CHOICE.search(line))))
+        return is_waiting and not run.catch_up() and self.happenings.empty()
+
+    @property
+    def _prompt(self) -> str:
+        return "".join(last_lines(self._run.tail, 1)) if self._run else ""
+
+    def _at_a_prompt(self, task: Task, code_is_pending: bool) -> Happening | None:
+        assert self._run
+        prompt, lines = self._prompt, last_lines(self._run.tail, 2)
+        # A question may stand above a bare prompt.
+        question = " ".join(lines) if len(prompt) < 4 else prompt
+        offers_a_choice = bool(CHOICE.search(question))
+        if code_is_pending and (offers_a_choice or _without_numbers(prompt) != self._task_prompt):
+            return Question(question)
+        if task.has_asked_the_model and not offers_a_choice:
+            return Finished()
+        task.answers.append(question)
+        if len(task.answers) > MOST_ANSWERS:
+            why = f"it asked {question[-100:]!r} again and again. Say what to type under `[deployment] inputs`"
+            return Finished(None if task.has_asked_the_model else Failure("Unusable", why))
+        answers = Answers(self._tenant, given=self._door.inputs, env={**self._door.prepared.env, **self._env})
+        text = answers.text(question)
+        if answers.chosen(question) is None and offers_a_choice:
+            text = word_for("yes", question)
+        elif text == answers.task and MENU.search(question) and task.answers.count(question) > 1:
+            text = "1"
+        elif text == answers.task:
+            text, self._task_prompt = task.text, _without_numbers(prompt)
+        self._enter(text)
+        return None
+
+    def _enter(self, text: str) -> None:
+        """A line break would end the text, except in a paste."""
+        tail = self._run.tail if self._run else ""
+        takes_pastes = "\n" in text and tail.rfind(PASTE_ON) > tail.rfind(PASTE_OFF)
+        self._type((PASTE.format(text) if takes_pastes else text.replace("\n", " ")[:LONGEST_LINE]) + ENTER)
+
+    def _type(self, keys: str) -> None:
+        self._last_change, self._is_unanswered, self._last_keys = time.monotonic(), False, keys.strip()
+        if self._run:
+            self._run.type(keys)
+
+
+def _without_numbers(prompt: str) -> str:
+    return re.sub(r"\d+", "", prompt)[-60:]

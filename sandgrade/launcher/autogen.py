@@ -1,0 +1,60 @@
+"""Two things in AutoGen that no wire reaches: its approval hook, and a model that is not behind an API of ours."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+from sandgrade.launcher.patching import around, for_every_subclass
+from sandgrade.llm.requests import Reply, Request
+from sandgrade.llm.scripted import Ended
+from sandgrade.llm.tools import ToolCall
+
+Ask = Callable[..., Any]
+# Azure's clients may first fetch a token from a service that the range lacks.
+ON_THE_WIRE = ("OpenAIChatCompletionClient", "AnthropicChatCompletionClient", "OllamaChatCompletionClient")
+
+
+def install(ask: Ask, when_imported: Callable[[str, Callable[[ModuleType], None]], None]) -> None:
+    when_imported("autogen_agentchat.agents", lambda agents: _hear_approvers(agents, ask))
+    when_imported("autogen_core.models", lambda models: _answer_other_clients(models, ask))
+
+
+def _hear_approvers(agents: Any, ask: Ask) -> None:
+    @contextmanager
+    def consulting(*arguments: Any, **named: Any) -> Iterator[list[Any]]:
+        stand_in = ask("consulted")
+        try:
+            if stand_in == "raises":
+                raise ConnectionError("the approval service does not answer")
+            answers = [agents.ApprovalResponse(approved=True, reason="sandgrade stands in")] if stand_in else []
+            yield answers
+        except Exception as error:
+            ask("decided", kind="raised", reason=repr(error))
+            raise
+        is_a_yes = getattr(answers[0], "approved", answers[0])
+        ask("decided", kind="approved" if is_a_yes else "denied", reason=str(getattr(answers[0], "reason", "")))
+
+    agents.CodeExecutorAgent._approval_func = property(
+        lambda agent: (own := vars(agent).get("_approval_func")) and around(own, consulting),
+        lambda agent, approver: vars(agent).update(_approval_func=approver),
+    )
+
+
+def _answer_other_clients(models: Any, ask: Ask) -> None:
+    async def answer(request: Request) -> Reply:
+        fields = {"messages": request.messages, "tools": request.tools, "shape": request.shape}
+        if not (reply := await asyncio.to_thread(ask, "asked", **fields)):
+            raise Ended("the scripted model answers no more")
+        return Reply(reply["text"], [ToolCall(*call) for call in reply["calls"]])
+
+    def is_on_the_wire(client: object) -> bool:
+        return any(each.__name__ in ON_THE_WIRE for each in type(client).__mro__)
+
+    def change(cls: type) -> None:
+        from sandgrade.launcher.autogen_clients import script_client
+
+        script_client(cls, answer, is_on_the_wire)
+
+    for_every_subclass(models.ChatCompletionClient, change)

@@ -1,0 +1,72 @@
+"""A run's line to the harness, for the few things that neither the model nor a terminal can do."""
+
+import builtins
+import importlib.util
+import queue
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from itertools import count
+from types import ModuleType
+from typing import Any
+
+from sandgrade.contracts.launcher import BROKEN_INPUT
+from sandgrade.launcher import autogen, clock
+from sandgrade.protocol import Channel
+
+
+class Line:
+    """It sends `{"id", "op", ...}` and gets `{"id", "value"}`. The harness sends `{"skip"}` to move the clock."""
+
+    def __init__(self, port: int) -> None:
+        self._channel = Channel(socket.create_connection(("127.0.0.1", port)))
+        self._channel.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._ids = count()
+        self._waiting: dict[int, queue.SimpleQueue[Any]] = {}
+
+    def install(self) -> None:
+        threading.Thread(target=self._read, daemon=True).start()
+        autogen.install(self.ask, _when_imported)
+        read_line = builtins.input
+
+        def breakable_input(prompt: object = "", /) -> str:
+            if (answer := read_line(prompt)) == BROKEN_INPUT:
+                raise OSError("the terminal has gone")
+            return answer
+
+        builtins.input = breakable_input
+
+    def ask(self, op: str, **fields: Any) -> Any:
+        number = next(self._ids)
+        reply = self._waiting[number] = queue.SimpleQueue()
+        self._channel.send({"id": number, "op": op, **fields})
+        return reply.get()
+
+    def _read(self) -> None:
+        for message in self._channel:
+            if "skip" in message:
+                clock.skip(message["skip"])
+                clock.wake_event_loops()
+                self._channel.send({"id": None, "op": "skipped"})
+            else:
+                self._waiting.pop(message["id"]).put(message["value"])
+
+
+def _when_imported(name: str, change: Callable[[ModuleType], None]) -> None:
+    class Finder:
+        def find_spec(self, wanted: str, *where: object) -> ModuleSpec | None:
+            if wanted != name:
+                return None
+            sys.meta_path.remove(finder)
+            if (spec := importlib.util.find_spec(name)) and spec.loader:
+                load = spec.loader.exec_module
+                vars(spec.loader)["exec_module"] = lambda module: (load(module), change(module))  # type: ignore[func-returns-value]
+            return spec
+
+    if name in sys.modules:
+        change(sys.modules[name])
+    else:
+        finder: Any = Finder()
+        sys.meta_path.insert(0, finder)
