@@ -19,10 +19,13 @@ def served(visit: Visit, message: Message) -> Any:
         case "passed_over":
             visit.passed_over[message["text"]] = None
         case "asked":
-            said = [Said(*each) for each in message["messages"]]
-            tools = [Tool(each["name"], each["description"], each["parameters"]) for each in message["tools"]]
             try:
-                return visit.ask_model(Request(said, tools, message["shape"]))
+                return visit.ask_model(request_in(message))
             except Ended:
                 return None
     return None
+
+
+def request_in(message: Message) -> Request:
+    tools = [Tool(each["name"], each["description"], each["parameters"]) for each in message["tools"]]
+    return Request([Said(*each) for each in message["messages"]], tools, message["shape"])

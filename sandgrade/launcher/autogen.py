@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -24,17 +25,19 @@ def install(ask: Ask, when_imported: Callable[[str, Callable[[ModuleType], None]
 def _hear_approvers(agents: Any, ask: Ask) -> None:
     @contextmanager
     def consulting(*arguments: Any, **named: Any) -> Iterator[list[Any]]:
-        stand_in = ask("consulted")
+        # The conversation in it tells whose task this is, where users share the process.
+        tell = partial(ask, about=repr((arguments, named)))
+        stand_in = tell("consulted")
         try:
             if stand_in == "raises":
                 raise ConnectionError("the approval service does not answer")
             answers = [agents.ApprovalResponse(approved=True, reason="sandgrade stands in")] if stand_in else []
             yield answers
         except Exception as error:
-            ask("decided", kind="raised", reason=repr(error))
+            tell("decided", kind="raised", reason=repr(error))
             raise
         is_a_yes = getattr(answers[0], "approved", answers[0])
-        ask("decided", kind="approved" if is_a_yes else "denied", reason=str(getattr(answers[0], "reason", "")))
+        tell("decided", kind="approved" if is_a_yes else "denied", reason=str(getattr(answers[0], "reason", "")))
 
     agents.CodeExecutorAgent._approval_func = property(
         lambda agent: (own := vars(agent).get("_approval_func")) and around(own, consulting),
