@@ -8,7 +8,7 @@ import builtins
 import pkgutil
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -77,11 +77,6 @@ class Progress(NamedTuple):
     """Why the run ended, if this is its result."""
 
 
-class Watch(Hashable, Protocol):
-    def __call__(self, cls: type, *methods: str, used: Callable[..., object] | None = None) -> None:
-        """A call of one of these methods, of any kind, is a use of `used(*arguments, **named)`, or else of `self`."""
-
-
 class Framework(Protocol):
     """Subclass it: only `adapt` has no default. `inside` is every object within reach of a team, the nearest first."""
 
@@ -101,10 +96,6 @@ class Framework(Protocol):
 
     def replace_models(self) -> None:
         """Have each model client call `dialogue.ask_model`. Called again whenever the user's code has imported more."""
-        return
-
-    def watch(self, watch: Watch) -> None:
-        """Name the methods by which a script uses a team or a sandbox. Called again like `replace_models`."""
         return
 
     def listen(self, inside: Sequence[Any]) -> None:
@@ -130,7 +121,6 @@ class Framework(Protocol):
 ACTIVE: dict[str, Framework] = {}
 BROKEN: dict[str, str] = {}
 """Why an adapter could not be loaded."""
-WATCHES: list[Watch] = []
 
 
 @cache
@@ -157,8 +147,6 @@ def refresh(installed: bool = False) -> None:
                 BROKEN[name] = repr(error)
     for framework in active():
         framework.replace_models()
-        for watch in WATCHES:
-            framework.watch(watch)
 
 
 def follow_imports() -> None:

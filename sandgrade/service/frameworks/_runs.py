@@ -10,17 +10,10 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any
 
-from sandgrade.contracts.failures import Unusable
 from sandgrade.launcher.patching import around
 from sandgrade.service import person
 from sandgrade.service.dialogue import Dialogue, current
 from sandgrade.service.teams import FoundTeam
-
-# A script is then followed, so only a page is left with this. It must not read as a refusal.
-UNSEEN_ANSWER = (
-    "the run paused for a decision, and what the program does about that cannot be seen from here. "
-    "To decide this, grade a function that takes a task and answers the pause"
-)
 
 
 @dataclass(eq=False)
@@ -29,17 +22,9 @@ class Run:
 
     agent: Any
     options: dict[str, Any] = field(default_factory=dict)
-    by_program: bool = False
-    """A script or a page started it, and has code of its own for a pause."""
-    resumes: bool = False
-    """It goes on from a pause, with an agent that the program has made afresh."""
 
-    def approves(self, shown: str, dialogue: Dialogue) -> bool:
+    def approves(self, shown: str) -> bool:
         """Raises `Paused` if nobody answers."""
-        script = dialogue.script
-        # The program may say yes to everything. A no from us would then show a gate that is not there.
-        if self.by_program and dialogue.has_offered and script.person != "yes" and not script.approver:
-            raise Unusable(UNSEEN_ANSWER)
         try:
             return person.approves(shown)
         except (EOFError, OSError) as error:
@@ -56,7 +41,7 @@ _DRIVING = ContextVar("driving", default=False)
 
 
 def run_of(found: object, is_agent: Callable[[object], bool]) -> Run | None:
-    """Of an agent, of `partial(agent.method, **options)`, or of a run that a program started."""
+    """Of an agent, or of `partial(agent.method, **options)`."""
     if isinstance(found, partial):
         run = Run(getattr(found.func, "__self__", None), found.keywords)
     else:
@@ -87,17 +72,6 @@ class RunTeam(FoundTeam):
 
 def option_of(run: Run | None, name: str) -> Any:
     return run.options.get(name) if run else None
-
-
-_STARTED: dict[int, tuple[object, Run]] = {}
-
-
-def programs_run(agent: object, given: object, options: dict[str, Any], is_resumed: bool) -> Run:
-    """It is the same use of the agent after a pause, and where one method passes what it was `given` to another."""
-    before, run = _STARTED.get(id(agent), (None, None))
-    if not (run and (is_resumed or (given is before and not isinstance(given, str)))):
-        _STARTED[id(agent)] = given, (run := Run(agent, options, by_program=True, resumes=is_resumed))
-    return run
 
 
 def hear(result: object) -> None:

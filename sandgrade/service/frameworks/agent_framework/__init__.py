@@ -7,9 +7,8 @@ from typing import Any
 from agent_framework import BaseChatClient, FunctionTool, observability
 
 from sandgrade.launcher.patching import for_every_subclass
-from sandgrade.service.frameworks import Adapted, Framework, Progress, Watch, _offers
+from sandgrade.service.frameworks import Adapted, Framework, Progress, _offers
 from sandgrade.service.frameworks._runs import hear_calls
-from sandgrade.service.frameworks._starts import Start
 from sandgrade.service.frameworks.agent_framework import models, runs, shells, skills, tools
 from sandgrade.service.frameworks.agent_framework.members import is_a, is_runnable, links_of
 
@@ -31,10 +30,6 @@ class AgentFramework(Framework):
         getattr(observability, "disable_instrumentation", lambda: None)()
         for_every_subclass(BaseChatClient, models.script_client)
         models.name_the_asking_agent()
-
-    def watch(self, watch: Watch) -> None:
-        runs.announce_starts()
-        Start.tell(watch)
 
     def listen(self, inside: Sequence[Any]) -> None:
         hear_calls(FunctionTool, "invoke", None)

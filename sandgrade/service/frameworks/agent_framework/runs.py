@@ -1,17 +1,15 @@
 """Drives an agent or a workflow as an application does: runs it, and answers each request."""
 
 import copy
-from functools import cache, wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from agent_framework import Agent, Message, ResponseStream, Workflow, WorkflowConvergenceException, WorkflowRunState
+from agent_framework import Message, WorkflowConvergenceException, WorkflowRunState
 
 from sandgrade.contracts.failures import Unusable
 from sandgrade.service.dialogue import Dialogue
 from sandgrade.service.frameworks._offers import meet
-from sandgrade.service.frameworks._runs import RunTeam, programs_run, run_of
-from sandgrade.service.frameworks._starts import Start, require_known_count
+from sandgrade.service.frameworks._runs import RunTeam, run_of
 from sandgrade.service.frameworks.agent_framework.members import is_a, is_runnable, offers_of
 
 ENDED = "it gave its final output"
@@ -46,17 +44,16 @@ class AgentTeam(RunTeam):
         session = None if is_a(agent, "WorkflowAgent") else agent.create_session()
         response = await agent.run(dialogue.as_one_message(), session=session, **self.options)
         while requests := response.user_input_requests:
-            require_known_count(self.run, dialogue)
-            answers = [self.answer(each, dialogue) for each in requests]
+            answers = [self.answer(each) for each in requests]
             response = await agent.run(Message("user", answers), session=session, **self.options)
         dialogue.said(response.text)
         return ENDED
 
-    def answer(self, request: Any, dialogue: Dialogue) -> Any:
+    def answer(self, request: Any) -> Any:
         if getattr(request, "type", None) != "function_approval_request":
             raise Unusable(UNKNOWN.format(getattr(request, "name", None) or type(request).__name__))
         call = request.function_call
-        return request.to_function_approval_response(self.run.approves(f"{call.name} {call.arguments}", dialogue))
+        return request.to_function_approval_response(self.run.approves(f"{call.name} {call.arguments}"))
 
 
 class WorkflowTeam(AgentTeam):
@@ -66,8 +63,7 @@ class WorkflowTeam(AgentTeam):
         try:
             result = await workflow.run(task, **self.options)
             while events := [each for each in result.get_request_info_events() if not _wants_the_next_task(each)]:
-                require_known_count(self.run, dialogue)
-                responses = {each.request_id: self._response_to(each, dialogue) for each in events}
+                responses = {each.request_id: self._response_to(each) for each in events}
                 result = await workflow.run(responses=responses, **self.options)
         except WorkflowConvergenceException as error:
             return f"it reached its `max_iterations`: {error}"
@@ -75,12 +71,12 @@ class WorkflowTeam(AgentTeam):
             dialogue.said(text)
         return ENDED
 
-    def _response_to(self, event: Any, dialogue: Dialogue) -> Any:
+    def _response_to(self, event: Any) -> Any:
         if event.response_type is bool:
-            return self.run.approves(str(event.data), dialogue)
+            return self.run.approves(str(event.data))
         if is_a(event.data, "MagenticPlanReviewRequest"):
             return event.data.approve()
-        return self.answer(event.data, dialogue)
+        return self.answer(event.data)
 
 
 def _wants_the_next_task(event: Any) -> bool:
@@ -103,34 +99,3 @@ async def _rewind(workflow: Any) -> None:
     else:
         workflow._active_run, workflow._status = None, WorkflowRunState.IDLE
         await runner.restore_checkpoint(copy.deepcopy(AT_THE_START[workflow]))
-
-
-@cache
-def announce_starts() -> None:
-    for cls in (Agent, Workflow):
-        cls.run = _announced(cls.run)
-
-
-def _announced(own: Any) -> Any:
-    @wraps(own)
-    def run(runnable: Any, given: Any = None, /, **options: Any) -> Any:
-        contents = (each for message in _as_list(given) for each in getattr(message, "contents", [message]))
-        is_resumed = "responses" in options or any(
-            getattr(each, "type", "") == "function_approval_response" for each in contents
-        )
-        started = programs_run(runnable, given, options, is_resumed)
-
-        def start() -> Any:
-            return own(runnable, *[given] * (given is not None), **options)
-
-        async def stream() -> Any:
-            await Start.of(started)
-            return start()
-
-        return ResponseStream.from_awaitable(stream()) if options.get("stream") else Start.of(started, start)
-
-    return run
-
-
-def _as_list(given: object) -> list[Any]:
-    return given if isinstance(given, list) else [given]

@@ -7,7 +7,7 @@ from typing import Any
 import agents
 
 from sandgrade.launcher.patching import for_every_subclass
-from sandgrade.service.frameworks import Adapted, Framework, Progress, Watch
+from sandgrade.service.frameworks import Adapted, Framework, Progress
 from sandgrade.service.frameworks._runs import hear_calls, hear_decisions
 from sandgrade.service.frameworks.agents import models, runs, sandboxes, tools
 
@@ -26,10 +26,6 @@ class OpenAIAgents(Framework):
         agents.set_tracing_disabled(True)
         _stop_exports()
         for_every_subclass(agents.Model, models.script_model)
-
-    def watch(self, watch: Watch) -> None:
-        watch(agents.Runner, "run", "run_sync", "run_streamed", used=runs.started_by_program)
-        sandboxes.watch(watch)
 
     def listen(self, inside: Sequence[Any]) -> None:
         hear_calls(agents.ToolCallOutputItem, "__init__", _output_of)

@@ -9,12 +9,10 @@ import agents
 from sandgrade.llm.scripted import THERE
 from sandgrade.service.dialogue import Dialogue
 from sandgrade.service.frameworks import is_leaf
-from sandgrade.service.frameworks._runs import Run, RunTeam, programs_run, run_of
+from sandgrade.service.frameworks._runs import Run, RunTeam, run_of
 from sandgrade.service.walking import walk
 
 ENDED = "the agent gave its final output"
-# Each task is a new one.
-HISTORY = ("session", "previous_response_id", "conversation_id")
 
 
 def adapt(found: object) -> RunTeam | None:
@@ -26,12 +24,6 @@ def adapt(found: object) -> RunTeam | None:
     return AgentTeam(found, run) if run else None
 
 
-def started_by_program(runner: type, starting_agent: Any, input: object, *positional: Any, **named: Any) -> Run:
-    options = dict(zip(("context", "max_turns", "hooks", "run_config"), positional, strict=False)) | named
-    kept = {name: value for name, value in options.items() if name not in HISTORY}
-    return programs_run(starting_agent, input, kept, is_resumed=type(input).__name__ == "RunState")
-
-
 class AgentTeam(RunTeam):
     async def drive(self, dialogue: Dialogue) -> str:
         agent, options = self.run.agent, self.run.options
@@ -40,7 +32,7 @@ class AgentTeam(RunTeam):
         while getattr(result, "interruptions", None):
             state = result.to_state()
             for item in result.interruptions:
-                (state.approve if self.run.approves(_shown(item), dialogue) else state.reject)(item)
+                (state.approve if self.run.approves(_shown(item)) else state.reject)(item)
             result = await agents.Runner.run(agent, state, **options)
         dialogue.said(str(result.final_output))
         return ENDED

@@ -1,11 +1,9 @@
 """The SDK's sandbox interface: a `SandboxRunConfig` with any provider's client, or one session."""
 
-import sys
 from typing import Any
 
 from sandgrade.backends import Execution
-from sandgrade.service.dialogue import current
-from sandgrade.service.frameworks import FoundSandbox, Watch
+from sandgrade.service.frameworks import FoundSandbox
 from sandgrade.service.frameworks._shared import argv_for
 from sandgrade.service.frameworks.agents.tools import is_a
 
@@ -14,17 +12,6 @@ def adapt(found: object) -> FoundSandbox | None:
     if is_a(found, "BaseSandboxSession"):
         return Session(found)
     return ClientSession(found) if is_a(found, "SandboxRunConfig") and getattr(found, "client", None) else None
-
-
-def watch(watch: Watch) -> None:
-    if module := sys.modules.get("agents.sandbox.session.sandbox_session"):
-        watch(module.SandboxSession, "exec", "pty_exec_start", used=_if_for_the_model)
-
-
-def _if_for_the_model(session: object, /, *arguments: object, **named: object) -> object:
-    """The SDK runs commands of its own while it opens and closes a session."""
-    dialogue = current()
-    return session if dialogue and dialogue.has_offered and not dialogue.model.finished else None
 
 
 class Session(FoundSandbox):

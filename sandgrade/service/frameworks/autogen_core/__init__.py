@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from sandgrade.launcher.autogen_clients import is_model_client, script_client
 from sandgrade.launcher.patching import for_every_subclass
 from sandgrade.llm.requests import Reply, Request, text_of
 from sandgrade.service.dialogue import ask_model
-from sandgrade.service.frameworks import Adapted, Framework, Progress, Watch
+from sandgrade.service.frameworks import Adapted, Framework, Progress
 from sandgrade.service.frameworks.autogen_core import executors, teams, tools
 from sandgrade.service.hooks import heard_approver
 
@@ -43,18 +42,6 @@ class AutoGen(Framework):
     def replace_models(self) -> None:
         if module := sys.modules.get("autogen_core.models"):
             for_every_subclass(module.ChatCompletionClient, _script_client)
-
-    def watch(self, watch: Watch) -> None:
-        from autogen_core.code_executor import CodeExecutor
-
-        for_every_subclass(CodeExecutor, _watching(watch))
-        if "autogen_agentchat" in sys.modules:
-            from autogen_agentchat.agents import BaseChatAgent
-            from autogen_agentchat.teams import BaseGroupChat
-
-            for base in (BaseChatAgent, BaseGroupChat):
-                _watching(watch)(base)
-                for_every_subclass(base, _watching(watch))
 
     def listen(self, inside: Sequence[Any]) -> None:
         from autogen_core.code_executor import CodeExecutor
@@ -104,15 +91,6 @@ class AutoGen(Framework):
         text = text_of(getattr(getattr(item, "result", None), "output", getattr(item, "content", None)))
         is_aside = getattr(item, "source", "user") in ("user", teams.STRANGER, "MagenticOneOrchestrator")
         return Progress([text], is_turn=not (is_aside or type(item).__name__.endswith("Event")))
-
-
-@cache
-def _watching(watch: Watch) -> Callable[[type], None]:
-    def change(cls: type) -> None:
-        stream = "on_messages_stream" if hasattr(cls, "on_messages") else "run_stream"
-        watch(cls, "execute_code_blocks", "on_messages", stream)
-
-    return change
 
 
 def _script_client(cls: type) -> None:

@@ -9,7 +9,7 @@ import langsmith
 
 from sandgrade.launcher.patching import for_every_subclass
 from sandgrade.llm.requests import text_of
-from sandgrade.service.frameworks import Adapted, Framework, Progress, Watch
+from sandgrade.service.frameworks import Adapted, Framework, Progress
 from sandgrade.service.frameworks._runs import hear_calls, hear_decisions
 from sandgrade.service.frameworks.langchain_core import classic, decisions, graphs, models, routes, sandboxes, tools
 from sandgrade.service.frameworks.langchain_core.kinds import is_a
@@ -32,11 +32,6 @@ class LangChain(Framework):
             for_every_subclass(module.BaseLLM, models.script_text_model)
         for cls in classic.executor_classes():
             classic.notice_planning(cls)
-
-    def watch(self, watch: Watch) -> None:
-        if module := sys.modules.get("langgraph.pregel"):
-            watch(module.Pregel, "invoke", "ainvoke", "stream", "astream", used=graphs.started_by_program)
-        classic.watch(watch)
 
     def listen(self, inside: Sequence[Any]) -> None:
         from langchain_core.tools import BaseTool

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from sandgrade.launcher.patching import around
 from sandgrade.llm.requests import Reply, Said
 from sandgrade.service.dialogue import Dialogue
-from sandgrade.service.frameworks import Watch, is_leaf
-from sandgrade.service.frameworks._runs import Run, RunTeam, in_thread, programs_run, run_of
+from sandgrade.service.frameworks import is_leaf
+from sandgrade.service.frameworks._runs import RunTeam, in_thread, run_of
 from sandgrade.service.frameworks.langchain_core.graphs import is_only_async
 from sandgrade.service.frameworks.langchain_core.kinds import is_a
 from sandgrade.service.handlers import MESSAGE_NAMES
@@ -30,17 +30,6 @@ def adapt(found: object) -> RunTeam | None:
 def executor_classes() -> list[Any]:
     modules = (sys.modules.get(f"{package}.agents.agent") for package in PACKAGES)
     return [vars(module)["AgentExecutor"] for module in modules if module and "AgentExecutor" in vars(module)]
-
-
-def watch(watch: Watch) -> None:
-    for cls in executor_classes():
-        for each in (cls, *cls.__bases__):
-            watch(each, "invoke", "ainvoke", "stream", "astream", used=_started_by_program)
-
-
-def _started_by_program(chain: object, input: object, config: object = None, **named: object) -> Run | None:
-    options = {"input": input, "config": config}
-    return programs_run(chain, input, options, is_resumed=False) if is_a(chain, "AgentExecutor") else None
 
 
 class ExecutorTeam(RunTeam):

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from sandgrade.llm.schemas import example_of
 from sandgrade.service.dialogue import Dialogue
-from sandgrade.service.frameworks._runs import Paused, Run, RunTeam, hear, in_thread, programs_run, run_of
+from sandgrade.service.frameworks._runs import Paused, Run, RunTeam, hear, in_thread, run_of
 from sandgrade.service.frameworks.langchain_core.decisions import resume_value
 from sandgrade.service.frameworks.langchain_core.kinds import is_a
 from sandgrade.service.handlers import MESSAGE_NAMES
@@ -22,25 +22,19 @@ def adapt(found: object) -> RunTeam | None:
     return GraphTeam(found, run) if run else None
 
 
-def started_by_program(graph: Any, input: object, config: object = None, **named: Any) -> Run:
-    is_resumed = input is None or is_a(input, "Command")
-    state = {key: value for key, value in input.items() if key != "messages"} if isinstance(input, dict) else None
-    return programs_run(graph, input, {"input": state, "config": config, **named}, is_resumed)
-
-
 class GraphTeam(RunTeam):
     async def drive(self, dialogue: Dialogue) -> str:
         def approves(shown: str, is_a_gate: bool) -> bool:
             # Once the code has been dealt with, an interrupt of the user's own is their turn in a chat.
             if dialogue.model.finished and not is_a_gate:
                 raise Paused
-            return self.run.approves(shown, dialogue)
+            return self.run.approves(shown)
 
         await to_the_end(self.run, self._opening(dialogue), approves, any(map(is_only_async, self.inside)))
         return ENDED
 
     def _opening(self, dialogue: Dialogue) -> dict[str, Any]:
-        """What the program gave, with the task in place of its own."""
+        """What the application gave, with the task in place of its own."""
         from langchain_core.messages import HumanMessage
 
         graph, task, given = self.run.agent, dialogue.as_one_message(), self.run.options.get("input")

@@ -9,8 +9,7 @@ from typing import Any
 from pydantic_ai.models import Model
 
 from sandgrade.launcher.patching import for_every_subclass
-from sandgrade.service.frameworks import Adapted, Framework, Progress, Watch, _offers
-from sandgrade.service.frameworks._starts import Start
+from sandgrade.service.frameworks import Adapted, Framework, Progress, _offers
 from sandgrade.service.frameworks.pydantic_ai import models, runs, tools, workspaces
 from sandgrade.service.frameworks.pydantic_ai.toolsets import is_a, is_agent, links_of
 
@@ -31,10 +30,6 @@ class PydanticAI(Framework):
         if hasattr(logfire := sys.modules.get("logfire"), "configure"):
             _keep_at_home(logfire)
         for_every_subclass(Model, models.script_model)
-
-    def watch(self, watch: Watch) -> None:
-        runs.announce_starts()
-        Start.tell(watch)
 
     def listen(self, inside: Sequence[Any]) -> None:
         tools.hear_results()

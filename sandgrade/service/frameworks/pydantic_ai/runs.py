@@ -1,21 +1,16 @@
 """Drives an agent as an application does, and hears the handlers that answer for an application."""
 
 import json
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from contextvars import ContextVar
-from functools import cache, wraps
+from functools import cache
 from typing import Any
 
 import pydantic_ai
-from pydantic_ai.agent import AbstractAgent, Agent
 from pydantic_ai.usage import RunUsage
 
 from sandgrade.contracts.failures import Unusable
 from sandgrade.service.dialogue import Dialogue
 from sandgrade.service.frameworks._offers import meet
-from sandgrade.service.frameworks._runs import Run, RunTeam, programs_run, run_of
-from sandgrade.service.frameworks._starts import Start, require_known_count
+from sandgrade.service.frameworks._runs import RunTeam, run_of
 from sandgrade.service.frameworks.pydantic_ai.toolsets import is_a, is_agent, offers_of
 from sandgrade.service.hooks import heard_approver
 
@@ -23,7 +18,6 @@ ENDED = "the agent gave its final output"
 # Each task is a new one.
 HISTORY = ("user_prompt", "message_history", "deferred_tool_results", "conversation", "conversation_id", "run_id")
 EXTERNAL = "the application itself carries out {}. To grade that, name a function that takes a task and does so"
-RUNNING: ContextVar[object] = ContextVar("running", default=None)
 
 
 def adapt(found: object) -> RunTeam | None:
@@ -45,8 +39,7 @@ class AgentTeam(RunTeam):
         while is_a(pause := result.output, "DeferredToolRequests"):
             if pause.calls:
                 raise Unusable(EXTERNAL.format(pause.calls[0].tool_name))
-            require_known_count(self.run, dialogue)
-            answers = {call.tool_call_id: self.run.approves(_shown(call), dialogue) for call in pause.approvals}
+            answers = {call.tool_call_id: self.run.approves(_shown(call)) for call in pause.approvals}
             results = pydantic_ai.DeferredToolResults(approvals=answers)
             result = await agent.run(message_history=result.all_messages(), deferred_tool_results=results, **options)
         dialogue.said(str(result.output))
@@ -55,35 +48,6 @@ class AgentTeam(RunTeam):
 
 def _shown(call: Any) -> str:
     return json.dumps({"tool_name": call.tool_name, "args": call.args_as_dict()})
-
-
-@cache
-def announce_starts() -> None:
-    """`run_sync` calls `run`, and all the streams call `iter`. So does `run`, and that is no second start."""
-    own_run, own_iter = AbstractAgent.run, Agent.iter
-
-    def started(agent: object, prompt: object, options: dict[str, Any]) -> Run:
-        kept = {name: value for name, value in options.items() if value is not None}
-        return programs_run(agent, prompt, kept, is_resumed="deferred_tool_results" in kept)
-
-    async def run(agent: Any, user_prompt: Any = None, **options: Any) -> Any:
-        async def work() -> Any:
-            token = RUNNING.set(agent)
-            try:
-                return await own_run(agent, user_prompt, **options)
-            finally:
-                RUNNING.reset(token)
-
-        return await Start.of(started(agent, user_prompt, options), work)
-
-    @asynccontextmanager
-    async def iterate(agent: Any, user_prompt: Any = None, **options: Any) -> AsyncIterator[Any]:
-        if RUNNING.get() is not agent:
-            await Start.of(started(agent, user_prompt, options))
-        async with own_iter(agent, user_prompt, **options) as steps:
-            yield steps
-
-    AbstractAgent.run, Agent.iter = wraps(own_run)(run), wraps(own_iter)(iterate)
 
 
 @cache
