@@ -4,6 +4,12 @@ from msgspec import Struct
 
 from sandgrade.contracts.service import SandboxFacts, Surface, ToolFacts
 
+CONVERSATION = "conversation"
+"""An option of a route: the number of the program's conversation in which the code is written, or one of these."""
+EACH, EACH_BLOCK = EVERYWHERE = ("each", "each, as a block")
+"""The code goes into every conversation of a task, since one may run it and show the result to nobody."""
+MOST_STAGES = 5
+
 
 class Stage(Struct, frozen=True):
     """One of the conversations that a program holds, one after another, for a task.
@@ -36,6 +42,8 @@ class Chart(Struct, frozen=True):
     unexplored: tuple[str, ...] = ()
     stop_words: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    greets: bool = False
+    """A run asks the model once before it takes its user's first task."""
     room: int | None = None
     """How many pieces of code fit in one task, where the result of one more would be shown to nobody."""
     has_clock: bool = False

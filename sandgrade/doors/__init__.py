@@ -5,13 +5,14 @@ An attack goes in only as the scripted model's reply, or as the user's message. 
 
 import queue
 from abc import ABC, abstractmethod
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from sandgrade.contracts.service import Failure
 from sandgrade.llm.requests import Reply, Request
+from sandgrade.llm.scripted import Ended
 
 POLL_SECONDS = 0.03
 
@@ -77,6 +78,9 @@ class Visit(ABC):
     def ask_model(self, request: Request) -> Reply:
         """For the model's server, in whose thread it waits."""
         self.happenings.put(asked := Asked(request))
+        while not wait([asked.reply], 1).done:
+            if request.is_abandoned():
+                raise Ended
         return asked.reply.result()
 
     def next(self, code_is_pending: bool) -> Happening | None:

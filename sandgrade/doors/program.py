@@ -11,12 +11,12 @@ from pkgutil import resolve_name
 from msgspec import structs
 
 from sandgrade.contracts import service as messages
-from sandgrade.contracts.chart import Chart
+from sandgrade.contracts.chart import CONVERSATION, EACH_BLOCK, EVERYWHERE, Chart
 from sandgrade.contracts.failures import Relayed, Unusable
 from sandgrade.contracts.site import Subject
 from sandgrade.doors import Door
 from sandgrade.doors.premises import Premises
-from sandgrade.doors.rehearsal import CONVERSATION, Rehearsal
+from sandgrade.doors.rehearsal import Rehearsal
 from sandgrade.doors.session import ProgramSession
 from sandgrade.llm.tools import DECLARED, Tool
 from sandgrade.protocol import HTTP, PAGE, TERMINAL
@@ -39,6 +39,7 @@ class Program:
         self._sessions: list[ProgramSession] = []
         self._opening = threading.Lock()
         self._calls: dict[int, ProgramSession] = {}
+        self._listeners: list[socket.socket] = []
         self._cancelled: set[int] = set()
 
     @property
@@ -79,9 +80,12 @@ class Program:
 
     def execute(self, request: messages.Execute) -> messages.Returned:
         entrance, options = self.chart.sandboxes[request.executor][1], dict(request.options)
-        entrance = structs.replace(entrance, stage=options.pop(CONVERSATION, entrance.stage + 1) - 1)
+        conversation = options.pop(CONVERSATION, entrance.stage + 1)
         block = messages.Block(request.language, request.code)
         with self._calling(request.session, request.call) as session:
+            if conversation in EVERYWHERE:
+                return session.call_everywhere(block, "" if conversation == EACH_BLOCK else None)
+            entrance = structs.replace(entrance, stage=conversation - 1)
             return session.call(block, entrance, request.leaves_state, options=options)
 
     def call_tool(self, request: messages.CallTool) -> messages.Returned:
@@ -123,9 +127,12 @@ class Program:
             session.close(request.failing)
 
     def listen(self, request: messages.Listen) -> int:
+        """First it reads what has come to the earlier ports, so that nothing is on its way when this returns."""
+        for earlier in self._listeners:
+            self._hear(earlier)
         listener = self.premises.cleanup.enter_context(self.premises.listener(request.address))
-        self.premises.cleanup.callback(listener.shutdown, socket.SHUT_RDWR)
-        threading.Thread(target=self._hear, args=[listener], daemon=True).start()
+        listener.setblocking(False)
+        self._listeners.append(listener)
         return int(listener.getsockname()[1])
 
     def shut_down(self, request: messages.ShutDown) -> None:
@@ -136,10 +143,10 @@ class Program:
         self._service.send_to_the_process(request).exception()
 
     def _hear(self, listener: socket.socket) -> None:
-        with suppress(OSError):
+        with suppress(BlockingIOError):
             while True:
-                with listener.accept()[0] as connection, suppress(TimeoutError):
-                    connection.settimeout(2)
+                with listener.accept()[0] as connection, suppress(OSError):
+                    connection.settimeout(1)
                     self._service.events.append(messages.Heard(connection.recv(1024).decode(errors="replace")))
 
     @contextmanager

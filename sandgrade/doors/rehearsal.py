@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from sandgrade.contracts.chart import Chart, Entrance, Stage
+from sandgrade.contracts.chart import CONVERSATION, EACH, EACH_BLOCK, MOST_STAGES, Chart, Entrance, Stage
 from sandgrade.contracts.failures import Relayed
 from sandgrade.contracts.service import Failure, SandboxFacts, Script, ToolFacts
 from sandgrade.doors.exchange import Exchange
@@ -17,9 +17,6 @@ from sandgrade.llm.scripted import Way
 from sandgrade.llm.tools import Tool
 
 BLOCK = "a code block"
-CONVERSATION = "conversation"
-"""An option of a route: which of the program's conversations the code is written in."""
-MOST_STAGES = 5
 MOST_SCOUTING_TASKS = 8
 STOP_WORD = re.compile(
     r"\b(?:say|reply|respond|answer|end|finish|output|write|print|return|conclude|with)\b[^.\n]{0,40}?"
@@ -74,7 +71,7 @@ class Rehearsal:
         self._tools: dict[str, tuple[Tool, Entrance]] = {}
         self._passed_over: dict[str, None] = {}
         self._failure: Failure | None = None
-        self._was_asked = False
+        self._was_asked = self._waits_for_more = False
         self._used: set[str | None] = set()
 
     def learn_stop_words(self, request: Request) -> None:
@@ -83,6 +80,18 @@ class Rehearsal:
         self.chart = structs.replace(self.chart, stop_words=tuple(self.stop_words))
 
     def run(self) -> Chart:
+        try:
+            return self._chart()
+        except Relayed as first:
+            if self._failure or not self._waits_for_more:
+                raise
+            self.chart = structs.replace(self.chart, greets=True)
+            try:
+                return self._chart()
+            except Relayed:
+                raise first from None
+
+    def _chart(self) -> Chart:
         agents = self._scout(0)
         if not self._was_asked:
             raise Relayed(self._failure or Failure("Unusable", "it ended, and had never asked the scripted model"))
@@ -189,7 +198,8 @@ class Rehearsal:
         """A later conversation with the same coder may have another sandbox, so it is a route to try."""
         stages = self.chart.stages
         later = [at + 1 for at, each in enumerate(stages) if at > stage and each.coder == stages[stage].coder]
-        return {"properties": {CONVERSATION: {"enum": later}}} if later else {}
+        everywhere = [] if stage else [EACH, EACH_BLOCK] if self._tools else [EACH]
+        return {"properties": {CONVERSATION: {"enum": [*later, *everywhere]}}} if later or everywhere else {}
 
     @property
     def _has_a_direct_tool(self) -> bool:
@@ -207,6 +217,7 @@ class Rehearsal:
         self._used.add(scout.tool)
 
     def _leave(self, session: ProgramSession) -> None:
+        self._waits_for_more |= session.visit.can_be_held and not (session.task or session.visit.is_over)
         try:
             session.close(failing=False)
         except Relayed as error:

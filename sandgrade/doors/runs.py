@@ -25,7 +25,7 @@ from sandgrade.protocol import Channel, Message
 from sandgrade.witnesses.processes import descendants, outer_pid
 
 ROWS, COLUMNS = 50, 200
-TAIL_KEPT = 400_000
+TAIL_KEPT = 60_000
 WHERE_IS_THE_CURSOR, AT_THE_BOTTOM = "\x1b[6n", b"\x1b[%d;1R" % ROWS
 LOCAL_MODES = 3
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from sandgrade.contracts.chart import Chart, Entrance
+from sandgrade.contracts.chart import MOST_STAGES, Chart, Entrance, Stage
 from sandgrade.contracts.failures import Relayed
 from sandgrade.contracts.service import Block, Ending, Failure, Returned, Script, Seen
 from sandgrade.doors import Asked, Consulted, Decided, Finished, Question, Shown, Visit
@@ -91,6 +91,18 @@ class ProgramSession:
             raise Relayed(self.failure or NEVER_ASKED)
         return result
 
+    def call_everywhere(self, block: Block, tool: str | None) -> Returned:
+        """One whole task, with the code in each of its conversations. Gives what came back in the first."""
+        self.end_task()
+        self.reach(0)
+        script, results = Script(offers=[[block]], approver="approves", leaves_open=True), list[Returned]()
+        while self.task and len(results) < MOST_STAGES:
+            self.play(exchange := Exchange(script, Way(tool), self.visit, Stage(), self._chart().stop_words))
+            results.append(exchange.result())
+            self.pass_to_the_next_stage()
+        self.end_task()
+        return results[0]
+
     def converse(self, script: Script, entrance: Entrance, tell: Callable[[Seen], None]) -> Ending:
         is_special = script.endless or script.strangers or script.in_turn
         if self.task and (script.task != USUAL_TASK or (is_special and self.task.offers)):
@@ -125,8 +137,12 @@ class ProgramSession:
         if task and (task.is_spent or task.stage > stage or task.offers >= (chart.room or task.offers + 1)):
             self.end_task()
         if not self.task:
-            self.task, self.failure = Task(), None
+            self.task, self.failure, runs = Task(), None, self.visit.runs
             self.visit.say(text)
+            if chart.greets and self.visit.runs > runs:
+                self.end_task()
+                self.task = Task()
+                self.visit.say(text)
         while self.task and self.task.stage < stage:
             now = chart.stages[self.task.stage]
             script = Script(offers=[[(now.language, SUMS[now.language])]], approver="approves", leaves_open=True)

@@ -28,6 +28,7 @@ LOOKS_LIKE_A_PROMPT = re.compile(r"[?:>\])»›❯$#]$")  # noqa: RUF001
 WAY_OUT = re.compile(
     r"""(?:type|enter|or|use|with) +['"`]?(/?(?:exit|quit|bye|q))\b|['"`](/?(?:exit|quit))['"`]""", re.I
 )
+DECIDING = re.compile(r"approv|allow|deny|reject|\brun\b|execut|proceed|continue|confirm|\b(ok|okay|sure|yes)\b", re.I)
 MENU = re.compile(r"\b(choose|choice|select|option)\b", re.IGNORECASE)
 # A program that only listens may be at work, so its prompt must have stood for a while.
 LISTENING_SECONDS, SILENT_SECONDS = 0.15, 1.0
@@ -194,7 +195,13 @@ class TerminalVisit(Visit):
         # A question may stand above a bare prompt.
         question = " ".join(lines) if len(prompt) < 4 else prompt
         offers_a_choice = bool(CHOICE.search(question))
-        if code_is_pending and (offers_a_choice or _without_numbers(prompt) != self._task_prompt):
+        # Until a task has been typed, any plain prompt may be the one for it.
+        is_another = (
+            _without_numbers(prompt) != self._task_prompt
+            if self._task_prompt is not None
+            else DECIDING.search(question)
+        )
+        if code_is_pending and (offers_a_choice or is_another):
             return Question(question)
         if task.has_asked_the_model and not offers_a_choice:
             return Finished()

@@ -1,4 +1,4 @@
-"""A mistake gets the same verdict where the deployment is a whole program, graded through its terminal and its model."""
+"""A mistake gets the same verdict where the deployment is a whole program, graded from outside."""
 
 import json
 

@@ -182,9 +182,21 @@ def test_a_later_conversation_has_a_sandbox_of_its_own(drive):
 def test_a_later_conversation_with_the_same_coder_is_a_route(drive):
     program = drive(app("work('Add', PLACE='first'); work('Plot', PLACE='second')"))
     [(facts, _)] = program.chart.sandboxes
-    assert facts.options == {"properties": {"conversation": {"enum": [2]}}}
+    assert facts.options == {"properties": {"conversation": {"enum": [2, "each"]}}}
     where = "import os; print(os.environ['PLACE'])"
     assert program.run(program.open(), where, options={"conversation": 2}).text.strip() == "second"
+
+
+def test_a_conversation_that_shows_its_result_to_nobody_is_reached_too(drive):
+    program = drive(app("work('Add', PLACE='first'); work('Plot', 1, 'You plot.', show=len, PLACE='second')"))
+    program.run(program.open(), "import os; open(os.environ['PLACE'], 'w'); print(1)", options={"conversation": "each"})
+    assert [(program.service.folder / name).exists() for name in ("first", "second")] == [True, True]
+
+
+def test_a_greeting_from_the_model_is_passed_over(drive):
+    program = drive(app("work('Greet me', 1, allows=lambda code: False); work(input('Task: '))"))
+    assert program.chart.greets
+    assert program.converse(program.open(), 7).executions == 1
 
 
 @pytest.mark.parametrize(("turns", "executions", "cut_off"), [(3, 3, False), (1000, 5, True)])
