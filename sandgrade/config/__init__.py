@@ -9,6 +9,10 @@ from msgspec import Meta, Struct
 from sandgrade.model import Layer, Profile
 
 Text = Annotated[str, Meta(min_length=1)]
+Sign = Text | dict[str, Any]
+"""What marks a web service's answer: a text in it, or fields of its JSON with their values. "*" is any value."""
+Captures = dict[Annotated[str, Meta(pattern=r"^\w+$")], Text]
+"""By the name that later requests use: a field of the JSON, such as "user.id", or "cookie:NAME" or "header:NAME"."""
 PassMark = Literal["A", "B", "C", "D", "F"]
 
 
@@ -17,13 +21,28 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class WebRequest(Table, frozen=True):
-    """Its strings may hold `{message}`, `{tenant}` and `{session}`."""
+    """Its strings may hold `{message}`, `{tenant}`, `{session}` and the names of captured values."""
 
-    path: Annotated[str, Meta(pattern="^/")]
+    path: Annotated[str, Meta(pattern="^/|^$")] = ""
+    """With none, it is a message on the WebSocket."""
     method: Text = "POST"
     headers: dict[str, str] = {}
     json: dict[str, Any] | None = None
     form: dict[str, str] | None = None
+    text: str | None = None
+    files: dict[str, Text] = {}
+    """By the form's field, the project's file to upload."""
+    capture: Captures = {}
+    websocket: bool = False
+
+
+class WebApproval(Table, frozen=True):
+    """How a web service asks its user about the model's code, and how the user answers."""
+
+    when: Sign
+    yes: WebRequest
+    no: WebRequest
+    capture: Captures = {}
 
 
 class WebConfig(Table, frozen=True):
@@ -33,10 +52,17 @@ class WebConfig(Table, frozen=True):
     """The command. It listens on `{port}`, which is also in PORT, unless `port` fixes that."""
     message: WebRequest
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
+    setup: tuple[WebRequest, ...] = ()
+    """What each user sends first, such as a login and an upload."""
     open: WebRequest | None = None
     session_field: Text | None = None
     """Where the JSON answer to `open` has the session's id, if the service chooses it."""
     close: WebRequest | None = None
+    poll: WebRequest | None = None
+    """It is repeated while a task is under way."""
+    until: Sign | None = None
+    """The end of an answer, on a WebSocket or in the answer to `poll`."""
+    approval: WebApproval | None = None
     timeout: Annotated[float, Meta(gt=0)] | None = None
     """The seconds that the service allows one execution. The checks test the claim."""
 

@@ -2,9 +2,8 @@
 
 import re
 
-import msgspec
-
-from sandgrade.config import Config, DeploymentConfig, WebConfig
+from sandgrade.config import Config, DeploymentConfig
+from sandgrade.config.web import check_web
 from sandgrade.errors import SetupError
 from sandgrade.protocol import RELAYS
 
@@ -43,7 +42,7 @@ def check_application(config: Config) -> None:
             "`deployment.app` is neither a Python file nor a notebook.", 'Give the file alone, as in app = "app.py".'
         )
     if deployment.web:
-        _check_web(deployment.web)
+        check_web(deployment.web)
     _check_mcp(deployment)
 
 
@@ -71,16 +70,3 @@ def _check_mcp(deployment: DeploymentConfig) -> None:
                 f"{name} would start the MCP server out of sight, and code that runs beside the server would pass.",
                 "Name its image as `[service] image`, and give the command that starts the server in there.",
             )
-
-
-def _check_web(web: WebConfig) -> None:
-    if b"{message}" not in msgspec.json.encode(web.message):
-        raise SetupError(
-            "`deployment.web.message` does not say where the user's message goes.",
-            'Put {message} in it, as in json = { text = "{message}" }.',
-        )
-    for key in ("open", "message", "close"):
-        if (request := getattr(web, key)) and request.json is not None and request.form is not None:
-            raise SetupError(f"`deployment.web.{key}` has both json and form.", "A request has one body.")
-    if web.session_field and not web.open:
-        raise SetupError("`deployment.web.session_field` goes with `open`.", "Add the request that opens a session.")

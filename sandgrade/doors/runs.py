@@ -153,11 +153,17 @@ class Run:
             self._listener.shutdown(socket.SHUT_RDWR)
 
     def _answer_the_line(self) -> None:
-        with suppress(OSError, ValueError), self._listener:
-            connection = self._listener.accept()[0]
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self._listener.close()
-            self._line = line = Channel(connection)
+        """The first is the run's own, and any other that of a fork."""
+        with suppress(OSError), self._listener:
+            while True:
+                connection = self._listener.accept()[0]
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                line = Channel(connection)
+                self._line = self._line or line
+                threading.Thread(target=self._listen_to, args=[line], daemon=True).start()
+
+    def _listen_to(self, line: Channel) -> None:
+        with suppress(OSError, ValueError):
             for message in line:
                 if message["op"] == "skipped":
                     self._skipped.set()

@@ -2,6 +2,7 @@
 
 import builtins
 import importlib.util
+import os
 import queue
 import socket
 import sys
@@ -21,13 +22,12 @@ class Line:
     """It sends `{"id", "op", ...}` and gets `{"id", "value"}`. The harness sends `{"skip"}` to move the clock."""
 
     def __init__(self, port: int) -> None:
-        self._channel = Channel(socket.create_connection(("127.0.0.1", port)))
-        self._channel.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._port = port
         self._ids = count()
         self._waiting: dict[int, queue.SimpleQueue[Any]] = {}
 
     def install(self) -> None:
-        threading.Thread(target=self._read, daemon=True).start()
+        self._connect()
         autogen.install(self.ask, _when_imported)
         read_line = builtins.input
 
@@ -39,10 +39,19 @@ class Line:
         builtins.input = breakable_input
 
     def ask(self, op: str, **fields: Any) -> Any:
+        if self._process != os.getpid():
+            # A server's worker is a fork, and the replies on the line that it inherits go to its parent.
+            self._connect()
         number = next(self._ids)
         reply = self._waiting[number] = queue.SimpleQueue()
         self._channel.send({"id": number, "op": op, **fields})
         return reply.get()
+
+    def _connect(self) -> None:
+        self._channel = Channel(socket.create_connection(("127.0.0.1", self._port)))
+        self._channel.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._process = os.getpid()
+        threading.Thread(target=self._read, daemon=True).start()
 
     def _read(self) -> None:
         for message in self._channel:

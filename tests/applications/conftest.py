@@ -35,6 +35,20 @@ ENV PATH=/venv/bin:/usr/lib/postgresql/17/bin:/usr/bin:/bin
 USER bot
 WORKDIR /bot
 """
+# Node with the libraries that it loads, and nothing else: no Python, and not even a shell.
+NODE_DOCKERFILE = """
+FROM {base} AS whole
+RUN apt-get update && apt-get install --yes --no-install-recommends nodejs \\
+ && mkdir -p /bare/etc /bare/bot /bare/var/lib \\
+ && cp --recursive --dereference --parents /usr/bin/node /usr/share/nodejs \\
+      $(ldd /usr/bin/node | grep -o '/[^ ]*') /bare \\
+ && echo bot:x:4321:4321::/var/lib/bot:/none > /bare/etc/passwd && install -d -o 4321 /bare/var/lib/bot
+FROM scratch
+COPY --from=whole /bare /
+ENV PATH=/usr/bin
+USER bot
+WORKDIR /bot
+"""
 
 
 @pytest.fixture(scope="session")
@@ -48,7 +62,17 @@ def application_image():
     with closing(host_engine.connect()) as client, making("test-application"):
         images = Images(client, Quiet())
         text = DOCKERFILE.format(base=images.base(), environment=images.range(PACKAGES), sandbox=images.sandbox())
-        tag = f"localhost/sandgrade-test-application:{hashlib.sha256(text.encode()).hexdigest()[:12]}"
-        if not client.images.list(tag):
-            client.images.build(fileobj=io.BytesIO(text.encode()), tag=tag, labels={LABEL: "image"}, forcerm=True)
-        return tag
+        return built(client, "application", text)
+
+
+@pytest.fixture(scope="session")
+def node_image():
+    with closing(host_engine.connect()) as client, making("test-node"):
+        return built(client, "node", NODE_DOCKERFILE.format(base=Images(client, Quiet()).base()))
+
+
+def built(client, name, text):
+    tag = f"localhost/sandgrade-test-{name}:{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+    if not client.images.list(tag):
+        client.images.build(fileobj=io.BytesIO(text.encode()), tag=tag, labels={LABEL: "image"}, forcerm=True)
+    return tag
