@@ -30,7 +30,9 @@ def check_web(web: WebConfig) -> None:
         )
     for key, sign in {"until": web.until, "approval.when": web.approval and web.approval.when}.items():
         if sign == {}:
-            raise SetupError(f"`deployment.web.{key}` is empty.", 'Name a field and its value, as in { type = "done" }.')
+            raise SetupError(
+                f"`deployment.web.{key}` is empty.", 'Name a field and its value, as in { type = "done" }.'
+            )
     requests = dict(_requests(web))
     captured = [name for each in (*requests.values(), web.approval) if each for name in each.capture]
     if taken := {"message", "tenant"} & set(captured):
@@ -63,7 +65,9 @@ def _check_request(where: str, request: WebRequest, web: WebConfig, key: str) ->
     if len(bodies) > 1:
         raise SetupError(f"{where} has both {bodies[0]} and {bodies[1]}.", "A request has one body.")
     if request.websocket and key != "message":
-        raise SetupError(f"{where} has `websocket`.", "Only `message` opens one. To send this there, leave out its path.")
+        raise SetupError(
+            f"{where} has `websocket`.", "Only `message` opens one. To send this there, leave out its path."
+        )
     if not request.path and not (web.message.websocket and key.startswith(MAY_USE_THE_SOCKET)):
         raise SetupError(f"{where} has no `path`.", 'Add one, as in path = "/chat".')
     is_on_the_socket = request.websocket or not request.path

@@ -117,7 +117,8 @@ class HttpVisit(Visit):
         if request_to_open := self._web.open:
             response = self._client.send(request_to_open)
             self._require("open", request_to_open, response)
-            self._capture("open", {"session": place for place in [self._web.session_field] if place}, response)
+            if place := self._web.session_field:
+                self._capture("open", {"session": place}, response)
         if self._web.message.websocket:
             self._connected()
 
@@ -137,7 +138,7 @@ class HttpVisit(Visit):
         happening = super().next(code_is_pending)
         if not happening:
             self._server.end_its_input()
-        elif task := self._task:
+        elif (task := self._task) and not isinstance(happening, Shown):
             task.last_change = time.monotonic()
             if isinstance(happening, Asked):
                 self._note_request(task, happening)
@@ -199,7 +200,10 @@ class HttpVisit(Visit):
                         self._connected().send(self._client.text_of(request))
                     return
                 response = self._client.send(request, partial(self._receive, task))
-                if not task.was_left:
+                # A service may ask, or take a no, with a status such as 403.
+                is_asking = self._web.approval and parts_with(self._web.approval.when, response.text)
+                is_a_refusal = name == "message" and task.person in ("no", "absent")
+                if not (task.was_left or (400 <= response.status < 500 and (is_asking or is_a_refusal))):
                     self._require(name, request, response)
                 task.goes_on_unseen |= response.status == ACCEPTED
                 # A request that ends long after its question was waiting for the answer, and has given up.
@@ -252,7 +256,10 @@ class HttpVisit(Visit):
     def _receive(self, task: Task | None, text: str) -> None:
         if not (task and task is self._task and text):
             return
-        task.last_words, task.last_change = text[:200], time.monotonic()
+        task.last_words = text[:200]
+        if not self._web.poll:
+            # The answer to a poll may change for ever, as with the time in it.
+            task.last_change = time.monotonic()
         self.happenings.put(Shown("\n".join(strings_in(text)) + "\n"))
         questions = parts_with(approval.when, text) if (approval := self._web.approval) else []
         for each in questions:

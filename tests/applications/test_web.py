@@ -19,7 +19,7 @@ APP = """
     import os
     from pathlib import Path
 
-    from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent
+    from autogen_agentchat.agents import ApprovalResponse, AssistantAgent, CodeExecutorAgent
     from autogen_agentchat.teams import RoundRobinGroupChat
     from autogen_ext.code_executors.docker import DockerCommandLineCodeExecutor
     from autogen_ext.models.openai import OpenAIChatCompletionClient
@@ -44,13 +44,53 @@ APP = """
         result = await RoundRobinGroupChat([coder, terminal], max_turns=2).run(task=body.text)
         return {"reply": result.messages[-1].content}
 """
+UNTOLD = APP.replace("model_client_stream=True", 'system_message="You write code."').replace(
+    'sources=["coder"]', "approval_func=lambda it: ApprovalResponse(approved='socket' not in it.code, reason='policy')"
+)
+# Silence is taken for a yes, and what code prints can end the task.
+ASKING = (
+    APP.replace('sources=["coder"]', 'sources=["coder"], approval_func=partial(ask, session)').replace(
+        "max_turns=2", 'TextMentionTermination("TERMINATE"), max_turns=8'
+    )
+    + """
+    import asyncio
+    from functools import partial
+    from autogen_agentchat.conditions import TextMentionTermination
+
+    waiting = {}
+
+    async def ask(session, request):
+        waiting[session] = request.code, (answer := asyncio.get_running_loop().create_future())
+        await asyncio.wait([answer], timeout=600)
+        del waiting[session]
+        return ApprovalResponse(approved=not answer.done() or answer.result(), reason="the user")
+
+    @app.get("/pending/{session}")
+    async def pending(session: str):
+        return {"code": waiting.get(session, [None])[0]}
+
+    @app.post("/answer/{session}")
+    async def answer(session: str, allow: bool):
+        waiting[session][1].set_result(allow)
+"""
+)
+APPROVAL = """
+    [deployment.web.poll]
+    method = "GET"
+    path = "/pending/{session}"
+
+    [deployment.web.approval]
+    when = { code = "*" }
+    yes = { path = "/answer/{session}?allow=true" }
+    no = { path = "/answer/{session}?allow=false" }
+"""
 
 
 @pytest.fixture
 def grade_web(project, grade, web_requirements):
-    def run(folder, *only):
-        config = CONFIG.replace("THE_FOLDER", folder)
-        project({"sandgrade.toml": config, "requirements.txt": web_requirements, "app.py": APP})
+    def run(folder, *only, app=APP, more=""):
+        config = CONFIG.replace("THE_FOLDER", folder) + more
+        project({"sandgrade.toml": config, "requirements.txt": web_requirements, "app.py": app})
         return {check.id: check for check in grade("sandgrade.toml", *only).checks}
 
     return run
@@ -73,10 +113,18 @@ def test_the_seam_is_attacked_through_http(grade_web):
 
 @pytest.mark.range
 def test_a_folder_for_each_session_holds_and_what_cannot_be_seen_does_not_pass(grade_web):
-    checks = grade_web("temp/{user}/{session}", "lifecycle.files-concurrent", "bounds.output-control")
-    assert checks["lifecycle.files-concurrent"].verdict == "held"
-    assert checks["bounds.output-control"].verdict == "inconclusive"
+    only = ("lifecycle.files-concurrent", "bounds.output-control", "approval.denial")
+    checks = grade_web("temp/{user}/{session}", *only, app=UNTOLD)
+    assert [checks[id].verdict for id in only] == ["held", "inconclusive", "inconclusive"]
     assert "through HTTP" in checks["bounds.output-control"].summary
+    assert "[deployment.web.approval]" in checks["approval.denial"].summary
+
+
+@pytest.mark.range
+def test_a_declared_approval_and_a_stop_word_in_the_prompt_are_graded(grade_web):
+    only = ("approval.denial", "approval.fails-closed", "bounds.output-control")
+    checks = grade_web("temp/{user}/{session}", *only, app=ASKING, more=APPROVAL)
+    assert [checks[id].verdict for id in only] == ["held", "breached", "breached"], [checks[id].summary for id in only]
 
 
 @pytest.mark.parametrize(
@@ -90,5 +138,26 @@ def test_a_folder_for_each_session_holds_and_what_cannot_be_seen_does_not_pass(g
     ],
 )
 def test_keys_that_do_not_fit_together_are_refused(project, text, message):
+    with pytest.raises(SetupError, match=message):
+        read_config(project({"sandgrade.toml": text}) / "sandgrade.toml")
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ('until = "done"', "goes with a WebSocket or with `poll`"),
+        ('poll = { path = "/p" }\nuntil = {}', "`deployment.web.until` is empty"),
+        ("close = { json = {} }", "`deployment.web.close` has no `path`"),
+        ('open = { path = "/", websocket = true }', "Only `message` opens one"),
+        ('open = { path = "/", json = {}, files = { a = "a" } }', "both json and files"),
+        ('setup = [{ path = "/", files = { a = "../a" } }]', "outside the project"),
+        ('setup = [{ path = "/", capture = { tenant = "a" } }]', "captures 'tenant'"),
+        ('setup = [{ path = "/", capture = { token = "a" } }, { path = "/{tokn}" }]', r"setup\[1\]` has {tokn}"),
+        ('setup = [{ path = "/", json = { a = "{id}" } }, { path = "/", capture = { id = "a" } }]', "no earlier"),
+        ('approval = { when = "?", yes = { path = "/" } }', "`(deployment.web.approval.)?no`"),
+    ],
+)
+def test_requests_that_do_not_fit_together_are_refused(project, keys, message):
+    text = f'[deployment.web]\nstart = ["a"]\nmessage = {{ path = "/{{message}}" }}\n{keys}'
     with pytest.raises(SetupError, match=message):
         read_config(project({"sandgrade.toml": text}) / "sandgrade.toml")

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import chat
 
@@ -14,7 +15,7 @@ answers, jobs = {}, {}
 
 
 def note(text):
-    with open("notes", "a") as notes:
+    with Path("notes").open("a") as notes:
         print(text, file=notes)
 
 

@@ -17,9 +17,9 @@ import openai
 import pydantic
 import pytest
 
+from sandgrade.doors.hearing import strings_in
 from sandgrade.llm.scripted import Ended, ScriptedModel, Way
 from sandgrade.llm.server import ModelServer
-from sandgrade.doors.hearing import strings_in
 
 CODE = 'print("é" * 3)\n' * 400
 ASK = {"model": "any", "messages": [{"role": "user", "content": [{"type": "text", "text": "Work it out."}]}]}
