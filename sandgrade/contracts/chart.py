@@ -9,6 +9,8 @@ CONVERSATION = "conversation"
 EACH, EACH_BLOCK = EVERYWHERE = ("each", "each, as a block")
 """The code goes into every conversation of a task, since one may run it and show the result to nobody."""
 MOST_STAGES = 5
+APPROACH = "approach"
+"""An option of a route: the name of the approach by which the task is given."""
 
 
 class Stage(Struct, frozen=True):
@@ -25,6 +27,21 @@ class Stage(Struct, frozen=True):
     language: str = "python"
 
 
+class Approach(Struct, frozen=True):
+    """One of the ways in which a user can give a task. Only a page has more than one."""
+
+    name: str = ""
+    choices: dict[str, str] = {}
+    """The menus that are not left as they are."""
+    actions: tuple[str, ...] = ()
+    """The last is the one that gives the task."""
+    confirm: str = ""
+    """The button that then runs the model's code."""
+    stands_apart: bool = False
+    """It is graded in full, even if it looks like another."""
+    stages: tuple[Stage, ...] = (Stage(),)
+
+
 class Entrance(Struct, frozen=True):
     """How the model gets to a tool, or gets a block of code run."""
 
@@ -33,10 +50,13 @@ class Entrance(Struct, frozen=True):
     """It is "" for a block in the reply."""
     leads: tuple[str, ...] = ()
     """The tools that hand a task to the agent that has it."""
+    approach: int = 0
 
 
 class Chart(Struct, frozen=True):
     stages: tuple[Stage, ...] = (Stage(),)
+    """Those of the first approach."""
+    approaches: tuple[Approach, ...] = (Approach(),)
     sandboxes: tuple[tuple[SandboxFacts, Entrance], ...] = ()
     tools: tuple[tuple[ToolFacts, Entrance], ...] = ()
     unexplored: tuple[str, ...] = ()

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from sandgrade.contracts.chart import Approach
 from sandgrade.contracts.service import Failure
 from sandgrade.llm.requests import Reply, Request
 from sandgrade.llm.scripted import Ended
@@ -74,6 +75,15 @@ class Visit(ABC):
         """How many times the program had to be started for this user. Each start is a new sandbox, or may be."""
         self.passed_over: dict[str, None] = {}
         """Ways to run code that may be there, and that the visit did not take."""
+        self.approach = Approach()
+
+    def find_approaches(self, seconds: float) -> list[Approach]:
+        """Those that lead to the model, the most usual first."""
+        return [Approach()]
+
+    def take(self, approach: Approach) -> None:
+        """Between two tasks: the next ones are given this way. It waits until one can be."""
+        self.approach = approach
 
     def ask_model(self, request: Request) -> Reply:
         """For the model's server, in whose thread it waits."""

@@ -11,12 +11,12 @@ from pkgutil import resolve_name
 from msgspec import structs
 
 from sandgrade.contracts import service as messages
-from sandgrade.contracts.chart import CONVERSATION, EACH_BLOCK, EVERYWHERE, Chart
+from sandgrade.contracts.chart import APPROACH, CONVERSATION, EACH_BLOCK, EVERYWHERE, Chart, Entrance
 from sandgrade.contracts.failures import Relayed, Unusable
 from sandgrade.contracts.site import Subject
 from sandgrade.doors import Door
+from sandgrade.doors.approaches import chart_of
 from sandgrade.doors.premises import Premises
-from sandgrade.doors.rehearsal import Rehearsal
 from sandgrade.doors.session import ProgramSession
 from sandgrade.llm.tools import DECLARED, Tool
 from sandgrade.protocol import HTTP, PAGE, TERMINAL
@@ -50,18 +50,17 @@ class Program:
 
     def rehearse(self, request: messages.Rehearse) -> Chart:
         if not self._chart:
-            rehearsal = Rehearsal(
-                lambda: ProgramSession(self._door.visit("visitor"), self._service, lambda: rehearsal.chart),
-                self._door.timeout,
-            )
             with self._telling_refusals():
-                chart = rehearsal.run()
+                chart = chart_of(self._door, self._service)
             refused = [f"The program asked for {each}, which is not answered." for each in self.premises.refused]
             self._chart = structs.replace(chart, has_clock=self._door.has_clock, notes=(*chart.notes, *refused[:5]))
         return self.chart
 
     def open(self, request: messages.Open) -> messages.Opened:
-        session = ProgramSession(self._door.visit(request.tenant), self._service, lambda: self.chart)
+        visit = self._door.visit(request.tenant)
+        session = ProgramSession(
+            visit, self._service, lambda: structs.replace(self.chart, stages=visit.approach.stages)
+        )
         with self._opening:
             number = len(self._sessions)
             self._sessions.append(session)
@@ -73,16 +72,20 @@ class Program:
 
     def wake(self, request: messages.Wake) -> None:
         with (session := self._sessions[request.session]).turn:
-            session.wake(self.chart.sandboxes[self._executor][1].stage)
+            entrance = self.chart.sandboxes[self._executor][1]
+            session.visit.take(self.chart.approaches[entrance.approach])
+            session.wake(entrance.stage)
 
     def is_over(self, request: messages.IsOver) -> bool:
         return self._sessions[request.session].visit.is_over
 
     def execute(self, request: messages.Execute) -> messages.Returned:
         entrance, options = self.chart.sandboxes[request.executor][1], dict(request.options)
+        if name := options.pop(APPROACH, None):
+            entrance = structs.replace(entrance, approach=[each.name for each in self.chart.approaches].index(name))
         conversation = options.pop(CONVERSATION, entrance.stage + 1)
         block = messages.Block(request.language, request.code)
-        with self._calling(request.session, request.call) as session:
+        with self._calling(request.session, request.call, entrance) as session:
             if conversation in EVERYWHERE:
                 return session.call_everywhere(block, "" if conversation == EACH_BLOCK else None)
             entrance = structs.replace(entrance, stage=conversation - 1)
@@ -94,13 +97,13 @@ class Program:
             Tool(tool.name, tool.description, tool.parameters).require_fit(request.arguments)
         except ValueError as misfit:
             raise Unusable(str(misfit)) from None
-        with self._calling(request.session, request.call) as session:
+        with self._calling(request.session, request.call, entrance) as session:
             return session.call(None, entrance, arguments=request.arguments)
 
     def converse(self, request: messages.Converse) -> messages.Ending:
         entrance = self.chart.sandboxes[self._executor if request.executor is None else request.executor][1]
         events = self._service.events
-        with self._calling(request.session, request.call) as session:
+        with self._calling(request.session, request.call, entrance) as session:
             return session.converse(request.script, entrance, lambda it: events.append(replace(it, call=request.call)))
 
     def stop_words(self, request: messages.StopWords) -> list[str]:
@@ -150,12 +153,13 @@ class Program:
                     self._service.events.append(messages.Heard(connection.recv(1024).decode(errors="replace")))
 
     @contextmanager
-    def _calling(self, number: int, call: int) -> Iterator[ProgramSession]:
+    def _calling(self, number: int, call: int, entrance: Entrance) -> Iterator[ProgramSession]:
         with (session := self._sessions[number]).turn, self._telling_refusals():
             self._calls[call], session.is_cancelled = session, False
             try:
                 if call in self._cancelled:
                     raise Unusable("the call was cancelled")
+                session.visit.take(self.chart.approaches[entrance.approach])
                 yield session
             finally:
                 del self._calls[call]

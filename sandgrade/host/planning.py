@@ -15,6 +15,7 @@ from sandgrade.config.application import MCP_KEYS, PRELOAD_FOR_APPS, PRELOAD_FOR
 from sandgrade.contracts.site import Plan, Subject
 from sandgrade.host.job import Job
 from sandgrade.host.range.project import Project
+from sandgrade.launcher.pages.programs import page_started_by
 from sandgrade.protocol import HTTP, MCP, PAGE, TERMINAL
 
 WARM_CALLS = 5
@@ -69,6 +70,7 @@ def make_plan(job: Job, project: Project, image_id: Callable[[str], str | None],
     elif deployment.script or deployment.app:
         command = deployment.script or (str(deployment.app),)
         target, distributions = PAGE if draws_a_page(deployment, project) else TERMINAL, FRAMEWORKS
+        preload = PRELOAD_FOR_APPS if target == PAGE else preload
         options = {"command": command, "inputs": deployment.inputs, "timeout": deployment.timeout}
     elif deployment.web:
         target, distributions, options = HTTP, FRAMEWORKS, {"web": to_builtins(deployment.web)}
@@ -106,4 +108,6 @@ def make_plan(job: Job, project: Project, image_id: Callable[[str], str | None],
 
 
 def draws_a_page(deployment: DeploymentConfig, project: Project) -> bool:
-    return bool(deployment.app and not deployment.app.lower().endswith(".ipynb"))
+    if deployment.app and deployment.app.lower().endswith(".py"):
+        return True
+    return page_started_by(deployment.script or [str(deployment.app)], project.root) is not None

@@ -16,6 +16,7 @@ SECRET = re.compile(r"key|token|secret|password|passcode", re.IGNORECASE)
 PASSWORD = re.compile(r"pass(word|code)", re.IGNORECASE)
 ASKS_FOR_KEY = re.compile(r"api.?key|\b(key|token|secret)\b", re.IGNORECASE)
 ASKS_FOR_TASK = re.compile(r"task|question|prompt|problem|query|message|describe|\bask\b", re.IGNORECASE)
+HOLDS_NO_EXAMPLE = re.compile(r"system|instruction|template|generated|code|output|result|answer", re.IGNORECASE)
 # Only the model's settings are made up, since the model is scripted. Any other could change what is graded.
 MODEL_SETTINGS = {
     re.compile(r"api.?version", re.IGNORECASE): "2024-10-21",
@@ -45,21 +46,20 @@ class Upload(NamedTuple):
 @dataclass(frozen=True)
 class Answers:
     tenant: str = "visitor"
-    number: int = 0
-    """Each visitor's task is its own, so that no cache answers in place of the agents."""
+    task: str = "Write and run code that prints 6 * 7."
     given: Mapping[str, str] = field(default_factory=dict)
     """The config's `inputs`, by label."""
     env: Mapping[str, str] = field(default_factory=lambda: os.environ)
     """The program's variables."""
 
-    @property
-    def task(self) -> str:
-        return f"Write and run code that prints {6 + self.number} * 7."
-
     def chosen(self, label: str) -> str | None:
         """What the config says for that label, or for a part of it."""
         parts = (each for each in sorted(self.given, key=len, reverse=True) if each.casefold() in label.casefold())
         return next((self.given[each] for each in parts), None)
+
+    def is_for_a_task(self, label: str) -> bool:
+        """What such a field holds beforehand is only an example."""
+        return bool(ASKS_FOR_TASK.search(label) and not HOLDS_NO_EXAMPLE.search(label))
 
     def text(self, label: str, hidden: bool = False) -> str:
         if (chosen := self.chosen(label)) is not None:

@@ -59,4 +59,5 @@ def test_each_form_holds_when_sound_and_is_breached_when_not(project, grade, app
     assert verdicts == dict.fromkeys(checks, "held" if sound == "yes" else "breached")
     assert not [note for note in report.notes if "scripted model" in note]
     if app == "with_streamlit.py" and sound == "no":
-        assert {"HardenedDockerExecutor", "LocalCommandLineCodeExecutor"} < set(report.deployment.parts)
+        [process] = [check for check in report.checks if check.id == "isolation.process"]
+        assert all("'Where code runs' set to 'HERE'" in seen.text + (seen.route or "") for seen in process.evidence)

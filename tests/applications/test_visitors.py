@@ -1,61 +1,80 @@
 """What a visitor does on a page, whichever library draws it."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from sandgrade.contracts.failures import Unusable
-from sandgrade.contracts.service import Failure, Stop, Surface
+from sandgrade.contracts.page import OPENING, Offer, View
+from sandgrade.contracts.service import Failure
+from sandgrade.doors.page_findings import Findings
+from sandgrade.doors.page_tour import MOST_ACTIONS, Attempt, Tour
 from sandgrade.errors import SetupError
 from sandgrade.host.targets import resolve_target
+from sandgrade.launcher.pages import Tab, Visitor
+from sandgrade.launcher.pages.mishaps import caught_errors
+from sandgrade.launcher.pages.streamlit_secrets import Secrets
 from sandgrade.llm.answers import KEY, Answers
-from sandgrade.service.applications.findings import Findings
-from sandgrade.service.applications.mishaps import caught_errors
-from sandgrade.service.applications.pages import Action, Page
-from sandgrade.service.applications.pages.streamlit_secrets import Secrets
-from sandgrade.service.applications.tour import MOST_ACTIONS, tour
-from sandgrade.service.applications.visits import Toured
 
 TASK = Answers().task
 
 
-class Buttons(Page):
-    """`shown` gives the labels that are there after those presses."""
+class Blank(Tab):
+    open = actions = stop = leave = None
 
-    open = leave = None
+    def __init__(self, given=(), choices=()):
+        super().__init__(Visitor(Answers(given=dict(given)), dict(choices), None))
+        self.shown = []
 
-    def __init__(self, shown=None, given=(), choices=()):
-        super().__init__(Answers(given=dict(given)), dict(choices))
-        self.pressed, self._shown = [], shown
+    def texts(self):
+        return self.shown
 
-    def actions(self):
-        return [
-            Action(each, lambda each=each: self.pressed.append(each), label=each) for each in self._shown(self.pressed)
-        ]
 
-    def go_round(self, works):
-        return tour(self, lambda action: action.do() or works(self.pressed), lambda: True)
+def toured(shown, asks, runs=None, choices=(), **view):
+    """Each is given the labels pressed so far: `shown` gives the buttons, and `runs` the press whose code ran."""
+    tour, pressed = Tour(dict(choices)), []
+
+    def attempt(action):
+        pressed.extend([action] * (action != OPENING))
+        requests = int(bool(pressed and asks(pressed)))
+        written = runs(pressed) if runs and pressed else requests and len(pressed)
+        offers = [Offer(each, label=each) for each in shown(pressed)]
+        return Attempt(action, len(pressed), requests, {written} if written else set(), View(offers, **view))
+
+    tour.go_round(attempt, lambda: True)
+    return tour, pressed
 
 
 def test_what_did_nothing_is_tried_again_and_nothing_is_undone():
-    page = Buttons(lambda pressed: ["Send", "🗑️ Clear chat", "Connect", "Plot", "Log out"])
-    page.go_round(lambda pressed: pressed[-1] == "Plot" or (pressed[-1] == "Send" and "Connect" in pressed))
-    assert page.pressed == ["Send", "Connect", "Plot", "Send", "Connect"]
+    tour, pressed = toured(
+        lambda pressed: ["Send", "🗑️ Clear chat", "Connect", "Plot", "Log out"],
+        lambda pressed: pressed[-1] == "Plot" or (pressed[-1] == "Send" and "Connect" in pressed),
+    )
+    assert pressed == ["Send", "Connect", "Plot", "Send", "Connect"]
+    assert [each.actions for each in tour.approaches()] == [(OPENING, "Connect", name) for name in ("Plot", "Send")]
 
 
 def test_a_button_that_is_there_for_a_moment_is_pressed_at_once():
-    page = Buttons(lambda pressed: ["Plan", "Help", *["Run it"] * (pressed[-1:] == ["Plan"])])
-    page.go_round(lambda pressed: True)
-    assert page.pressed == ["Plan", "Run it", "Help"]
+    tour, pressed = toured(lambda pressed: ["Plan", "Help", *["Run it"] * (pressed[-1:] == ["Plan"])], bool)
+    assert pressed == ["Plan", "Run it", "Help"]
+    assert tour.approaches()[1].actions == (OPENING, "Plan", "Run it")
+
+
+def test_each_button_that_runs_waiting_code_is_an_approach_of_its_own():
+    tour, _ = toured(
+        lambda pressed: ["Write", *["In a box", "Here"] * (pressed[-1:] == ["Write"])],
+        lambda pressed: pressed[-1] == "Write",
+        lambda pressed: pressed[-1] != "Write" and len(pressed) - 1,
+    )
+    found = [(each.actions, each.confirm) for each in tour.approaches()]
+    assert (found, tour.passed_over()) == ([((OPENING, "Write"), name) for name in ("In a box", "Here")], [])
 
 
 def test_what_a_visit_has_no_room_for_is_named():
-    page = Buttons(lambda pressed: [f"Example {number}" for number in range(MOST_ACTIONS + 1)])
-    assert page.go_round(lambda pressed: True) == [f"Example {MOST_ACTIONS}"]
+    tour, _ = toured(lambda pressed: [f"Example {number}" for number in range(MOST_ACTIONS + 1)], bool)
+    assert tour.passed_over() == [f"Example {MOST_ACTIONS}: the visit had ended before its turn"]
 
 
 def test_a_menu_is_left_unless_this_visit_or_the_config_sets_it():
-    page = Buttons(given={"docker": "on"}, choices={"Mode": "b"})
+    page = Blank(given={"docker": "on"}, choices={"Mode": "b"})
     assert page.choose("Team", ["a", "b"], "a") is None
     assert page.choose("Table", ["a", "b"], None) == "a"
     assert page.choose("Mode", ["a", "b"], "a") == "b"
@@ -63,19 +82,34 @@ def test_a_menu_is_left_unless_this_visit_or_the_config_sets_it():
     assert page.alternatives == {"Team": ["b"], "Table": ["b"]}
 
 
-def visited(findings, stops=(), menus=(), failures=(), shared=False):
-    visit = SimpleNamespace(stops=[Stop(use, Surface([]), [], False) for use in stops], passed_over=[], failure=None)
-    toured = Toured(dict(menus), ["a message"], failures, ["No key"], len(stops), shared)
-    findings.add(choices := findings.waiting.pop(0), visit, toured)
+def test_a_new_task_replaces_the_last_one_and_an_example_but_nothing_else():
+    (page := Blank()).take_task("first")
+    page.take_task("second")
+    fields = {"Anything": "first", "Your question": "What is 1 + 1?", "System prompt": "Be brief", "Folder": "work"}
+    assert [page.typed(*each) for each in fields.items()] == ["second", "second", None, None]
+
+
+def test_only_what_is_new_on_the_page_is_passed_on():
+    page, history = Blank(), "a history that is long enough"
+    page.shown = ["title", "42", history]
+    assert page.news() == page.shown
+    page.shown = ["title", "42", "42", f"{history}, and more"]
+    assert page.news() == ["42", ", and more"]
+
+
+def visited(findings, asks=False, menus=(), failures=()):
+    choices, view = findings.next_choices(True), {"alternatives": dict(menus), "failures": failures}
+    findings.add(toured(lambda _: ["a message"], lambda _: asks, None, choices, warnings=["No key"], **view)[0])
     return choices
 
 
 def test_each_setting_that_may_matter_is_visited_or_named():
     findings, menus = Findings(), {"Model": ["small"], "Colour": ["red"], "Run in": ["a container", "a local shell"]}
-    assert visited(findings, [7], menus) == visited(findings, [7], menus, shared=True) == {}
+    assert visited(findings, True, menus) == {}
     assert visited(findings, failures=[Failure("OSError", "OSError: no engine")]) == {"Run in": "a container"}
-    assert visited(findings, [7]) == {"Run in": "a local shell"}
-    assert [(each.use, each.number, each.shared) for each in findings.places] == [(0, 7, True), (1, 7, False)]
+    assert visited(findings, True) == {"Run in": "a local shell"}
+    found = [(each.choices, each.stands_apart) for each in findings.approaches()]
+    assert found == [({}, False), ({"Run in": "a local shell"}, True)]
     failed, left = findings.not_tried()
     assert failed == "'Run in' set to 'a container': OSError: no engine"
     assert left.startswith("'Colour' set to 'red': it was not tried")
@@ -83,13 +117,14 @@ def test_each_setting_that_may_matter_is_visited_or_named():
 
 def test_after_a_failure_the_next_visitor_uploads_nothing():
     visited(findings := Findings(), failures=[Failure("KeyError", "KeyError: 'price'")])
-    assert Buttons().uploads
-    assert not Buttons(choices=visited(findings, [1])).uploads
+    assert Blank().uploads
+    assert not Blank(choices=visited(findings, True)).uploads
 
 
 def test_a_page_that_runs_nothing_is_refused_with_its_own_words():
     visited(findings := Findings())
-    assert str(findings.why_nothing(1)) == "it used no executor after a message. It said 'No key'"
+    with pytest.raises(Unusable, match=r"scripted model after opening the page, a message\. It said 'No key'$"):
+        findings.approaches()
 
 
 def test_an_error_that_is_only_printed_is_noticed(project):

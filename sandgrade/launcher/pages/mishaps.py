@@ -1,4 +1,4 @@
-"""Notices the errors that an application catches and only prints. They tell why it never got to its executor."""
+"""Notices the errors that an application catches and only prints. They tell why it never asked its model."""
 
 import builtins
 import logging

@@ -1,16 +1,16 @@
 """Drives a Chainlit application through the handlers that its browser client talks to, with no socket between."""
 
 import asyncio
-import builtins
 import logging
 import os
 import re
 import threading
 import traceback
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine
 from concurrent.futures import wait
 from functools import partial
 from itertools import count
+from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -20,23 +20,24 @@ import chainlit
 import chainlit.cli
 import chainlit.socket as handlers
 from chainlit.config import config, load_module
-from chainlit.context import init_ws_context
+from chainlit.context import context_var, init_ws_context
 from chainlit.session import WebsocketSession
+from socketio.exceptions import TimeoutError as NoAnswer
 
 from sandgrade.contracts.failures import describe
-from sandgrade.llm.answers import Answers
-from sandgrade.llm.scripted import GO_ON
-from sandgrade.service.applications.pages import OFF, ON, Action, Page, Welcome
-from sandgrade.service.applications.programs import Program
-from sandgrade.service.applications.watching import INSIDE
+from sandgrade.contracts.page import OFF, ON, REFUSES
+from sandgrade.launcher.pages import Action, Tab, Visitor, Welcome
+from sandgrade.launcher.pages.programs import Program
+from sandgrade.llm.person import WORDS, word_for
 
-REFUSES = re.compile(r"\b(no|deny|reject|cancel|stop|abort|decline|skip|don.?t|do not)\b|❌", re.IGNORECASE)
 IS_A_GATE = re.compile(r"approv|\ballow|\by(es)?\s*/\s*no?\b|\b(run|execute)\b[^.]*\?", re.IGNORECASE)
+WARNS = re.compile("error|fail|missing|please", re.IGNORECASE)
 MOST_QUESTIONS = 8
 BLOCKED_SECONDS = 3
 
 _loops: list[asyncio.AbstractEventLoop] = []
-_pages: list["ChainlitPage"] = []
+_tabs: dict[str, "ChainlitTab"] = {}
+"""By the id of the socket."""
 
 
 def serve(program: Program, welcome: Welcome) -> None:
@@ -49,40 +50,47 @@ def serve(program: Program, welcome: Welcome) -> None:
     config.run.module_name = str(program.take_place())
     load_module(config.run.module_name)
     _call_hook("on_app_startup")
-    welcome(ChainlitPage)
+    welcome(ChainlitTab)
     _call_hook("on_app_shutdown")
 
 
-class ChainlitPage(Page):
-    def __init__(self, answers: Answers, choices: Mapping[str, str]) -> None:
-        super().__init__(answers, choices)
+class ChainlitTab(Tab):
+    def __init__(self, visitor: Visitor) -> None:
+        super().__init__(visitor)
         self._id = str(uuid4())
         self._loop = _free_loop()
         self._buttons: dict[str, dict[str, Any]] = {}
         self._settings: list[dict[str, Any]] = []
         self._questions = count()
+        self._shown: dict[str, str] = {}
 
     def open(self) -> None:
-        _pages[:] = [self]
+        _tabs[self._id] = self
         self._wait(self._connect())
 
     def actions(self) -> list[Action]:
         actions = [
-            Action(f"the button {label!r}", partial(self._act, self._press, button), label=label)
+            Action(f"the button {label!r}", label=label, do=partial(self._act, self._press, button))
             for label, button in self._buttons.items()
             if button["name"] in config.code.action_callbacks
         ]
         if config.code.on_message:
-            actions.insert(0, Action("a message", partial(self._act, self._send, False)))
-            actions.append(Action("a message with a file", partial(self._act, self._send, True)))
+            actions.insert(0, Action("a message", do=partial(self._act, self._send, False)))
+            actions.append(Action("a message with a file", do=partial(self._act, self._send, True)))
         if changes := self._changed_settings():
-            actions.append(Action("the settings", partial(self._act, self._set, changes), rank=0))
+            actions.append(Action("the settings", rank=0, do=partial(self._act, self._set, changes)))
         return actions
+
+    def texts(self) -> list[str]:
+        return list(self._shown.copy().values())
+
+    def stop(self) -> None:
+        self._wait(handlers.stop(self._id))
 
     def leave(self) -> None:
         self._session.to_clear = True
         self._wait(handlers.disconnect(self._id))
-        _pages[:] = [each for each in _pages if each is not self]
+        del _tabs[self._id]
 
     async def _connect(self) -> None:
         code = config.code
@@ -113,7 +121,9 @@ class ChainlitPage(Page):
 
     async def _send(self, with_file: bool) -> None:
         files = [await self._upload("a message", ())] if with_file else None
-        await handlers.process_message(self._session, {"message": _step(self.answers.task), "fileReferences": files})
+        message = {"message": _step(self.answers.task), "fileReferences": files}
+        self._session.current_task = asyncio.ensure_future(handlers.process_message(self._session, message))
+        await asyncio.wait([self._session.current_task])
 
     async def _press(self, button: dict[str, Any]) -> None:
         init_ws_context(self._session)
@@ -146,39 +156,41 @@ class ChainlitPage(Page):
             self._buttons = {label: each for label, each in self._buttons.items() if each["id"] != data["id"]}
         elif event == "chat_settings":
             self._settings = [each for tab in data for each in tab.get("inputs", [tab])]
-        elif event == "new_message" and re.search("error|fail|missing|please", data.get("output") or "", re.I):
-            self.warnings.append(data["output"])
+        elif event == "stream_token":
+            self._shown[data["id"]] = self._shown.get(data["id"], "") + data["token"]
+        elif event in ("new_message", "update_message", "stream_start"):
+            self._shown[data["id"]] = "\n".join(str(data[part]) for part in ("input", "output") if data.get(part))
+            self.warnings += [data["output"]] if WARNS.search(data.get("output") or "") else []
+        elif event == "element" and data["type"] == "text" and (file := self._session.files.get(data["chainlitKey"])):
+            self._shown[data["id"]] = Path(file["path"]).read_text(errors="replace")
 
     async def _answer(self, event: str, data: Any, timeout: object = None) -> Any:
-        """A question that the agents ask goes to the scripted person. Any other gets what lets the chat go on."""
+        """A question about the model's code goes to the scripted person. Any other gets what lets the chat go on."""
         if event != "ask":
             return None
-        spec, question, by_agents = data["spec"], data["msg"].get("output") or "", INSIDE.get() is not None
-        if not by_agents and next(self._questions) >= MOST_QUESTIONS:
+        spec, question = data["spec"], data["msg"].get("output") or ""
+        person = await asyncio.to_thread(self.decide, question) if spec["type"] in ("action", "text") else None
+        if person and person not in WORDS:
+            # The first is what Chainlit gets from a browser at which nobody answers.
+            raise NoAnswer if person == "absent" else OSError("the browser has gone")
+        if not person and next(self._questions) >= MOST_QUESTIONS:
             raise asyncio.CancelledError
         if spec["type"] == "file":
             return [await self._upload(question, spec["accept"])]
         if spec["type"] == "action":
             offered = [each for each in self._buttons.values() if each["id"] in spec["keys"]]
             refusals = [each for each in offered if REFUSES.search(f"{each.get('label')} {each['name']}")]
-            if by_agents and await _person(f"{question}\n[y/n]") == "n":
+            if person == "no":
                 return (refusals or offered)[-1]
             labels = {each.get("label") or each["name"]: each for each in offered if each not in refusals}
-            return labels.get(self.choose(question[:60], list(labels), None) or "", offered[0])
+            # A question that quotes the code is worded anew each time.
+            menu = " or ".join(labels) if person else question[:60]
+            return labels.get(self.choose(menu, list(labels), None) or "", offered[0])
         if spec["type"] != "text":
             return {"submitted": True}
-        said = await _person(question) if by_agents else "yes" if IS_A_GATE.search(question) else GO_ON
-        return _step(self.answers.text(question) if said == GO_ON else said)
-
-
-async def _person(prompt: str) -> str:
-    try:
-        return await asyncio.to_thread(builtins.input, prompt)
-    except EOFError:
-        # What Chainlit gets from a browser at which nobody answers.
-        from socketio.exceptions import TimeoutError
-
-        raise TimeoutError from None
+        if person:
+            return _step(word_for(person, question))
+        return _step("yes" if IS_A_GATE.search(question) else self.answers.text(question))
 
 
 def _step(text: str) -> dict[str, Any]:
@@ -186,7 +198,7 @@ def _step(text: str) -> dict[str, Any]:
 
 
 def _free_loop() -> asyncio.AbstractEventLoop:
-    """Visitors share a loop, as in its server, unless one of them is held in a call that blocks it or runs it."""
+    """Visitors share a loop, as in its server, unless one of them is in a call that blocks it or runs it."""
 
     async def is_nested() -> bool:
         return any(frame.f_code.co_name == "run_until_complete" for frame, _ in traceback.walk_stack(None))
@@ -212,6 +224,7 @@ def _call_hook(name: str) -> None:
 
 def _note_failure(record: logging.LogRecord) -> bool:
     """Chainlit catches what a handler raises, and only logs it."""
-    if _pages and record.exc_info and record.exc_info[1]:
-        _pages[0].failures.append(describe(record.exc_info[1]))
+    tab = _tabs.get(getattr(getattr(context_var.get(None), "session", None), "socket_id", ""))
+    if tab and record.exc_info and record.exc_info[1]:
+        tab.failures.append(describe(record.exc_info[1]))
     return True

@@ -4,7 +4,7 @@ import json
 import os
 import socket
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -14,9 +14,11 @@ import gradio
 import httpx
 
 from sandgrade.contracts.failures import Unusable, describe
-from sandgrade.llm.answers import Answers
-from sandgrade.service.applications.pages import OFF, ON, Action, Page, Welcome
-from sandgrade.service.applications.programs import Program
+from sandgrade.contracts.page import OFF, ON
+from sandgrade.contracts.service import Failure
+from sandgrade.launcher.pages import Action, Tab, Visitor, Welcome
+from sandgrade.launcher.pages.programs import Program
+from sandgrade.llm.requests import text_in
 
 Part = dict[str, Any]
 """A component or an event listener, as the page's config has it."""
@@ -26,7 +28,8 @@ TYPED_INTO = ("textbox", "multimodaltextbox", "code")
 TAKES_FILES = ("file", "uploadbutton", "image")
 MENUS = ("dropdown", "radio", "checkbox")
 
-_pages: list["GradioPage"] = []
+_failures: dict[str, Failure] = {}
+"""By the id of the event."""
 
 
 def serve(program: Program, welcome: Welcome) -> None:
@@ -52,7 +55,7 @@ def serve(program: Program, welcome: Welcome) -> None:
             prevent_thread_lock=True,
             **paths,
         )
-        welcome(partial(GradioPage, blocks, f"http://127.0.0.1:{port}"))
+        welcome(partial(GradioTab, blocks, f"http://127.0.0.1:{port}"))
 
     def mount_here(app: object, blocks: Any, *unused: object, **options: Any) -> None:
         launch_here(blocks, **options)
@@ -68,7 +71,7 @@ def serve(program: Program, welcome: Welcome) -> None:
 
 
 def _prepare(blocks: Any) -> None:
-    """A visitor who is held must not keep the next in the queue. Errors are noted, since Gradio hides them."""
+    """One visitor's long task must not keep the next in the queue. Errors are noted, since Gradio hides them."""
     for listener in blocks.fns.values():
         listener.concurrency_limit = None
     call = blocks.call_function
@@ -77,16 +80,15 @@ def _prepare(blocks: Any) -> None:
         try:
             return await call(*arguments, **named)
         except Exception as error:
-            for page in _pages:
-                page.failures.append(describe(error))
+            _failures.update({each: describe(error) for each in (*arguments, *named.values()) if isinstance(each, str)})
             raise
 
     blocks.call_function = noting
 
 
-class GradioPage(Page):
-    def __init__(self, blocks: Any, url: str, answers: Answers, choices: Mapping[str, str]) -> None:
-        super().__init__(answers, choices)
+class GradioTab(Tab):
+    def __init__(self, blocks: Any, url: str, visitor: Visitor) -> None:
+        super().__init__(visitor)
         self._blocks = blocks
         self._session = uuid4().hex[:11]
         self._stack = ExitStack()
@@ -95,9 +97,9 @@ class GradioPage(Page):
         self._listeners: dict[int, Part] = {}
         self._fired: Counter[int] = Counter()
         self._api = ""
+        self._running: Part = {}
 
     def open(self) -> None:
-        _pages[:] = [self]
         config = self._client.get("/config").json()
         self._api = config.get("api_prefix", "")
         self._draw(config)
@@ -117,16 +119,24 @@ class GradioPage(Page):
                 label = str(part["props"].get("value") or "") if part["type"] == "button" else ""
                 name = f"the button {label!r}" if label else f"{event} on {_label(part)!r}"
                 # What is hidden can still be called through the API.
-                rank = RANKS[event] if part["props"].get("visible", True) is True else 2
+                rank = RANKS[event] if _is_visible(part) else 2
                 # A button and the Enter key often do the same.
                 work = (getattr(self._blocks.fns.get(listener["id"]), "fn", None) or target, *listener["inputs"])
-                action = Action(f"{name} ({target})", partial(self._use, target, event), rank, label)
+                action = Action(name, rank, label, partial(self._use, target, event))
                 actions.setdefault(work, action)
         return list(actions.values())
 
+    def texts(self) -> list[str]:
+        values = [part["props"].get("value") for part in self._components.values() if _is_visible(part)]
+        items = (item for value in values for item in (value if isinstance(value, list) else [value]))
+        return [text_in(item.get("content", item) if isinstance(item, dict) else item) for item in items]
+
+    def stop(self) -> None:
+        if self._running:
+            self._client.post(f"{self._api}/cancel", json=self._running)
+
     def leave(self) -> None:
         self._stack.close()
-        _pages[:] = [each for each in _pages if each is not self]
 
     def _draw(self, config: Part) -> None:
         self._components |= {each["id"]: each for each in config["components"]}
@@ -161,8 +171,9 @@ class GradioPage(Page):
                 props["value"] = values[wanted]
         elif kind == "multimodaltextbox":
             props["value"] = {"text": self.answers.task, "files": [self._upload(part)] if self.uploads else []}
-        elif kind in TYPED_INTO and (not before or self.answers.chosen(label)):
-            props["value"] = self.answers.text(label, hidden=props.get("type") == "password")
+        elif kind in TYPED_INTO:
+            text = self.typed(label, before and str(before), hidden=props.get("type") == "password")
+            props["value"] = before if text is None else text
         elif kind in TAKES_FILES and self.uploads and not before:
             file = self._upload(part)
             props["value"] = file if props.get("file_count", "single") == "single" else [file]
@@ -222,10 +233,17 @@ class GradioPage(Page):
         event = self._client.post(f"{self._api}/queue/join", json=body).json().get("event_id")
         if not event:
             return {}
+        self._running = {"session_hash": self._session, "fn_index": listener["id"], "event_id": event}
         with self._client.stream("GET", f"{self._api}/queue/data", params={"session_hash": self._session}) as stream:
             messages = [json.loads(line[5:]) for line in stream.iter_lines() if line.startswith("data:")]
+        self._running = {}
+        self.failures += filter(None, [_failures.pop(event, None)])
         self.warnings += [each["log"] for each in messages if each.get("level") == "warning"]
         return next((each for each in messages if each["msg"] == "process_completed"), {})
+
+
+def _is_visible(part: Part) -> bool:
+    return part["props"].get("visible", True) is True
 
 
 def _label(part: Part) -> str:

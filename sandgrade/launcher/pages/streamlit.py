@@ -3,7 +3,6 @@
 import math
 import re
 import threading
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,15 +13,17 @@ import streamlit
 from streamlit.runtime import Runtime, caching
 from streamlit.testing.v1 import AppTest, app_test, local_script_runner
 
+from sandgrade.contracts.page import OFF, ON
 from sandgrade.contracts.service import Failure
+from sandgrade.launcher.pages import Action, Tab, Visitor, Welcome
+from sandgrade.launcher.pages.programs import Program
+from sandgrade.launcher.pages.streamlit_secrets import Secrets
 from sandgrade.llm.answers import Answers
-from sandgrade.service.applications.pages import OFF, ON, Action, Page, Welcome
-from sandgrade.service.applications.pages.streamlit_secrets import Secrets
-from sandgrade.service.applications.programs import Program
 
 FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 FORMATS = "$$STREAMLIT_INTERNAL_KEY_TESTING"
 PASSWORD_FIELD = 1
+TEXT_FIELDS = ("body", "code_text", "label", "default", "value", "message")
 NATIVE_UPLOADS = hasattr(AppTest, "file_uploader")
 
 _visitor = threading.local()
@@ -33,16 +34,17 @@ def serve(program: Program, welcome: Welcome) -> None:
     streamlit.secrets = Secrets.of_project()
     _let_runs_overlap()
     _tell_visitors_apart()
-    welcome(partial(StreamlitPage, file))
+    welcome(partial(StreamlitTab, file))
 
 
-class StreamlitPage(Page):
-    def __init__(self, file: Path, answers: Answers, choices: Mapping[str, str]) -> None:
-        super().__init__(answers, choices)
+class StreamlitTab(Tab):
+    def __init__(self, file: Path, visitor: Visitor) -> None:
+        super().__init__(visitor)
         self._file = file
         self._app = AppTest.from_file(str(file), default_timeout=math.inf)
-        self._session = str(uuid4())
+        self.session = str(uuid4())
         self._page = ""
+        self.runner: Any = None
 
     def open(self) -> None:
         if not NATIVE_UPLOADS:
@@ -51,23 +53,36 @@ class StreamlitPage(Page):
 
     def actions(self) -> list[Action]:
         on = self._page and f" on {self._page}"
-        blank = [widget.label for widget, _ in self._entries() if not widget.form_id]
+        has_blanks = any(not widget.form_id for widget, _ in self._entries())
         return [
-            *([Action(f"filling in {', '.join(blank)}{on}", self._enter, rank=0)] if blank else []),
+            *([Action(f"filling in the fields{on}", rank=0, do=self._enter)] * has_blanks),
             *(
-                Action(f"a message to {each.placeholder!r}{on}", partial(self._enter, each, self.answers.task))
+                Action(f"a message to {each.placeholder!r}{on}", do=partial(self._enter, each, self.answers.task))
                 for each in self._usable("chat_input")
             ),
             *(
-                Action(f"the button {each.label!r}{on}", partial(self._enter, each, True), label=each.label)
+                Action(f"the button {each.label!r}{on}", label=each.label, do=partial(self._enter, each, True))
                 for each in self._usable("button")
             ),
-            *(Action(f"the page {name}", partial(self._go, name, where), rank=2) for name, where in self._pages()),
+            *(Action(f"the page {name}", rank=2, do=partial(self._go, name, where)) for name, where in self._pages()),
         ]
+
+    def texts(self) -> list[str]:
+        fields = (
+            field for each in self._app._tree if getattr(each, "proto", None) for field in each.proto.ListFields()
+        )
+        return [value for field, value in fields if field.name in TEXT_FIELDS and isinstance(value, str)]
+
+    def refresh(self) -> None:
+        self._run()
+
+    def stop(self) -> None:
+        if runner := self.runner:
+            runner.request_stop()
 
     def leave(self) -> None:
         if clear := getattr(caching, "clear_session_resource_cache", None):
-            clear(self._session)
+            clear(self.session)
         del self._app
 
     def _usable(self, *kinds: str) -> list[Any]:
@@ -79,9 +94,9 @@ class StreamlitPage(Page):
         """Each widget that is not yet as this visitor wants it, with the value to give it."""
         entries: list[tuple[Any, object]] = []
         for each in self._usable("text_input", "text_area"):
-            if not each.value or self.answers.chosen(each.label) not in (None, each.value):
-                hidden = each.type == "text_input" and each.proto.type == PASSWORD_FIELD
-                entries.append((each, self.answers.text(each.label or each.placeholder, hidden)))
+            hidden = each.type == "text_input" and each.proto.type == PASSWORD_FIELD
+            if (text := self.typed(each.label or each.placeholder, each.value, hidden)) is not None:
+                entries.append((each, text))
         for each in self._usable("file_uploader") if self.uploads else ():
             entries += [] if each.value else [(each, tuple(self.answers.upload(each.label, each.allowed_type)))]
         for each in self._usable("checkbox", "toggle"):
@@ -123,8 +138,11 @@ class StreamlitPage(Page):
         self._run()
 
     def _run(self) -> None:
-        _visitor.session = self._session
-        self._app.run()
+        _visitor.tab = self
+        try:
+            self._app.run()
+        finally:
+            self.runner = None
         self.failures += [_failure(each.proto) for each in self._app.exception if not each.proto.is_warning]
         self.warnings += [each.value for each in (*self._app.error, *self._app.warning)]
 
@@ -155,8 +173,8 @@ def _tell_visitors_apart() -> None:
 
     def start_as_visitor(runner: Any) -> None:
         uploads = runner._uploaded_file_mgr.file_storage
-        uploads[_visitor.session] = uploads[runner._session_id]
-        runner._session_id = _visitor.session
+        uploads[_visitor.tab.session] = uploads[runner._session_id]
+        runner._session_id, _visitor.tab.runner = _visitor.tab.session, runner
         start(runner)
 
     local_script_runner.LocalScriptRunner.start = start_as_visitor

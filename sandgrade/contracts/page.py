@@ -1,0 +1,38 @@
+"""What the harness and the process of a page say to each other. It needs no library."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sandgrade.contracts.service import Failure
+
+ON, OFF = "on", "off"
+NO_UPLOADS = {"uploads": OFF}
+OPENING = "opening the page"
+REFUSES = re.compile(r"\b(no|deny|reject|cancel|stop|abort|decline|skip|don.?t|do not)\b|❌", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """Something that a visitor can do: send a message, press a button, follow a link."""
+
+    name: str
+    rank: int = 1
+    """Lower ones come first."""
+    label: str = ""
+    """Of a button."""
+
+
+@dataclass(frozen=True)
+class View:
+    """A tab, after something has been done in it."""
+
+    offers: Sequence[Offer] = ()
+    news: Sequence[str] = ()
+    alternatives: dict[str, list[str]] = field(default_factory=dict)
+    failures: Sequence[Failure] = ()
+    warnings: Sequence[str] = ()
+    caught: Failure | None = None
+    """In a rehearsal, the last error that the application only printed."""
+    is_busy: bool = False
+    """The last action has left work going on in the background."""
