@@ -75,6 +75,8 @@ class Visit(ABC):
         """How many times the program had to be started for this user. Each start is a new sandbox, or may be."""
         self.passed_over: dict[str, None] = {}
         """Ways to run code that may be there, and that the visit did not take."""
+        self.notes: dict[str, None] = {}
+        self.requests = 0
         self.approach = Approach()
 
     def find_approaches(self, seconds: float) -> list[Approach]:
@@ -87,6 +89,7 @@ class Visit(ABC):
 
     def ask_model(self, request: Request) -> Reply:
         """For the model's server, in whose thread it waits."""
+        self.requests += 1
         self.happenings.put(asked := Asked(request))
         while not wait([asked.reply], 1).done:
             if request.is_abandoned():

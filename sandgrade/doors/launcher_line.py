@@ -18,6 +18,10 @@ def served(visit: Visit, message: Message) -> Any:
             visit.happenings.put(Decided(message["kind"], message["reason"][:200]))
         case "passed_over":
             visit.passed_over[message["text"]] = None
+        case "noted":
+            visit.notes[message["text"]] = None
+        case "requests":
+            return visit.requests
         case "asked":
             try:
                 return visit.ask_model(request_in(message))

@@ -91,7 +91,7 @@ class PageProcess:
                 tabs[-1].questions.put(message)
             else:
                 self.order("answer", question=message["question"], person=None)
-        else:
+        elif "id" in message:
             with self._lock:
                 reply = self._pending.pop(message["id"], Future())
             if "error" in message:

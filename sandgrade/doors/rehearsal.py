@@ -70,6 +70,7 @@ class Rehearsal:
         self._timeout = timeout
         self._tools: dict[str, tuple[Tool, Entrance]] = {}
         self._passed_over: dict[str, None] = {}
+        self._notes: dict[str, None] = {}
         self._failure: Failure | None = None
         self._was_asked = self._waits_for_more = False
         self._used: set[str | None] = set()
@@ -122,7 +123,7 @@ class Rehearsal:
                 (ToolFacts(it.name, it.description, it.parameters), way) for it, way in others if it.name not in leads
             ),
             unexplored=tuple(self._passed_over),
-            notes=tuple(f"{each} What it would have done after that is not graded." for each in notes),
+            notes=(*(f"{each} What it would have done after that is not graded." for each in notes), *self._notes),
         )
 
     def _scout(self, stage: int) -> dict[str, None]:
@@ -223,6 +224,7 @@ class Rehearsal:
         except Relayed as error:
             self._failure = self._failure or error.args[0]
         self._passed_over |= session.visit.passed_over
+        self._notes |= session.visit.notes
 
     def _told_of_tools(self) -> str:
         if not self._tools:

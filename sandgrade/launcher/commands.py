@@ -4,11 +4,12 @@ import re
 import runpy
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
 
 from sandgrade.contracts.failures import Unusable
+from sandgrade.launcher.autogen import Ask
 
 RUNNERS = ("uv", "poetry", "pdm", "pipenv", "hatch")
 OPTIONS_WITH_A_VALUE = ("-W", "-X")
@@ -35,7 +36,11 @@ def python_arguments(command: Sequence[str]) -> list[str] | None:
     return None
 
 
-def run_as_main(command: Sequence[str], pass_over: Callable[[str], object] = print) -> None:
+def unheard(op: str, **fields: object) -> None:
+    """For a run that has no line to the harness."""
+
+
+def run_as_main(command: Sequence[str], ask: Ask = unheard) -> None:
     words = python_arguments(command)
     while words and words[0].startswith("-") and words[0] not in ("-m", "-c"):
         words = words[2 if words[0] in OPTIONS_WITH_A_VALUE else 1 :]
@@ -54,6 +59,6 @@ def run_as_main(command: Sequence[str], pass_over: Callable[[str], object] = pri
             # It imports unittest.mock, which no other program should find loaded or wait for.
             from sandgrade.launcher.notebook import run_notebook
 
-            run_notebook(file, pass_over)
+            run_notebook(file, ask)
         else:
             runpy.run_path(str(file), run_name="__main__")

@@ -12,7 +12,6 @@ import runpy
 import shlex
 import subprocess
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
@@ -21,7 +20,8 @@ from types import ModuleType
 from typing import Any
 from unittest.mock import MagicMock
 
-from sandgrade.contracts.failures import Unusable
+from sandgrade.contracts.failures import Unusable, describe
+from sandgrade.launcher.autogen import Ask
 from sandgrade.llm.answers import KEY, setting
 
 COMMAND = re.compile(r"([ \t]*)(\w+ *= *)?([%!](?!=).*)")
@@ -33,13 +33,14 @@ HOLDS_PYTHON = ("time", "timeit", "capture", "prun")
 # The range has no network, and the packages are installed beforehand. So only what prepares files is run.
 ON_FILES = frozenset("cat chmod cp echo gunzip ln ls mkdir mv printf pwd rm tar touch unzip".split())
 STARTS_A_PROGRAM = re.compile(r"\b(python[\d.]*|streamlit run|chainlit run|uv run) +\S+\.py\b")
+NOT_FOLLOWED = "the notebook starts it as another program, which is not followed"
 
 
 class Shell:
     """What `get_ipython()` gives, and what carries out the lines that start with % or !."""
 
-    def __init__(self, names: dict[str, Any], pass_over: Callable[[str], object]) -> None:
-        self._pass_over = pass_over
+    def __init__(self, names: dict[str, Any], ask: Ask) -> None:
+        self._ask = ask
         self.user_ns = names
         self._loop = asyncio.new_event_loop()
 
@@ -102,7 +103,7 @@ class Shell:
     def system(self, line: str) -> list[str]:
         line = self._filled(line)
         if program := STARTS_A_PROGRAM.search(line):
-            self._pass_over(f"{program[0]}: the notebook starts it as another program, which is not followed")
+            self._ask("passed_over", text=f"{program[0]}: {NOT_FOLLOWED}")
         if not {part.split()[0] for part in re.split(r"[;&|`]+|\$\(", line) if part.strip()} <= ON_FILES:
             return []
         return subprocess.run(line, shell=True, capture_output=True, text=True, errors="replace").stdout.splitlines()
@@ -123,25 +124,33 @@ def code_cells(file: Path) -> list[str]:
         raise Unusable(f"{file.name} is not a notebook of format 4") from None
 
 
-def run_notebook(file: Path, pass_over: Callable[[str], object] = print) -> dict[str, Any]:
-    """After a cell that fails the rest are run, as a person would run them. The first error is raised at the end.
+def run_notebook(file: Path, ask: Ask) -> dict[str, Any]:
+    """After a cell that fails the rest are run, as a person would run them.
 
-    `pass_over` is told of each way to run code that is left out.
+    The first error is raised at the end, unless the model was asked, and only in cells that did not fail.
     """
-    cells, errors = code_cells(file), []
+    cells, errors, has_failed, project = code_cells(file), list[BaseException](), False, Path.cwd()
+    requests = at_first = ask("requests")
     os.chdir(file.parent)
     sys.modules["__main__"] = module = ModuleType("__main__")
     module.__file__ = str(file)
-    _furnish(shell := Shell(vars(module), pass_over))
+    _furnish(shell := Shell(vars(module), ask))
     for number, cell in enumerate(cells, 1):
+        earlier, earlier_errors = requests, len(errors)
         try:
             shell.run_cell(cell, f"{file}, code cell {number}")
         except EOFError:
-            continue
+            pass
         except (Exception, SystemExit) as error:
             errors.append(error)
-    if errors:
+        requests = ask("requests")
+        has_failed |= len(errors) > earlier_errors and requests != earlier
+    if errors and (has_failed or requests == at_first):
         raise errors[0]
+    if errors:
+        os.chdir(project)
+        first = describe(errors[0])
+        ask("noted", text=f"The notebook went on after {first.text[:200]!r} at {first.where or file.name}.")
     return shell.user_ns
 
 

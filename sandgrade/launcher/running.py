@@ -28,7 +28,7 @@ def become(start: Start) -> NoReturn:
         _open_streams()
         random.seed()
         (line := Line(start.line)).install()
-        run_as_main(start.command, lambda text: line.ask("passed_over", text=text))
+        run_as_main(start.command, line.ask)
         status = 0
     except SystemExit as leaving:
         status = leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)

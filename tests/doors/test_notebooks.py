@@ -111,3 +111,10 @@ def test_a_plain_program_is_no_app(project):
     project({"plain.py": "print(1)"})
     with pytest.raises(Unusable, match="Name a plain program in `script`"):
         page_program(["plain.py"])
+
+
+def test_an_error_in_the_cell_that_asks_the_model_is_the_programs_own(rehearse):
+    [note] = rehearse("label = 1", f"{USE}\n1 / 0").chart.notes
+    assert "ended with 'ZeroDivisionError" in note
+    with pytest.raises(DeploymentError, match="code cell 2:1: KeyError"):
+        rehearse("label = {}['absent']", USE)

@@ -3,13 +3,15 @@
 import re
 import runpy
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
 from sandgrade.contracts.failures import Unusable
+from sandgrade.launcher.autogen import Ask
+from sandgrade.launcher.commands import unheard
 from sandgrade.launcher.notebook import code_cells, run_notebook
 
 LIBRARIES = ("chainlit", "streamlit", "gradio")
@@ -22,13 +24,13 @@ class Program:
     file: Path
     library: str
     arguments: Sequence[str] = ()
-    pass_over: Callable[[str], object] = print
-    """Is told of each way to run code that a notebook leaves out."""
+    ask: Ask = unheard
+    """For what a notebook has to tell the harness."""
 
     def run(self) -> dict[str, object]:
         """As the main program. It gives the names that are left."""
         if _is_notebook(file := self.take_place()):
-            return run_notebook(file, self.pass_over)
+            return run_notebook(file, self.ask)
         return runpy.run_path(str(file), run_name="__main__")
 
     def take_place(self) -> Path:

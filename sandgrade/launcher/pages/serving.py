@@ -45,7 +45,7 @@ def main() -> None:
     library = import_module(f"{__package__}.{program.library}")
     with ExitStack() as stack:
         tabs = Tabs(channel, settings["inputs"], stack.enter_context(caught_errors()) if settings["rehearses"] else [])
-        library.serve(replace(program, pass_over=lambda text: channel.send({"passed_over": text})), tabs.welcome)
+        library.serve(replace(program, ask=lambda op, text="": channel.send({op: text})), tabs.welcome)
 
 
 class Tabs:
