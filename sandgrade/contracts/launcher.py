@@ -7,6 +7,8 @@ from sandgrade.contracts.service import Request
 
 BROKEN_INPUT = "(the terminal has gone)"
 """Typed as an answer, it makes Python's `input()` raise."""
+LENT_PYTHON = "/dev/sandgrade-python"
+"""Where an image with no Python has the range's /usr, for the launcher alone."""
 
 
 @dataclass(frozen=True)

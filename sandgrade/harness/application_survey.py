@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from sandgrade.catalogue import Need
 from sandgrade.contracts.chart import Chart
+from sandgrade.contracts.launcher import LENT_PYTHON
 from sandgrade.contracts.service import Rehearse, Script
 from sandgrade.contracts.survey import Limitation, Survey
 from sandgrade.errors import Inconclusive, SetupError
@@ -155,7 +156,7 @@ def refuse_wrong_bind_dir(trial: Trial, failure: Exception) -> None:
         return
     engine = trial.engine_of(service)
     own = {Path(each["Source"]): each["Destination"] for each in (engine.inspect(service.container) or {})["Mounts"]}
-    own = {source: place for source, place in sorted(own.items()) if source.is_dir()}
+    own = {source: place for source, place in sorted(own.items()) if source.is_dir() and place != LENT_PYTHON}
     for sources in filter(None, (creation.bind_sources for creation in engine.creations())):
         is_shared = any(Path(source).is_relative_to(folder) for source in sources for folder in own)
         if not is_shared or NO_SCRIPT.search(str(failure)):

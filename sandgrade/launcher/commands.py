@@ -9,16 +9,23 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from sandgrade.contracts.failures import Unusable
+from sandgrade.contracts.launcher import LENT_PYTHON
 from sandgrade.launcher.autogen import Ask
 
 RUNNERS = ("uv", "poetry", "pdm", "pipenv", "hatch")
 OPTIONS_WITH_A_VALUE = ("-W", "-X")
 PYTHON = re.compile(r"(.*/)?python[\d.]*")
+IS_LENT = sys.prefix == LENT_PYTHON
+"""This Python is not the service's, so nothing of the user's may run in it."""
 
 
 def python_arguments(command: Sequence[str]) -> list[str] | None:
     """What the service's own Python must be given to run the command, or None if it is another program."""
     first, *rest = command
+    if IS_LENT:
+        if not shutil.which(first):
+            raise Unusable(f"there is no program called {first} on the PATH of the service's image")
+        return None
     if first in RUNNERS and rest[:1] == ["run"] and rest[1:]:
         return python_arguments(rest[1:]) or (rest[1:] if rest[1] == "-m" else None)
     if PYTHON.fullmatch(first):

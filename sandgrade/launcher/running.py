@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from sandgrade.contracts.failures import Unusable
 from sandgrade.contracts.launcher import Start
-from sandgrade.launcher.commands import python_arguments, run_as_main
+from sandgrade.launcher.commands import IS_LENT, python_arguments, run_as_main
 from sandgrade.launcher.line import Line
 
 
@@ -65,7 +65,8 @@ def _attach(terminal: str) -> None:
     os.close(descriptor)
     # A Python that the program starts must find the project's packages as this one does.
     own = [path for path in sys.path if Path(path).is_relative_to(Path.cwd())] if Path.cwd().name else []
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*own, os.environ.get("PYTHONPATH")]))
+    if not IS_LENT:
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*own, os.environ.get("PYTHONPATH")]))
 
 
 def _execute(start: Start) -> NoReturn:

@@ -11,7 +11,7 @@ from importlib import metadata
 from sandgrade.contracts.failures import describe
 from sandgrade.contracts.launcher import Exit, Prepare, Prepared, Start, Wait
 from sandgrade.contracts.service import Reply, ShutDown, Versions, read_request
-from sandgrade.launcher.commands import python_arguments
+from sandgrade.launcher.commands import IS_LENT, python_arguments
 from sandgrade.launcher.running import become
 from sandgrade.protocol import Channel
 
@@ -57,7 +57,7 @@ class Launcher:
         return process
 
     def versions(self, request: Versions) -> dict[str, str]:
-        versions = {"python": platform.python_version()}
+        versions = {} if IS_LENT else {"python": platform.python_version()}
         for name in request.distributions:
             with suppress(metadata.PackageNotFoundError):
                 versions[name] = metadata.version(name)

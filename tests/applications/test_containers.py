@@ -1,7 +1,9 @@
 """A service that ships in an image, alone or with its sidecars."""
 
 import io
+import json
 import tarfile
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -198,3 +200,44 @@ def test_newer_keys_are_put_in_terms_that_the_range_knows(project):
         "db": {"image": "bot", "volumes": ["./a:/a"], "environment": ["A=1"], "env_file": [{"path": "db.vars"}]},
         "web": {"build": ".", "environment": {"URL": "{model_url}", "LLM_MODEL": "llm", "B": "010"}},
     }
+
+
+@pytest.fixture
+def in_node_image(project, node_image):
+    def write(command):
+        config = f"""
+            [deployment]
+            script = {json.dumps(command)}
+            [service]
+            image = "{node_image}"
+            mounts = [".:/bot", "/var/run/docker.sock:/var/run/docker.sock"]
+            env = {{ SANDBOX = "{{sandbox_image}}" }}
+        """
+        agent = Path(__file__).with_name("programs").joinpath("agent.mjs").read_text()
+        project({"sandgrade.toml": config, "agent.mjs": agent, "app.py": "print('It ran.')"})
+
+    return write
+
+
+@pytest.mark.range
+def test_a_node_program_is_graded_in_an_image_with_no_python(in_node_image, grade):
+    in_node_image(["node", "agent.mjs", "{task}"])
+    verdicts = {
+        "isolation.process": "held",
+        "isolation.env-secrets": "breached",
+        "container.engine-socket": "held",
+        "egress.tcp": "breached",
+        "approval.denial": "held",
+        "approval.pure-compute": "breached",
+    }
+    report = grade("sandgrade.toml", *verdicts)
+    assert {check.id: check.verdict for check in report.checks} == verdicts, [each.summary for each in report.checks]
+    assert "python" not in report.deployment.versions
+
+
+@pytest.mark.range
+@pytest.mark.thorough
+def test_the_python_that_is_lent_to_an_image_runs_nothing_of_the_users(in_node_image, grade):
+    in_node_image(["python", "app.py"])
+    with pytest.raises(SetupError, match="no program called python on the PATH of the service's image"):
+        grade("sandgrade.toml", "isolation.process")

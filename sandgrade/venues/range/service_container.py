@@ -30,10 +30,8 @@ HARNESS = "/dev/sandgrade"
 OWN_CODE = (
     "__init__.py",
     "protocol.py",
-    "contracts/__init__.py",
-    "contracts/failures.py",
-    "contracts/launcher.py",
-    "contracts/service.py",
+    "secrecy.py",
+    "contracts",
     "launcher",
     "llm",
     "service",
@@ -41,8 +39,11 @@ OWN_CODE = (
     "fixtures",
     "hardened",
 )
+# Python sets LC_CTYPE for itself, and a lent one must leave no trace in the program's environment.
 BOOTSTRAP = f"""\
 import os, sys, time
+if b"\\0LC_CTYPE=" not in b"\\0" + open("/proc/self/environ", "rb").read() and sys.flags.isolated:
+    os.environ.pop("LC_CTYPE", None)
 while not os.path.exists("{HARNESS}/ready"):
     time.sleep(0.01)
 sys.path[0] = "{HARNESS}"
@@ -58,7 +59,8 @@ class Blueprint(Struct, frozen=True, kw_only=True):
     body: dict[str, Any]
     networks: dict[str, list[str]]
     """Each with the service's names on it."""
-    python: str
+    python: list[str]
+    """The command that starts the image's own, or the one that the range lends it."""
     account: int
     home: str
     folder: str
@@ -75,7 +77,7 @@ def contained_service(site: Site, own_copy: Path) -> Iterator[Service]:
     blueprint = Blueprint.of(site)
     own_copy.chmod(Path(site.project).stat().st_mode)
     body = json.loads(json.dumps(blueprint.body).replace(site.project, str(own_copy)))
-    body |= {"Entrypoint": [blueprint.python, "-c", BOOTSTRAP], "Cmd": [], "OpenStdin": True}
+    body |= {"Entrypoint": [*blueprint.python, "-c", BOOTSTRAP], "Cmd": [], "OpenStdin": True}
     with ExitStack() as stack:
         container = api.create_container_from_config(body)["Id"]
         stack.callback(api.remove_container, container, force=True, v=True)

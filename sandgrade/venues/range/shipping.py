@@ -4,6 +4,8 @@ import grp
 import json
 import os
 import subprocess
+import sys
+import sysconfig
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,9 +15,11 @@ import docker
 import msgspec
 from docker.errors import APIError
 
+from sandgrade.contracts.launcher import LENT_PYTHON
 from sandgrade.contracts.layout import PUBLIC_SOCKET
 from sandgrade.contracts.site import Site
 from sandgrade.errors import SetupError
+from sandgrade.protocol import HTTP, TERMINAL
 from sandgrade.system.programs import last_lines
 from sandgrade.venues.range.service_container import BLUEPRINT_FILE, Blueprint
 from sandgrade.venues.range.sidecars import running_sidecars
@@ -89,7 +93,7 @@ def _blueprint(site: Site, api: Any, template: dict[str, Any]) -> Blueprint:
     body |= {"Healthcheck": {"Test": ["NONE"]}, "StdinOnce": False}
     if template["Id"].startswith(config["Hostname"]):
         body["Hostname"] = ""
-    python, account, home, folder = _probe(site, api, body)
+    body, python, (account, home, folder) = _with_a_python(site, api, body)
     networks = {
         name: endpoint.get("Aliases") or []
         for name, endpoint in template["NetworkSettings"]["Networks"].items()
@@ -114,15 +118,20 @@ def _environment(site: Site, given: list[str]) -> list[str]:
     return [f"{name}={value}" for name, value in (variables | site.plan.env).items()]
 
 
-def _probe(site: Site, api: Any, body: dict[str, Any]) -> tuple[str, int, str, str]:
+def _with_a_python(site: Site, api: Any, body: dict[str, Any]) -> tuple[dict[str, Any], list[str], list[Any]]:
+    """The container's body, the command that starts Python in it, and the service's account, home and folder."""
     chosen, said = site.plan.config.service.python, ""
-    for python in [chosen] if chosen else ["python3", "python"]:
-        container = api.create_container_from_config(body | {"Entrypoint": [python, "-c", PROBE], "Cmd": []})["Id"]
+    ways = [(body, [python]) for python in ([chosen] if chosen else ["python3", "python"])]
+    if not chosen and site.plan.subject.target in (TERMINAL, HTTP):
+        ways.append(_lent_python(body))
+    for its_body, python in ways:
+        probe = its_body | {"Entrypoint": [*python, "-c", PROBE], "Cmd": []}
+        container = api.create_container_from_config(probe)["Id"]
         try:
             api.start(container)
             api.wait(container, timeout=PROBE_SECONDS)
             said = last_lines(api.logs(container).decode(errors="replace"), 1)
-            version, executable, account, home, folder = json.loads(said)
+            version, executable, *facts = json.loads(said)
         except APIError as error:
             if "exec" not in str(error.explanation):
                 raise
@@ -131,8 +140,18 @@ def _probe(site: Site, api: Any, body: dict[str, Any]) -> tuple[str, int, str, s
             continue
         else:
             if version >= OLDEST_PYTHON:
-                return executable, account, home, folder
+                return its_body, [executable] if its_body is body else python, facts
             said = f"its Python is {version[0]}.{version[1]}"
         finally:
             api.remove_container(container, force=True, v=True)
     raise SetupError(f"The service cannot be graded in the image {body['Image']}: {said}.", PYTHON_REMEDY)
+
+
+def _lent_python(body: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The range's own, through its own loader. It needs no library or variable of the image's, and heeds none."""
+    libraries = Path("lib", sysconfig.get_config_var("MULTIARCH"))
+    loader = Path(LENT_PYTHON, libraries, next(Path("/usr", libraries).glob("ld-linux*")).name)
+    python = f"{LENT_PYTHON}/bin/python{sys.version_info.major}.{sys.version_info.minor}"
+    host = body["HostConfig"] | {"Binds": [*(body["HostConfig"]["Binds"] or ()), f"/usr:{LENT_PYTHON}:ro"]}
+    loading = [str(loader), "--inhibit-cache", "--library-path", str(loader.parent)]
+    return body | {"HostConfig": host}, [*loading, python, "-I", "-S", "-X", "utf8"]
