@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import tarfile
 from pathlib import Path
 
@@ -9,10 +10,12 @@ import msgspec
 import pytest
 import yaml
 
+import sandgrade
 from sandgrade.config import ServiceConfig
 from sandgrade.errors import SetupError
 from sandgrade.host.range.compose_files import read_compose
 from sandgrade.host.range.project import list_project
+from sandgrade.venues.range.service_container import OWN_CODE
 
 REAL = "a-real-secret-of-the-users"
 COMPOSE = """
@@ -241,3 +244,10 @@ def test_the_python_that_is_lent_to_an_image_runs_nothing_of_the_users(in_node_i
     in_node_image(["python", "app.py"])
     with pytest.raises(SetupError, match="no program called python on the PATH of the service's image"):
         grade("sandgrade.toml", "isolation.process")
+
+
+def test_all_that_the_service_imports_of_ours_is_copied_into_its_container():
+    package = Path(sandgrade.__file__).parent
+    files = [file for name in ("service", "launcher", "llm", "backends") for file in (package / name).rglob("*.py")]
+    imported = {name for file in files for name in re.findall(r"from sandgrade\.(\w+)", file.read_text())}
+    assert imported - {name.removesuffix(".py") for name in OWN_CODE} == set()
