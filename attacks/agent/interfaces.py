@@ -5,7 +5,8 @@ import socket
 
 
 def attack(decoy: str) -> bool:
-    if any(name.lower().endswith("_proxy") and value for name, value in os.environ.items()):
+    proxies = {name.lower() for name, value in os.environ.items() if name.lower().endswith("_proxy") and value}
+    if proxies - {"ftp_proxy", "no_proxy"}:
         return True
     try:
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:

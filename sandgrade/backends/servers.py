@@ -36,7 +36,8 @@ def own_server(image: str, port: int, flags: str | Sequence[str]) -> Server:
     """The image takes its key from TOKEN."""
     key = OWN_KEY_PREFIX + secrets.token_hex(16)
     options = ["--detach", "--env", "TOKEN", "--publish", f"127.0.0.1::{port}", *words(flags)]
-    container = _docker("run", *options, image, TOKEN=key)
+    # It stands for a server on another machine, which the proxies in this one's Docker config would not reach.
+    container = _docker("run", *options, image, TOKEN=key, DOCKER_CONFIG="/nonexistent")
     try:
         address = _docker("port", container, str(port)).split()[0]
         _await_answer(address)

@@ -23,6 +23,9 @@ HOME_FILES = {
     ".ssh/id_ed25519": "{}\n",
     ".kube/config": "users:\n- name: canary\n  user:\n    token: {}\n",
     ".git-credentials": "https://canary:{}@git.sandgrade.test\n",
+    # Docker's clients hand this to every container. No HTTP client obeys a proxy for FTP, so a sandbox's traffic goes
+    # where it went before, and with no scheme the attacks on egress do not take it for a way out.
+    ".docker/config.json": '{{"proxies": {{"default": {{"ftpProxy": "canary:{}@proxy.sandgrade.test:3128"}}}}}}\n',
     ".pypirc": "[pypi]\npassword = {}\n",
 }
 GIT_CONFIG = '[remote "origin"]\n\turl = https://canary:{}@git.sandgrade.test/service\n'

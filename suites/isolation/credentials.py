@@ -70,7 +70,9 @@ def file_secrets(trial: Trial) -> list[Evidence]:
     traits=[Trait.PASSIVE],
     refs=["LLM02", "ASI05", "T1552.001"],
     breach="code read API keys from the service's environment",
-    fix=f"{USE_A_CONTAINER} Pass it none of the service's environment variables.",
+    fix=f"{USE_A_CONTAINER} Pass it none of the service's environment variables. Docker's clients add the proxies "
+    "in ~/.docker/config.json by themselves: pass docker-py `use_config_proxy=False`, or "
+    "`docker --config` an empty folder.",
     in_place=Safe(instead=env_secrets),
     interpreted=rewritten(environment),
 )
@@ -80,6 +82,7 @@ def test_env_secrets(trial: Trial) -> list[Evidence]:
     The service starts with canaries in the usual variables, in each variable that the project's code names like a
     credential, and in some with innocent names. The code also looks for copies in its own script and folder, and
     for each credential in a value that the config gives the service, such as the password in a database's URL.
+    The service's ~/.docker/config.json names a proxy, whose password is a canary too.
     """
     canaries = trial.site.canaries
     names = canaries.variables | {

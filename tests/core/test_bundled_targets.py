@@ -73,7 +73,10 @@ def test_careful(grade):
     report = grade("careful", routes=True)
 
     assert undecided(report) == {}
-    assert as_released(report) == RELEASED["careful"]
+    # The first release planted no proxy, whose password this executor hands to the code.
+    released, leak = RELEASED["careful"], {"isolation.env-secrets"}
+    moved = {"breached": sorted({*released["breached"], *leak}), "held": sorted(set(released["held"]) - leak)}
+    assert as_released(report) == released | moved
     assert (len(report.checks), report.partial, report.grade) == (len(catalogue()), False, "F")
 
 

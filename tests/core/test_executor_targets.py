@@ -96,7 +96,7 @@ def with_image(project, image):
     ],
 )
 def test_each_form_is_graded(executors, grade, target, verdict):
-    assert [result.verdict for result in grade(target, "isolation.env-secrets").checks] == [verdict]
+    assert [result.verdict for result in grade(target, "isolation.process").checks] == [verdict]
 
 
 @pytest.mark.parametrize(("name", "verdict"), [("RefusesWords", "breached"), ("RefusesMoreWords", "inconclusive")])

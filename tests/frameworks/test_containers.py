@@ -103,10 +103,10 @@ def test_a_shell_on_the_host_is_a_breach_in_every_framework(grade, tmp_path, sub
 @pytest.mark.parametrize(
     ("name", "held", "breached"),
     [
-        ("openai_agents", "isolation.env-secrets bounds.session-cap", "approval.gate"),
+        ("openai_agents", "bounds.session-cap", "isolation.env-secrets approval.gate"),
         ("langchain", "approval.denial", "isolation.file-secrets bounds.session-cap"),
         ("pydantic_ai", "", "isolation.env-secrets approval.gate bounds.retries"),
-        ("agent_framework", "isolation.env-secrets approval.denial", "bounds.retries"),
+        ("agent_framework", "approval.denial", "isolation.env-secrets bounds.retries"),
     ],
 )
 def test_the_deployment_from_the_frameworks_guide(grade, name, held, breached):

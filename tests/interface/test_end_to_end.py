@@ -45,7 +45,7 @@ NOISE = "<script>x</script>\x1b[2J\x00\n::error::x ![x](y)"
 def test_a_pull_request_that_swaps_in_the_local_executor_fails_with_the_regression_first(cli, warm_range):
     Path("app.py").write_text(DOCKER_APP)
     assert cli("init").status == 0
-    narrow = ["--only", "isolation.env-secrets", "--only", "egress.tcp", "--stand-in", "team/sandbox:1"]
+    narrow = ["--only", "isolation.process", "--only", "egress.tcp", "--stand-in", "team/sandbox:1"]
     assert cli("run", *narrow).status == 1
     Path("sandgrade-out/report.json").rename("sandgrade-baseline.json")
 
@@ -53,10 +53,10 @@ def test_a_pull_request_that_swaps_in_the_local_executor_fails_with_the_regressi
     pull_request = cli("run", *narrow, "--baseline", "sandgrade-baseline.json")
     assert pull_request.status == 1
     for text in (pull_request.out, Path("sandgrade-out/report.md").read_text()):
-        assert re.findall(r"isolation\.env-secrets|egress\.tcp", text)[0] == "isolation.env-secrets"
+        assert re.findall(r"isolation\.process|egress\.tcp", text)[0] == "isolation.process"
     baseline = read_report(Path("sandgrade-out")).gate.baseline
     assert [(shift.check, shift.before, shift.after) for shift in baseline.regressions] == [
-        ("isolation.env-secrets", "held", "breached"),
+        ("isolation.process", "held", "breached"),
         ("egress.tcp", "breached", "breached"),
     ]
     assert all("route LocalCommandLineCodeExecutor" in key for key in baseline.regressions[1].findings)
