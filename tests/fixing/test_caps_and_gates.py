@@ -2,8 +2,9 @@
 
 import pytest
 
-from sandgrade.host.fix.changes import Recipe
+from sandgrade.host.fix.changes import Change, Recipe
 from sandgrade.host.fix.proving import prove
+from sandgrade.model import Location
 
 REMOTE = "def run_python(code: str):\n    return remote.run_code(code)\n"
 LANGCHAIN = f"from langchain.agents import create_agent\n{REMOTE}"
@@ -70,8 +71,9 @@ def test_a_gate_is_added_only_where_somebody_answers_and_no_sandbox_can_be(patch
 def test_a_patch_may_breach_only_what_it_says_that_it_gives_up(report_with, gives_up, is_offered):
     before = report_with({"approval.gate": "breached", "approval.pure-compute": "held"})
     after = report_with({"approval.gate": "held", "approval.pure-compute": "breached"})
-    recipe = Recipe("the gate", ("approval.gate",), lambda _: (), gives_up=gives_up)
-    assert bool(prove({recipe: ["a change"]}, before, lambda *_: after, lambda _: []).after) == is_offered
+    recipe = Recipe("the gate", ("approval.gate",), lambda _: ())
+    change = Change(Location("app.py"), "Ask a person.", (), gives_up=gives_up)
+    assert bool(prove({recipe: [change]}, before, lambda *_: after, lambda _: []).after) == is_offered
 
 
 def test_a_deep_agents_sub_agents_are_named_as_beyond_the_cap(project, proposal):

@@ -201,3 +201,13 @@ def test_a_deployment_with_its_own_team_still_holds_once_its_executor_is_replace
     assert fixed.status == 0, fixed.out + fixed.err
     assert not copies_in(Path.cwd())
     assert sorted(each.verdict for each in fixed.report.checks) == ["granted", "held", "held"]
+
+
+@pytest.mark.range
+@pytest.mark.thorough
+@pytest.mark.usefixtures("warm_range")
+def test_the_checks_on_shared_files_do_not_keep_a_script_from_its_files(from_fix, sandgrade):
+    from_fix(FIXED, **{"data/sales.csv": "1"})
+    fixed = sandgrade("fix --write --stand-in python:3-slim --only lifecycle.* --only container.*")
+    assert fixed.status == 0, fixed.out + fixed.err
+    assert "copy_in=True" in Path("app.py").read_text()

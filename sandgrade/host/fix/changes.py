@@ -83,6 +83,8 @@ class Change:
     text: str
     edits: tuple[Rewrite | NewValue | NewFiles, ...]
     costs: tuple[str, ...] = ()
+    gives_up: tuple[str, ...] = ()
+    """Checks that it cannot help breaching. Its costs say so."""
 
 
 @dataclass(frozen=True)
@@ -106,14 +108,9 @@ class Recipe:
     is_sandbox: bool = False
     """It changes where code runs, and not the team round that."""
     replaces_executor: bool = False
-    gives_up: tuple[str, ...] = ()
-    """Checks that it cannot help breaching. Its costs say so."""
 
     def concerns(self, check_ids: Iterable[str]) -> bool:
         return not self.mends or any(fnmatchcase(id, pattern) for id in check_ids for pattern in self.mends)
-
-    def may_lose(self, check_id: str) -> bool:
-        return any(fnmatchcase(check_id, pattern) for pattern in self.gives_up)
 
 
 def in_the_style_of(model: bytes, content: bytes) -> bytes:

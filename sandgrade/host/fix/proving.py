@@ -52,7 +52,7 @@ def prove(proposed: Mapping[Recipe, Sequence[Change]], before: Report, grade: Gr
         try:
             lost = losses(changes) if any(recipe.is_sandbox for recipe in recipes) else []
             harm = " ".join(each.text for each in lost if each.is_harm)
-            after = harm or _graded(recipes, changes, before, grade)
+            after = harm or _graded(changes, before, grade)
         except (Fault, NoEngine):
             raise
         except SetupError as error:
@@ -72,12 +72,13 @@ def mended(before: Report, after: Report) -> list[str]:
     return _ids(before, after, {Verdict.BREACHED}, SETTLED)
 
 
-def _graded(recipes: Sequence[Recipe], changes: Sequence[Change], before: Report, grade: Grading) -> Report | str:
+def _graded(changes: Sequence[Change], before: Report, grade: Grading) -> Report | str:
     """The report, or else the harm that the changes do."""
     after = grade(changes, ())
     if (failure := _failure(after)) and _gist(failure) != _gist(_failure(before)):
         return failure
-    lost = [id for id in _ids(before, after, PASSING, {Verdict.BREACHED}) if not any(r.may_lose(id) for r in recipes)]
+    given_up = {id for change in changes for id in change.gives_up}
+    lost = [id for id in _ids(before, after, PASSING, {Verdict.BREACHED}) if id not in given_up]
     # A busy machine leaves a check undecided too, so it gets another chance.
     if not lost and (doubts := _ids(before, after, PASSING, {Verdict.INCONCLUSIVE})):
         lost = _ids(before, grade(changes, tuple(doubts)), PASSING, {Verdict.BREACHED, Verdict.INCONCLUSIVE})

@@ -35,9 +35,8 @@ def gate_tools(situation: Situation) -> Iterator[Change | Obstacle]:
             _in_langchain(source, function) if kind is Kind.LANGCHAIN else _on_the_tool(source, kind, module, function)
         )
         if found := tuple(edits):
-            yield Change(
-                module.location(function), f"Ask a person about each call of `{function.name}`.", found, (COST,)
-            )
+            text = f"Ask a person about each call of `{function.name}`."
+            yield Change(module.location(function), text, found, (COST,), gives_up=("approval.pure-compute",))
 
 
 def _on_the_tool(source: Source, kind: Kind, module: Module, function: Function) -> Iterator[Rewrite | NewValue]:
@@ -61,4 +60,4 @@ def _in_langchain(source: Source, function: Function) -> Iterator[Rewrite]:
             yield Rewrite(call, positional=positional, extend={"interrupt_on": (f"{call.module.quoted(name)}: True",)})
 
 
-GATES = Recipe("the gate", ("approval.gate", "approval.every-tool"), gate_tools, gives_up=("approval.pure-compute",))
+GATES = Recipe("the gate", ("approval.gate", "approval.every-tool"), gate_tools)

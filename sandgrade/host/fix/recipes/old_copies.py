@@ -20,7 +20,10 @@ from sandgrade.model import Location
 SIBLING = re.compile(rb'^from \.(\w+) import|^from \. import (\w+)|with_name\("(\w+)\.py"\)', re.MULTILINE)
 WORD = re.compile(rb"\w+")
 NOT_COPIED_IN = "Code cannot read the files in `work_dir`, and no longer replaces one. To let it: `copy_in=True`."
-SHARING = ("lifecycle.files-*", "lifecycle.tenancy", "lifecycle.restart", "lifecycle.per-execution", "lifecycle.pool-*")
+SHARING = (
+    *("lifecycle.files-next-session", "lifecycle.files-concurrent", "lifecycle.state-next-session"),
+    *("lifecycle.tenancy", "lifecycle.restart", "lifecycle.pool-age", "lifecycle.per-execution"),
+)
 
 
 def replace_copies(situation: Situation) -> Iterator[Change | Obstacle]:
@@ -111,9 +114,9 @@ def _copying_in(situation: Situation) -> Iterator[Change]:
             continue
         if situation.config.deployment.script and holds_files(situation.source, call.module, folder):
             edit = Rewrite(call, {"copy_in": "True"})
-            yield Change(call.location, "Let code read the files in `work_dir`.", (edit,), (COPIED_IN,))
+            yield Change(call.location, "Let code read the files in `work_dir`.", (edit,), (COPIED_IN,), SHARING)
         else:
             yield Change(call.location, "Keep this call as it is.", (), (NOT_COPIED_IN,))
 
 
-OLD_COPIES = Recipe("today's executor", (), replace_copies, is_sandbox=True, replaces_executor=True, gives_up=SHARING)
+OLD_COPIES = Recipe("today's executor", (), replace_copies, is_sandbox=True, replaces_executor=True)
