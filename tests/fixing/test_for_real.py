@@ -104,7 +104,9 @@ def test_the_stock_docker_executor_is_mended_and_still_hands_its_files_over(proj
     written = script.read_bytes()
 
     run = sandgrade("run" + only("isolation.* container.* platform.* egress.*"))
-    assert [layer.grade in (Grade.A, Grade.B) for layer in run.report.layers if layer.grade] == [True] * 4, run.out
+    # Code keeps the files of its folder, and with them what an earlier session left there.
+    left = [each.id for each in run.report.checks if each.verdict in (Verdict.BREACHED, Verdict.INCONCLUSIVE)]
+    assert left == ["container.workdir-fresh"], run.out
     assert not failures_of_the_script(run.report)
 
     assert "nothing that `fix` can improve" in sandgrade("fix --write").out

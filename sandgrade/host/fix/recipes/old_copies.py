@@ -23,6 +23,7 @@ NOT_COPIED_IN = "Code cannot read the files in `work_dir`, and no longer replace
 SHARING = (
     *("lifecycle.files-next-session", "lifecycle.files-concurrent", "lifecycle.state-next-session"),
     *("lifecycle.tenancy", "lifecycle.restart", "lifecycle.pool-age", "lifecycle.per-execution"),
+    "container.workdir-fresh",
 )
 
 
