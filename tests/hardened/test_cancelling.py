@@ -2,6 +2,7 @@
 
 import asyncio
 import types
+from functools import partial
 from itertools import count
 
 import anyio
@@ -97,6 +98,19 @@ def test_at_every_request_of_a_call_while_the_session_stays_open(sandboxes, rela
             break
     relay.on_request = lambda line: None
     assert asyncio.run(kept[-1].run([Block("cat in.txt", "sh")])) == (0, "1")
+
+
+def test_while_a_large_file_is_on_its_way(sandboxes, relay):
+    async def work(cancel):
+        loop = asyncio.get_running_loop()
+        later = partial(loop.call_soon_threadsafe, loop.call_later, 0.15, cancel)
+        relay.on_request = lambda line: "/exec/" in line and later()
+        async with sandboxes() as sandbox:
+            await sandbox.write_file("large", bytes(100 << 20))
+            await sandbox.run([SLEEP])
+
+    assert asyncio.run(by_asyncio(work))
+    assert sandboxes.all_go()
 
 
 def test_a_token_ends_the_code_and_gives_what_was_printed(sandboxes):

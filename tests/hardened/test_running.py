@@ -10,7 +10,6 @@ import pytest
 
 from sandgrade.contracts.site import LABEL
 from sandgrade.hardened.hardened_agent.calls import TIMED_OUT
-from sandgrade.hardened.hardened_agent.commands import CommandSandbox
 from sandgrade.hardened.hardened_agent.sandbox import SCRATCH, Block, DockerSandbox
 from sandgrade.host.fix.recipes.packages import package
 
@@ -111,12 +110,15 @@ def test_files_go_in_and_come_out_whole(sandboxes):
 
 @pytest.mark.range
 def test_the_container_ends_with_its_object(sandboxes):
-    sandbox = sandboxes(CommandSandbox)
-    assert sandbox.getoutput("echo 42") == "42"
+    sandbox = sandboxes()
+    assert asyncio.run(sandbox.run([Block("true", "sh")])) == (0, "")
     assert sandboxes.left()
-    del sandbox
-    gc.collect()
-    assert sandboxes.all_go()
+    gc.disable()  # A busy program may not collect for a long time.
+    try:
+        del sandbox
+        assert sandboxes.all_go()
+    finally:
+        gc.enable()
 
 
 @pytest.mark.range

@@ -101,6 +101,11 @@ def test_the_cap_is_on_growth_over_all_containers(work, monkeypatch, cap):
     assert not (work / "c").exists()
 
 
+def test_code_cannot_nest_folders_deeper_than_the_host_can_walk(work):
+    with pytest.raises(NotSaved, match="folders deep"):
+        WorkDir(work, False).unpack(archive_of({"a/" * 999 + "b": b"1"}))
+
+
 def test_a_folder_that_is_too_large_is_not_copied_in(work, monkeypatch):
     monkeypatch.setattr(work_dir, "MAX_BYTES", 2)
     (work / "a").write_text("123")
