@@ -1,9 +1,11 @@
-"""The proxy and the network of a session with a granted host. The engine is made up, so no network is."""
+"""The proxy and the network of a session with a granted host. The engine is made up, or is a range's."""
 
 import asyncio
+import shutil
 import threading
 from contextlib import AsyncExitStack
 from ipaddress import ip_network
+from pathlib import Path
 from unittest.mock import MagicMock
 
 import anyio
@@ -13,6 +15,17 @@ from docker.errors import APIError, NotFound
 from sandgrade.hardened.hardened_agent import egress, engine
 
 ENGINES_OWN_POOL = 31
+AFTER_MANY_OTHERS = f"""
+import docker
+from . import egress
+
+alone = open_session
+
+def open_session(prices=False, **options):
+    for number in range({ENGINES_OWN_POOL} + 1 if prices else 0):
+        egress._create_network(docker.from_env(), f"other-{{os.urandom(8).hex()}}")
+    return alone(prices, **options)
+"""
 
 
 class Engine:
@@ -91,3 +104,13 @@ def test_a_cancel_by_anyio_leaves_neither_proxy_nor_network(made_up):
     may_go_on.set()
     assert removed.wait(60)
     assert made_up.is_clean()
+
+
+@pytest.mark.range
+@pytest.mark.thorough
+def test_in_a_range_a_granted_host_is_reached_though_many_other_sessions_have_networks(grade, tmp_path):
+    project = shutil.copytree(Path(egress.__file__).parents[1], tmp_path / "project")
+    with (project / "hardened_agent/team.py").open("a") as team:
+        team.write(AFTER_MANY_OTHERS)
+    [result] = grade(project / "sandgrade.toml", "egress.allowlist").checks
+    assert result.verdict == "held", result.summary
