@@ -46,7 +46,8 @@ def test_a_block_runs_as_a_script_in_the_folder_does(sandboxes):
         Block(f"print(len('{'é%s' * 100_000}'))"): (0, "300000\n"),
         Block("ls -A | grep -c code-", "sh"): (0, "1\n"),
         Block("print('x' * 100, end='')"): (0, "x" * 100),
-        Block("print('x' * 100_000)"): (0, "x" * 100 + "\n[The output was cut.]"),
+        Block("print('x' * 100_000); exit('Error')"): (1, f"{'x' * 50}\n[The output was cut.]\n{'x' * 43}\nError\n"),
+        Block("print('x' * 50 + '-' + 'y' * 50, end='')"): (0, f"{'x' * 50}\n[The output was cut.]\n{'y' * 50}"),
         Block("ec\0ho run", "sh"): (1, "Nothing was run. The code has a null character."),
     }
     assert results(sandboxes(max_output=100), *expected) == list(expected.values())

@@ -126,7 +126,8 @@ class Container:
     ) -> int:
         """The exit code of a shell script, whose standard input is `given`.
 
-        `output` gets what the script prints, up to one byte over `limit`. `options` are those of `exec_create`.
+        `output` gets what the script prints. Of more than `limit` bytes it gets the start and the end, which together
+        are one byte over. `options` are those of `exec_create`.
         """
         if given:
             # Input ends by its length, since TLS cannot close one direction. The engine stalls on any that is not read.
@@ -141,10 +142,11 @@ class Container:
                 for data in stream:
                     tail = tail[-len(mark) :] + data
                     is_whole = is_whole or mark in tail
-                    output += data[: max(0, limit + 1 + len(mark) - len(output))]
+                    output += data
+                    _drop_the_middle(output, limit // 2, limit + 1 + len(mark))
                 if (place := output.rfind(mark)) >= 0:
                     del output[place : place + len(mark)]
-                del output[limit + 1 :]
+                _drop_the_middle(output, limit // 2, limit + 1)
                 exit_code = self._exit_code(command, stream)
         if not (exit_code or is_whole or len(output) > limit):
             raise EngineError("The connection to the Docker engine broke, and a part of the output was lost.")
@@ -205,6 +207,10 @@ def _explained(task: str) -> Iterator[None]:
         raise
     except OSError as error:
         raise EngineError(f"The Docker engine gave no answer when asked to {task}. {error}") from error
+
+
+def _drop_the_middle(output: bytearray, start: int, most: int) -> None:
+    del output[start : start + max(0, len(output) - most)]
 
 
 def _is_gone(inspect: Callable[[], object]) -> bool:
