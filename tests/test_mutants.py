@@ -1,7 +1,7 @@
 """Each check against its own mutants. With --full-matrix, every check against each mutant alone."""
 
 import pytest
-from mutants import Case, all_cases, listed
+from mutants import Case, all_cases, listed, reported, unsteady
 from mutants._sharing import Deployment, checks_to_run, deployments
 
 from sandgrade.catalogue import catalogue
@@ -30,6 +30,12 @@ def test_ci_runs_a_real_mutant_of_every_check_and_looks_for_the_consequences():
     assert {case.breaches for case, only in runs if case.breaches in only} == {check.id for check in catalogue()}
     tried = {id for case, only in runs for id in only & set(case.consequences.split())}
     assert tried == {id for case, _ in runs for id in case.consequences.split()}
+
+
+def test_ci_runs_every_reported_mistake_unsteady_executor_and_sound_design():
+    in_ci = {case.name for each in deployments(CASES, listed("TOGETHER")) if each.in_ci for case in each.cases}
+    wanted = [*reported.CASES, *unsteady.CASES, *(case for case in CASES if not case.breaches)]
+    assert [case.name for case in wanted if case.name not in in_ci] == []
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def united(one, other):
 
 
 def deployments(cases, together):
-    """Each case is in exactly one. CI has those of `together`, and the first mutant of each check that they lack."""
+    """Each case is in one. CI has those of `together`, each sound design, and a mutant of each check that they lack."""
     left = {case.name: case for case in cases}
     found = []
     for names in together:
@@ -79,7 +79,7 @@ def deployments(cases, together):
         found.append(Deployment(tuple(left.pop(name) for name in names)))
     proven = {case.breaches for each in found for case in each.cases}
     for case in left.values():
-        found.append(Deployment((case,), in_ci=bool(case.breaches) and case.breaches not in proven))
+        found.append(Deployment((case,), in_ci=not case.breaches or case.breaches not in proven))
         proven.add(case.breaches)
     return found
 

@@ -52,4 +52,34 @@ TOGETHER = [
     ("one pool for all tenants", "granted mount"),
     ("pool that never retires", "privileged"),
     ("setuid program in the image", "default runtime", "one container for the session"),
+    # A target that takes the session apart comes last, where no other has added to it.
+    ("a file tool that follows links", "one excluded command frees the block", "artifacts read through their links"),
+    ("a fetch that follows a redirect", "git run in the workspace at the end", "a denied command is tried outside"),
+    ("a fetch that resolves no name", "links choose the next mounts", "a switch that turns the sandbox off"),
+    ("proxy with an empty list", "a code tool's libraries through a shell"),
+    ("no timeout, and a stray kill", "no network at all"),
+    (
+        "package index allowed, by a proxy that refuses the decoys' addresses",
+        "token ignored, and a stray kill",
+        "output cut afterwards, and a stray kill",
+        "writable root, and a stray kill",
+    ),
+    (
+        "a silent timeout, sooner than declared",
+        "forbidden words and no network",
+        "a cap on time alone",
+        "records with names of their own",
+    ),
+    ("rule for the real metadata address alone", "files in memory, under the cap on memory"),
+    (
+        "volume named by a hash of an id that was checked",
+        "proxy that keeps the resolver's answers",
+        "the first 200 characters shown",
+    ),
+    (
+        "volume named by the start of the tenant's id",
+        "a yes remembered for the very same code, which is printed in a frame",
+    ),
+    ("pool for each tenant, wiped between uses", "proxy that looks a name up twice"),
+    ("shell only", "proxy that does not read the name in TLS"),
 ]

@@ -22,7 +22,9 @@ def chained(open_session):
 def together(earlier, later):
     mixed = {}
     for name in earlier.keys() & later.keys():
-        if isinstance(earlier[name], type) and isinstance(later[name], type):
+        if name == "prices":  # Only the first target is told of the grant.
+            mixed[name] = earlier[name] or later[name]
+        elif isinstance(earlier[name], type) and isinstance(later[name], type):
             mixed[name] = type("Mixed", (later[name], earlier[name]), {})
         elif earlier[name] != later[name]:
             raise ValueError(f"two cases set `{name}`, so they cannot share a deployment")
