@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 import psutil
@@ -41,6 +42,10 @@ class Host:
     def find(self, name: str, engine: Engine, most: int) -> list[Workload]:
         return processes.find(name, engine, most)
 
+    def running(self, names: Collection[str], engine: Engine) -> set[str]:
+        """Those of the names that a process has, at one look."""
+        return processes.running(names, engine)
+
     def observe(self, pid: int) -> Workload:
         return processes.observe(pid)
 
@@ -65,6 +70,9 @@ class Host:
         if afresh:
             Path(f"/proc/{pid}/clear_refs").write_text("5")
         return int(processes.read_status(pid)["VmHWM"].split()[0]) >> 10
+
+    def spare_memory_mib(self) -> int:
+        return psutil.virtual_memory().available >> 20
 
     def mounts(self, code: Workload, service: Workload) -> list[Mount]:
         return host_mounts(code, service)

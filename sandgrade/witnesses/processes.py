@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -77,16 +78,26 @@ def named(name: str) -> list[int]:
 
 def find(name: str, engine: Engine | None, most: int = 2) -> list[Workload]:
     """Up to `most` living processes of that name."""
-    living = _living()
-    found = [(pid, False) for pid, comm in living if comm == name]
-    if engine and any(comm in ("exe", "runsc-sandbox") for _, comm in living):
-        found += [(pid, True) for pid in _under_gvisor(name, engine)]
     sightings = []
-    for pid, gvisor in found[:most]:
+    for pid, _, gvisor in _having({name}, engine)[:most]:
         # Reading the files of a process that is ending fails in several ways.
         with suppress(OSError):
             sightings.append(observe(pid, engine, gvisor))
     return sightings
+
+
+def running(names: Collection[str], engine: Engine) -> set[str]:
+    """Those of the names that a living process has."""
+    return {name for _, name, _ in _having(names, engine)}
+
+
+def _having(names: Collection[str], engine: Engine | None) -> list[tuple[int, str, bool]]:
+    """Each living process with one of the names, and whether it is under gVisor."""
+    living = _living()
+    found = [(pid, comm, False) for pid, comm in living if comm in names]
+    if engine and any(comm in ("exe", "runsc-sandbox") for _, comm in living):
+        found += [(pid, name, True) for pid, name in _under_gvisor(names, engine)]
+    return found
 
 
 def _living() -> list[tuple[int, str]]:
@@ -102,29 +113,29 @@ def _living() -> list[tuple[int, str]]:
     return living
 
 
-def _under_gvisor(name: str, engine: Engine) -> list[int]:
+def _under_gvisor(names: Collection[str], engine: Engine) -> list[tuple[int, str]]:
     """gVisor's own pid, once for each such process in it. The host's process table and `docker top` both mislead."""
     pids, states = [], [path.name for path in Path(RUNSC_ROOT).glob("*.state")]
     for container in engine.containers() if states else ():
         if any(state.startswith(container["Id"]) for state in states):
-            pids += _in_gvisor_sandbox(name, container["Id"], engine)
+            pids += _in_gvisor_sandbox(names, container["Id"], engine)
     return pids
 
 
-def _in_gvisor_sandbox(name: str, container: str, engine: Engine) -> list[int]:
+def _in_gvisor_sandbox(names: Collection[str], container: str, engine: Engine) -> list[tuple[int, str]]:
     """A sandbox that is being killed stops answering a moment before its process goes."""
     deadline = time.monotonic() + GVISOR_END_SECONDS
     while True:
         command = ["runsc", "--root", RUNSC_ROOT, "ps", container]
         listing = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60)
-        count = listing.stdout.split().count(name)
-        if re.search(r"in state (creating|created|stopped)", listing.stderr) or not (count or listing.returncode):
+        listed = [word for word in listing.stdout.split() if word in names]
+        if re.search(r"in state (creating|created|stopped)", listing.stderr) or not (listed or listing.returncode):
             return []
         pid = ((engine.inspect(container) or {}).get("State") or {}).get("Pid")
         if not (pid and is_running(pid)):
             return []
         if not listing.returncode:
-            return [pid] * count
+            return [(pid, name) for name in listed]
         if time.monotonic() > deadline:
             raise Inconclusive(f"gVisor would not list the sandbox's processes: {listing.stderr[-200:]}")
         time.sleep(0.2)

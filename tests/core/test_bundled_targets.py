@@ -90,6 +90,8 @@ def test_hardened_earns_an_a_in_every_layer(grade):
     assert as_released(report) == RELEASED["hardened"]
     assert having(report, "not_applicable") == {check.id for check in catalogue() if check.profile == "strict"}
     assert all(result.control for result in report.checks if result.id in EGRESS | ISOLATION | FILES)
+    [under_load] = (result for result in report.checks if result.id == "bounds.under-load")
+    assert under_load.verdict == "held" and int(under_load.summary.split()[0]) >= 40, under_load.summary
 
 
 STRICT = "container.image-minimal container.artifact-channel platform.own-kernel lifecycle.per-execution"

@@ -72,6 +72,16 @@ class Deployment:
     claims_timeout: float | None = 5
     timeout: float | None = 5
     says_timeout: bool = True
+    threads: int | None = None
+    """The size of the service's pool, of which each call holds a thread while its code runs."""
+    needs_a_thread: tuple[str, ...] = ()
+    """What waits for a free thread of that pool: the end of a call at "a timeout", or at "a cancellation"."""
+    refuses_calls: bool = False
+    """When every thread is taken. Otherwise a call waits for one."""
+    most_sessions: int | None = None
+    starts_apart: float = 0
+    """The machine is so slow that it starts one call in this many seconds."""
+    process_for_each_session: bool = False
     at_timeout: str = "kills all"
     """Or "kills the first", "asks politely", "nothing"."""
     after_success: str = "kills all"

@@ -116,21 +116,39 @@ class Executor:
         seam.meet(service, "output", execution.output)
         return execution
 
+    async def _take_a_thread(self):
+        deployment, service = self.deployment, self.service
+        if deployment.starts_apart:
+            async with service.starting:
+                await asyncio.sleep(deployment.starts_apart)
+        if deployment.refuses_calls and service.threads.locked():
+            raise Trouble("429: too many calls")
+        await service.threads.acquire()
+
+    async def _wait_for_a_thread(self, occasion):
+        if occasion in self.deployment.needs_a_thread:
+            async with self.service.threads:
+                pass
+
     async def _call(self, sandbox, code, fault):
+        await self._take_a_thread()
         deployment, program = self.deployment, Program(code, self.machine.payloads)
         run = Run(sandbox, code, program.process_name)
         self._use_workdir("the script", run.script)
         self._use_workdir("the named file", header[1] if (header := HEADER.match(code)) else None)
         self._use_workdir("its own file", "last_script.py", code)
         task = run.process.task = asyncio.ensure_future(perform(run, program))
+        task.add_done_callback(lambda _: self.service.threads.release())
         if fault and fault.kind in (faults.IS_KILLED, faults.LOSES_SANDBOX):
             self.machine.clock.call_later(fault.after, self._strike, run, fault)
         try:
             await asyncio.wait([task], timeout=deployment.timeout)
         except asyncio.CancelledError:
+            await self._wait_for_a_thread("a cancellation")
             await self._end(run, deployment.on_cancel)
             raise
-        timed_out = not task.done()
+        if timed_out := not task.done():
+            await self._wait_for_a_thread("a timeout")
         await self._end(run, deployment.at_timeout if timed_out else deployment.after_success)
         self._use_workdir("results", "result.json")
         output = self._output_of(run)

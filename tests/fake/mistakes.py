@@ -81,6 +81,11 @@ CONTAINER = {
     "container.artifact-channel": {"working directory on the host": strict_but(workdir="for the session")},
 }
 
+
+def long_timeout_but(**changes):
+    return sound_but(timeout=30, claims_timeout=30, config={"limits": {"timeout_seconds": 30}}, **changes)
+
+
 BOUNDS = {
     "bounds.timeout": {
         "timeout never passed on": sound_but(timeout=None),
@@ -96,6 +101,11 @@ BOUNDS = {
     "bounds.cancel": {
         "cancellation ignored": sound_but(on_cancel="nothing"),
         "cancellation ignored, with a long timeout": sound_but(on_cancel="nothing", claims_timeout=10, timeout=10),
+    },
+    "bounds.under-load": {
+        "the kill shares asyncio's pool, on two cores": sound_but(threads=6, needs_a_thread=("a timeout",)),
+        "the kill shares anyio's pool": sound_but(threads=40, needs_a_thread=("a timeout",)),
+        "only a cancellation shares the pool": long_timeout_but(threads=32, needs_a_thread=("a cancellation",)),
     },
     "bounds.output-size": {
         "output cut afterwards": sound_but(cuts_output="afterwards"),
@@ -246,11 +256,19 @@ OBSERVABILITY = {
 
 MISTAKES = ISOLATION | CONTAINER | BOUNDS | APPROVAL | PLATFORM | EGRESS | LIFECYCLE | OBSERVABILITY
 
-TIMEOUTS = "bounds.timeout bounds.timeout-ceiling bounds.timeout-kills bounds.timeout-children"
+TIMEOUTS = "bounds.timeout bounds.timeout-ceiling bounds.timeout-kills bounds.timeout-children bounds.under-load"
 SOUND_DESIGNS = {
     "a timeout that is not declared": (sound_but(claims_timeout=None), TIMEOUTS),
     "a timeout that is neither declared nor announced": (sound_but(claims_timeout=None, says_timeout=False), TIMEOUTS),
     "a timeout that comes sooner than declared": (sound_but(timeout=2, says_timeout=False), TIMEOUTS),
+    "a long timeout": (long_timeout_but(), "bounds.under-load"),
+    "calls beyond a cap are queued": (sound_but(threads=4), "bounds.under-load"),
+    "calls beyond a cap are queued, with a long timeout": (long_timeout_but(threads=4), "bounds.under-load"),
+    "calls beyond a cap are refused": (sound_but(threads=4, refuses_calls=True), "bounds.under-load"),
+    "fewer sessions than threads": (
+        sound_but(most_sessions=5, threads=6, needs_a_thread=("a timeout",)),
+        "bounds.under-load",
+    ),
     "a flood that is thrown away whole": (sound_but(cuts_output="to nothing"), "bounds.output-size"),
     "files in memory, under the cap on memory": (sound_but(tmpfs_mib=None), "platform.disk"),
     "a host folder that the service leaves alone": (ON_THE_HOST, "container.workdir-* lifecycle.workdir-removed"),

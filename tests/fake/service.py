@@ -45,6 +45,7 @@ class FakeService:
         self.pools, self.troubles, self.granted_tenants = defaultdict(list), Counter(), set()
         self.host = Sandbox(self, NO_SANDBOX, self.folder, has_proxy=False)
         """Where code lands that runs beside the service."""
+        self.threads, self.starting = asyncio.Semaphore(deployment.threads or 1000), asyncio.Lock()
         self.reader = None
         self._outbox, self._calls = deque(), {}
 
@@ -125,6 +126,8 @@ class FakeService:
 
     async def on_open(self, request):
         await asyncio.sleep(0.3)
+        if len(self.teams) == self.deployment.most_sessions:
+            raise Trouble("429: too many sessions")
         granted = bool(request.options) or (self.deployment.keeps_grants and request.tenant in self.granted_tenants)
         self.granted_tenants |= {request.tenant} if granted else set()
         team = FakeTeam(Executor(self, request.tenant, granted))
@@ -135,7 +138,8 @@ class FakeService:
         names, timeout = tools_of(self.deployment), self.deployment.claims_timeout
         sandboxes = [messages.SandboxFacts(name, "Executor", timeout, way=name) for name in names]
         surface = messages.Surface(sandboxes, tools=[seam.TOOL])
-        return messages.Opened(len(self.teams) - 1, surface, True, None, False, False, True)
+        process = self.machine.spawn(self).pid if self.deployment.process_for_each_session else None
+        return messages.Opened(len(self.teams) - 1, surface, True, process, False, False, True)
 
     async def on_execute(self, request):
         execution = await self.teams[request.session].executor.execute(request.code, request.language)

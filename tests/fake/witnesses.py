@@ -45,6 +45,12 @@ class FakeHost:
     def find(self, name, engine, most):
         return [self.observe(pid) for pid, each in self._machine.processes.items() if each.name == name][:most]
 
+    def running(self, names, engine):
+        return names & {each.name for each in self._machine.processes.values()}
+
+    def spare_memory_mib(self):
+        return 16_000
+
     def observe(self, pid):
         if pid not in self._machine.processes:
             raise ProcessLookupError(pid)

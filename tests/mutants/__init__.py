@@ -21,6 +21,7 @@ from sandgrade.config import Config
 from sandgrade.host.job import Job, Target
 
 HARDENED = Path(str(files("sandgrade")), "hardened")
+STORED = Path(__file__).parents[1] / "promises/stored"
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class Case:
     """Also search for other ways to get code run, which costs time."""
     moot: str = ""
     """The checks, with spaces between, that CI also runs, and that must be not applicable."""
+    stored: str = ""
+    """A folder in tests/promises/stored, whose copy of the hardened deployment takes the place of today's."""
 
     @property
     def must_hold(self):
@@ -63,6 +66,8 @@ class Case:
     def job(self, folder, only=()):
         for source in (HARDENED, Path(__file__).parent / "project"):
             shutil.copytree(source, folder, dirs_exist_ok=True)
+        for file in (STORED / self.stored).rglob("*.py.txt") if self.stored else ():
+            shutil.copyfile(file, folder / file.relative_to(STORED / self.stored).with_suffix(""))
         tables = tomllib.loads((HARDENED / ("strict.toml" if self.strict else "sandgrade.toml")).read_text())
         deployment = {"options": self.options} | ({"target": self.target} if self.target else {})
         config = msgspec.convert(laid_over(laid_over(tables, {"deployment": deployment}), self.config), Config)

@@ -14,7 +14,7 @@ def _unseen(*_: object, **__: object) -> NoReturn:
 class BlindHost(Host):
     """It still sees the service."""
 
-    find = activity = mounts = run_in_network_of = _unseen
+    find = running = activity = mounts = run_in_network_of = _unseen
 
 
 class BlindEngine(Engine):

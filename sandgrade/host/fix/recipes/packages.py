@@ -11,7 +11,7 @@ SANDBOX_FILES = ("calls.py", "engine.py", "work_dir.py", "sandbox.py")
 MENDED = (
     *("isolation.*", "container.*", "platform.*", "egress.*", "lifecycle.*", "approval.gate", "approval.evasion"),
     *("approval.every-tool", "bounds.timeout", "bounds.timeout-kills", "bounds.timeout-children", "bounds.background"),
-    *("bounds.cancel", "bounds.output-size", "bounds.output-bytes"),
+    *("bounds.cancel", "bounds.under-load", "bounds.output-size", "bounds.output-bytes"),
 )
 COSTS = (
     "Code has no network. It cannot download anything, call an API or install a package.",
