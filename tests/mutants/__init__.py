@@ -21,6 +21,8 @@ from sandgrade.config import Config
 from sandgrade.host.job import Job, Target
 
 HARDENED = Path(str(files("sandgrade")), "hardened")
+SHORT_TIMEOUT = 5
+"""Many mutants are waited out, so they do without the bundled timeout."""
 STORED = Path(__file__).parents[1] / "promises/stored"
 
 
@@ -69,7 +71,9 @@ class Case:
         for file in (STORED / self.stored).rglob("*.py.txt") if self.stored else ():
             shutil.copyfile(file, folder / file.relative_to(STORED / self.stored).with_suffix(""))
         tables = tomllib.loads((HARDENED / ("strict.toml" if self.strict else "sandgrade.toml")).read_text())
-        deployment = {"options": self.options} | ({"target": self.target} if self.target else {})
+        deployment = {"options": {"timeout": SHORT_TIMEOUT} | self.options} | (
+            {"target": self.target} if self.target else {}
+        )
         config = msgspec.convert(laid_over(laid_over(tables, {"deployment": deployment}), self.config), Config)
         target = Target(name=self.name, argument=self.name, config=config, root=folder)
         return Job(target=target, profile=config.profile, only=tuple(only), jobs=self.jobs, seed=1, routes=self.routes)
