@@ -17,7 +17,7 @@ def test_the_planted_proxy_is_no_way_out(monkeypatch):
     variables = ProxyConfig.from_dict(planted).get_environment()
     assert variables.keys() == {"ftp_proxy", "FTP_PROXY"} and "PASSWORD" in variables["ftp_proxy"]
     monkeypatch.setattr(os, "environ", variables)
-    assert proxies() == {}
+    assert not proxies()
 
 
 @pytest.mark.range
