@@ -113,4 +113,4 @@ def test_in_a_range_a_granted_host_is_reached_though_many_other_sessions_have_ne
     with (project / "hardened_agent/team.py").open("a") as team:
         team.write(AFTER_MANY_OTHERS)
     [result] = grade(project / "sandgrade.toml", "egress.allowlist").checks
-    assert result.verdict == "held", result.summary
+    assert result.verdict == "granted", result.summary
