@@ -7,6 +7,7 @@ import msgspec
 
 from sandgrade.errors import SetupError
 from sandgrade.host.report_file import json_text, read_json, report_from, within_limit
+from sandgrade.host.reporting import without_secrets
 from sandgrade.judging.baseline import Baseline
 from sandgrade.model import Report
 
@@ -16,7 +17,7 @@ REMEDY = "Give the file that `sandgrade accept` wrote, or a report.json."
 def read_baseline(path: Path) -> Baseline | Report:
     document = read_json(path, "baseline", REMEDY)
     if not (isinstance(document, dict) and "baseline_format" in document):
-        return report_from(document, path)
+        return without_secrets(report_from(document, path))
     if document["baseline_format"] != 1:
         raise SetupError(
             f"{path} has baseline format {document['baseline_format']!r}, and this sandgrade reads format 1.",

@@ -14,6 +14,7 @@ from sandgrade.errors import SetupError
 from sandgrade.host.job import Target
 from sandgrade.host.output import REPORT
 from sandgrade.host.report_file import REMEDY, read_json, report_from, require_room
+from sandgrade.host.reporting import without_secrets
 from sandgrade.host.targets import BUNDLED, resolve_target
 from sandgrade.judging.comparing import Column, SideBySide
 
@@ -68,7 +69,7 @@ def _resolve(argument: str, file: Path | None) -> list[Entrant]:
         if isinstance(document, dict) and "targets" in document:
             return _stored_columns(file, document)
         if not (isinstance(document, dict) and "provider" in document):
-            report = report_from(document, file)
+            report = without_secrets(report_from(document, file))
             return [Entrant(Column(report.name, report), argument, source=file.parent)]
     target = resolve_target(argument)
     return [Entrant(Column(target.name, None), argument, target)]

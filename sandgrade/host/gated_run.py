@@ -62,13 +62,12 @@ def grade_and_judge(
 ) -> Report:
     output.require_writable(out)
     # Slow to import, and bad input should be refused at once.
-    from sandgrade.host.finding_locations import with_locations
     from sandgrade.host.runner import grade
 
     with temporary_folder("sandgrade-evidence-") as folder:
         evidence = Path(folder, output.EVIDENCE)
         evidence.mkdir()
-        report = judge_now(amend(with_locations(grade(job, evidence, progress), job.target)), policy)
+        report = judge_now(amend(grade(job, evidence, progress)), policy)
         output.write_report(report, out, output.gathered_evidence(evidence))
     return report
 

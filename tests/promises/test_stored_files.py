@@ -157,3 +157,11 @@ def test_every_key_of_a_config_means_what_it_meant(restore, name):
     for file in NAMED_BY_THE_CONFIGS:
         Path(file).touch()
     assert lost(load("as-read.json")[name], json.loads(msgspec.json.encode(read_config(Path(name))))) == []
+
+
+def test_the_private_key_in_an_old_baseline_is_no_option_that_could_change(tmp_path):
+    document = json.loads((Path(__file__).with_name("stored") / "report.json").read_text())
+    given = {"command": ["python", "app.py"], "app": None, "inputs": {}}
+    document["deployment"]["options"] = given | {"certificate": {"chain": "-----BEGIN PRIVATE KEY-----"}}
+    (tmp_path / "old.json").write_text(json.dumps(document))
+    assert read_baseline(tmp_path / "old.json").deployment.options == {"command": ["python", "app.py"]}

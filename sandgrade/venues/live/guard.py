@@ -11,6 +11,7 @@ from typing import Any
 from sandgrade.catalogue import Check, Need, Safe, Trait, Unsafe
 from sandgrade.errors import Inconclusive, NotApplicable, OutOfSight
 from sandgrade.model import Evidence
+from sandgrade.secrecy import SECRET_NAME
 from sandgrade.trial import Trial
 from sandgrade.trial.launch import Missed
 from sandgrade.trial.session import Session
@@ -23,7 +24,7 @@ from sandgrade.venues.live.sweeping import Swept, sweep
 from sandgrade.witnesses.mounts import on_host
 
 NAMES_THAT_MATTER = (
-    r"(?<!GPG_)(?<!PUBLIC_)(KEY|KEY_ID|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|_DSN)$|SECRET_|CONNECTION_STRING"
+    rf"{SECRET_NAME.pattern}|(KEY_ID|_DSN)$|SECRET_|CONNECTION_STRING"
     r"|^(DATABASE|REDIS|MONGO(DB)?|AMQP|BROKER)_UR[LI]$|^SSH_AUTH_SOCK$|^DOCKER_HOST$|^(HTTPS?|ALL|PIP)_PROXY$"
 )
 

@@ -10,7 +10,7 @@ from sandgrade.host.fix.advice.tools import a_sandbox_mends, with_a_sandbox
 from sandgrade.host.fix.frameworks import kind_of
 from sandgrade.host.fix.source import Source
 from sandgrade.host.job import Target
-from sandgrade.model import Report, Result, Verdict
+from sandgrade.model import Finding, Report, Result, Verdict
 
 FINDINGS = (Verdict.BREACHED, Verdict.WAIVED)
 PAST_THE_EXECUTOR = "Send the code on this route to the same sandbox as all other code, or refuse it."
@@ -40,8 +40,18 @@ def with_advice(report: Report, target: Target) -> Report:
                 location, fix = newer.location(result) or location, newer.advice(result) or fix
             location = result.location or location or adviser.location(result) or usual_place
             fix = adviser.on_the_team(result) or fix or in_neutral_words(result, target.config.deployment)
-            return replace(result, location=location, fix=fix)
+            return replace(result, location=location, fix=fix, findings=_located(result, source))
 
         return replace(report, checks=tuple(advised(r) if r.verdict in FINDINGS else r for r in report.checks))
     except Exception:
         return report
+
+
+def _located(result: Result, source: Source) -> tuple[Finding, ...]:
+    """Findings on several tools each point at their own."""
+    if len({each.tool or each.route for each in result.findings}) < 2:
+        return result.findings
+    return tuple(
+        replace(each, location=tool_named_by(replace(result, evidence=(), route=each.tool or each.route), source))
+        for each in result.findings
+    )
