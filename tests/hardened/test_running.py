@@ -10,7 +10,6 @@ import pytest
 
 from sandgrade.contracts.site import LABEL
 from sandgrade.hardened.hardened_agent.calls import TIMED_OUT
-from sandgrade.hardened.hardened_agent.commands import CommandSandbox
 from sandgrade.hardened.hardened_agent.sandbox import SCRATCH, Block, DockerSandbox
 from sandgrade.host.fix.recipes.packages import package
 
@@ -47,7 +46,8 @@ def test_a_block_runs_as_a_script_in_the_folder_does(sandboxes):
         Block(f"print(len('{'é%s' * 100_000}'))"): (0, "300000\n"),
         Block("ls -A | grep -c code-", "sh"): (0, "1\n"),
         Block("print('x' * 100, end='')"): (0, "x" * 100),
-        Block("print('x' * 100_000)"): (0, "x" * 100 + "\n[The output was cut.]"),
+        Block("print('x' * 100_000); exit('Error')"): (1, f"{'x' * 50}\n[The output was cut.]\n{'x' * 43}\nError\n"),
+        Block("print('x' * 50 + '-' + 'y' * 50, end='')"): (0, f"{'x' * 50}\n[The output was cut.]\n{'y' * 50}"),
         Block("ec\0ho run", "sh"): (1, "Nothing was run. The code has a null character."),
     }
     assert results(sandboxes(max_output=100), *expected) == list(expected.values())
@@ -111,12 +111,15 @@ def test_files_go_in_and_come_out_whole(sandboxes):
 
 @pytest.mark.range
 def test_the_container_ends_with_its_object(sandboxes):
-    sandbox = sandboxes(CommandSandbox)
-    assert sandbox.getoutput("echo 42") == "42"
+    sandbox = sandboxes()
+    assert asyncio.run(sandbox.run([Block("true", "sh")])) == (0, "")
     assert sandboxes.left()
-    del sandbox
-    gc.collect()
-    assert sandboxes.all_go()
+    gc.disable()  # A busy program may not collect for a long time.
+    try:
+        del sandbox
+        assert sandboxes.all_go()
+    finally:
+        gc.enable()
 
 
 @pytest.mark.range
