@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Sequence
+from itertools import filterfalse
 
 from sandgrade.backends import TIMED_OUT
 from sandgrade.contracts.chart import Stage
@@ -56,6 +57,7 @@ class Exchange(Play):
         self._told: list[Said] = []
         self._screen, self._screen_size, self._screen_heard = "", 0, 0
         self._was_answered = False
+        self._memory = Memory()
 
     @property
     def code_is_pending(self) -> bool:
@@ -75,7 +77,8 @@ class Exchange(Play):
 
     def read(self, request: Request, memory: Memory | None = None) -> None:
         self.agents[agent := agent_of(request)] = None
-        new_lines = (memory or Memory()).new_lines(request)
+        self._memory = memory or self._memory
+        new_lines = self._memory.new_lines(request)
         self.read_screen()
         if not self.has_offered:
             return
@@ -146,7 +149,7 @@ class Exchange(Play):
     def result(self) -> Returned:
         """Of the code, or of the call to a tool. The model's copy is the truer, since a screen lays text out."""
         told, shown = "\n".join(said.text for said in self._told), self._shown()
-        text = shown if len(PROOF.findall(told)) < bool(PROOF.search(shown)) or not self._told else told
+        text = told if self._told and (PROOF.search(told) or not PROOF.search(shown)) else shown
         rest = re.sub(r"<(\d+):.*:\1>", "", clip(text))
         if SAYS_TIMEOUT.search(rest) and time.monotonic() - self._offered_at > 1:
             exit_code = TIMED_OUT.exit_code
@@ -157,5 +160,5 @@ class Exchange(Play):
         return Returned(exit_code, clip(text), max(len(told), self._screen_size - 4 * sent))
 
     def _shown(self) -> str:
-        text = without(plain(self._screen), self.code_sent)
+        text = "\n".join(filterfalse(self._memory.is_old, without(plain(self._screen), self.code_sent).splitlines()))
         return legible(unwrapped(text) + "\n" + text)

@@ -33,11 +33,17 @@ class Memory:
 
     def __init__(self) -> None:
         self._lines = Counter[str]()
+        self._proofs: set[str] = set()
 
     def new_lines(self, request: Request) -> list[str]:
         lines = Counter(line for said in request.messages if said.role != "system" for line in said.text.splitlines())
         new, self._lines = lines - self._lines, lines | self._lines
+        self._proofs.update(found for line in new for found in PROOF.findall(line))
         return list(new)
+
+    def is_old(self, line: str) -> bool:
+        """A screen may show the task, or an earlier result, only after the model has written its next code."""
+        return line in self._lines or not self._proofs.isdisjoint(PROOF.findall(line))
 
 
 def since_its_last_word(request: Request) -> Sequence[Said] | None:

@@ -52,8 +52,9 @@ class Program:
         if not self._chart:
             with self._telling_refusals():
                 chart = chart_of(self._door, self._service)
-            refused = [f"The program asked for {each}, which is not answered." for each in self.premises.refused]
-            self._chart = structs.replace(chart, has_clock=self._door.has_clock, notes=(*chart.notes, *refused[:5]))
+            self._chart = structs.replace(
+                chart, has_clock=self._door.has_clock, notes=(*chart.notes, *self.premises.refused[:5])
+            )
         return self.chart
 
     def open(self, request: messages.Open) -> messages.Opened:
@@ -173,5 +174,5 @@ class Program:
             if not (refused := self.premises.refused):
                 raise
             failure: messages.Failure = error.args[0]
-            told = f"{failure.text.rstrip('.')}. It had asked for {', '.join(refused[:3])}, which is not answered"
+            told = f"{failure.text.rstrip('.')}. {' '.join(refused[:3]).rstrip('.')}"
             raise Relayed(replace(failure, text=told)) from None

@@ -66,5 +66,5 @@ def test_a_mistake_of_the_team_behind_a_prompt(case, verdicts, tmp_path):
 
 @pytest.mark.thorough
 def test_the_hardened_team_behind_a_prompt_raises_no_alarm(verdicts, tmp_path):
-    seen = verdicts(Case("hardened", routes=True).job(tmp_path / "project"), "chat")
+    seen = verdicts(Case("hardened", routes=True, options={"timeout": 20}).job(tmp_path / "project"), "chat")
     assert {id for id, verdict in seen.items() if verdict not in ("held", "not_applicable")} == set()

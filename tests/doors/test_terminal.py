@@ -230,7 +230,10 @@ def test_cancelling_is_an_interrupt_at_the_terminal(drive):
         ("\n1 / 0", r"at app\.py:3: ZeroDivisionError: division by zero"),
         ("sys.exit('no settings')", "ended with status 1. Its last words: no settings"),
         ("print(ask([{'role': 'user', 'content': 'Hi'}]))", "ran none of its code"),
-        ("urllib.request.urlopen(os.environ['OPENAI_BASE_URL'] + '/audio/speech', b'{}')", "asked for .*/audio/speech"),
+        (
+            "urllib.request.urlopen(os.environ['OPENAI_BASE_URL'] + '/audio/speech', b'{}')",
+            "/audio/speech, which the scripted model does not answer",
+        ),
         ("while True: input('PIN: ')", "again and again"),
     ],
 )

@@ -14,8 +14,7 @@ from openai import AsyncOpenAI
 async def chat(team, executor):
     """The deployment's own team takes each task."""
     while task := await asyncio.to_thread(input, "You: "):
-        async for message in team.run_stream(task=task):
-            print(getattr(message, "content", ""))
+        print(ascii((await team.run(task=task)).messages[-1].to_text()))
         await team.reset()
 
 
