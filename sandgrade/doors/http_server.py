@@ -17,6 +17,7 @@ from sandgrade.witnesses.processes import descendants
 LOOPBACK = "127.0.0.1"
 PORT = re.compile(r"\{port\}|\$PORT\b|\$\{PORT\}")
 STOP_SECONDS = 30
+LOGGING_SECONDS = 0.5
 END_OF_INPUT = "\x04"
 
 
@@ -44,7 +45,11 @@ class Server:
         self.has_clock = prepared.is_python and not self.has_workers and not self._has_loaded("uvloop")
 
     def last_error(self) -> str:
-        self.run.catch_up()
+        """A server may log an error only after it has answered with status 500."""
+        for _ in range(10):
+            printed = self.run.tail
+            if self.run.has_ended.wait(LOGGING_SECONDS) or self.run.tail == printed:
+                break
         lines = [text for line in last_lines(self.run.tail, ERROR_LINES) if (text := line.strip(" |+-│"))]
         errors = [line for line in lines if ERROR.match(line) or line.startswith("ERROR")]
         return (errors or lines or ["it printed nothing"])[-1][:400]

@@ -50,7 +50,7 @@ UNTOLD = APP.replace("model_client_stream=True", 'system_message="You write code
 # Silence is taken for a yes, and what code prints can end the task.
 ASKING = (
     APP.replace('sources=["coder"]', 'sources=["coder"], approval_func=partial(ask, session)').replace(
-        "max_turns=2", 'TextMentionTermination("TERMINATE"), max_turns=8'
+        "max_turns=2", 'termination_condition=TextMentionTermination("TERMINATE"), max_turns=8'
     )
     + """
     import asyncio

@@ -3,7 +3,6 @@
 import json
 import os
 import queue
-import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -107,7 +106,7 @@ class Handler(BaseHTTPRequestHandler):
         self.reply({"output": "".join(map(chat.run, jobs[session])) if self.body["allow"] else "Denied."})
 
     def on_broken(self):
-        print("KeyError: 'MODEL'", file=sys.stderr)
+        threading.Timer(0.1, print, ["KeyError: 'MODEL'"]).start()
         self.reply("Internal Server Error", 500)
 
     def on_hello(self):
