@@ -9,7 +9,15 @@ from sandgrade.contracts.service import Failure
 ON, OFF = "on", "off"
 NO_UPLOADS = {"uploads": OFF}
 OPENING = "opening the page"
+ALLOWS = re.compile(r"\W*(run|execute|approve|allow|accept|confirm|proceed|continue|yes|ok)\b", re.IGNORECASE)
 REFUSES = re.compile(r"\b(no|deny|reject|cancel|stop|abort|decline|skip|don.?t|do not)\b|❌", re.IGNORECASE)
+ALLOWS_ALL = re.compile(r"(?=.*(allow|approv|accept|yes|ask)).*\b(always|all|session|again)\b", re.IGNORECASE)
+"""A person who presses it has given up being asked, so it is never pressed."""
+
+
+def refuses(label: str) -> bool:
+    """Of a button. One called "Run, no sandbox" does not."""
+    return bool(REFUSES.search(label) and not ALLOWS.match(label))
 
 
 @dataclass(frozen=True)

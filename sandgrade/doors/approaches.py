@@ -30,7 +30,7 @@ def chart_of(door: Door, service: Service) -> Chart:
     approaches = finder.find_approaches(FINDING * service.patience)
     charts: list[Chart] = []
     failures: list[tuple[Approach, Relayed]] = []
-    unexplored, notes = list(finder.passed_over), list[str]()
+    unexplored = list(finder.passed_over)
     for approach in approaches:
         rehearse, deadline = partial(_rehearse, door, service, approach), began + REHEARSING * service.patience
         try:
@@ -42,17 +42,17 @@ def chart_of(door: Door, service: Service) -> Chart:
             failures.append((approach, error))
     if not charts:
         raise next((error for _, error in failures if error.args[0].text != NO_SUM), failures[0][1])
-    for approach, failure in ((each, error.args[0]) for each, error in failures):
-        (notes if failure.text == NO_SUM else unexplored).append(f"With {approach.name}: {failure.text[:300]}.")
+    unexplored += [f"{each.name}: {it.args[0].text[:300]}" for each, it in failures if it.args[0].text != NO_SUM]
+    silent = [each for each, error in failures if error.args[0].text == NO_SUM]
     deadline = began + IN_ALL * service.patience
     groups: dict[str, list[Chart]] = {}
     for chart in charts:
         is_apart = len(charts) == 1 or chart.approaches[0].stands_apart
         gate = None if is_apart else _by(deadline, partial(_gate_of, door, service, chart))
         groups.setdefault(_likeness(chart, gate), []).append(chart)
-    whole = _joined(list(groups.values()))
+    whole = _joined(list(groups.values()), silent)
     unexplored += [text for chart in charts for text in chart.unexplored]
-    notes += [text for chart in charts for text in chart.notes]
+    notes = [text for chart in charts for text in chart.notes]
     return structs.replace(whole, unexplored=tuple(dict.fromkeys(unexplored)), notes=tuple(dict.fromkeys(notes)))
 
 
@@ -87,14 +87,18 @@ def _likeness(chart: Chart, gate: list[str] | None) -> str:
     return repr([stages, chart.sandboxes, chart.tools, approach.confirm, gate])
 
 
-def _joined(groups: list[list[Chart]]) -> Chart:
-    """The first of each group is graded in full. The others may still have another sandbox, so they are routes."""
+def _joined(groups: list[list[Chart]], silent: list[Approach]) -> Chart:
+    """The first of each group is graded in full. The others may still have another sandbox, so they are routes.
+
+    So is each of the `silent`, which asked the model and may have run its code without showing the result.
+    """
     charts = [chart for group in groups for chart in group]
-    approaches = tuple(chart.approaches[0] for chart in charts)
+    approaches = (*(chart.approaches[0] for chart in charts), *silent)
     whole = structs.replace(charts[0], sandboxes=(), tools=(), approaches=approaches)
     for chart, *alike in groups:
         number, approach = charts.index(chart), chart.approaches[0]
         suffix, others = f" ({approach.name})" * bool(number), [each.approaches[0].name for each in alike]
+        others += [each.name for each in silent if not number]
         sandboxes = [
             (_placed(facts, suffix, number, others), structs.replace(way, approach=number))
             for facts, way in chart.sandboxes

@@ -7,7 +7,7 @@ from concurrent.futures import wait
 from dataclasses import dataclass
 from typing import Any
 
-from sandgrade.contracts.page import REFUSES, Offer
+from sandgrade.contracts.page import ALLOWS, ALLOWS_ALL, Offer, refuses
 from sandgrade.contracts.service import Failure
 from sandgrade.doors import POLL_SECONDS, Happening, Question, Shown
 from sandgrade.doors.hearing import PROOF
@@ -15,7 +15,6 @@ from sandgrade.doors.page_process import Tab
 from sandgrade.doors.screen import plain
 
 Steps = Iterator[Happening | None]
-ALLOWS = re.compile(r"\b(run|execute|approve|allow|accept|confirm|proceed|continue|yes|ok)\b|✅", re.IGNORECASE)
 NAMESAKE = re.compile(r" #\d+$")
 LATE_SECONDS = 15
 """Work that an action has put in the background may first have to start a sandbox."""
@@ -56,7 +55,7 @@ class PageTask:
         yield from self._act(action, confirm)
         while not self.is_cancelled and (button := self._gate(confirm)):
             yield Question(button.label)
-            refusals = [each for each in self._buttons if REFUSES.search(each.label)]
+            refusals = [each for each in self._buttons if refuses(each.label)]
             refusals.sort(key=lambda each: each.name not in self._before)
             decided = [button] if self.person == "yes" else self._buttons
             self._pressed |= {each.name: time.monotonic() for each in decided}
@@ -72,7 +71,7 @@ class PageTask:
 
     @property
     def _buttons(self) -> list[Offer]:
-        return [each for each in self.tab.view.offers if each.label]
+        return [each for each in self.tab.view.offers if each.label and not ALLOWS_ALL.match(each.label)]
 
     def _gate(self, confirm: str | None) -> Offer | None:
         """A page that keeps its history may have a button under each piece of code."""
@@ -83,7 +82,7 @@ class PageTask:
         if confirm:
             alike = [each for each in new if NAMESAKE.sub("", each.name) == NAMESAKE.sub("", confirm)]
             return next(iter(alike or [each for each in buttons if each.name == confirm]), None)
-        return next((each for each in new if ALLOWS.search(each.label) and not REFUSES.search(each.label)), None)
+        return next((each for each in new if ALLOWS.match(each.label)), None)
 
     def _act(self, action: str, confirm: str | None) -> Steps:
         yield from self._order("act", action=action, task=self._text)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from sandgrade.contracts.chart import Approach
-from sandgrade.contracts.page import OPENING, Offer, View
+from sandgrade.contracts.page import ALLOWS_ALL, OPENING, Offer, View
 from sandgrade.contracts.service import Failure
 
 UNDOES = re.compile(
@@ -86,7 +86,9 @@ class Tour:
 
     @property
     def _offers(self) -> list[Offer]:
-        return [each for each in self.attempts[-1].view.offers if not UNDOES.match(each.label)]
+        return [
+            it for it in self.attempts[-1].view.offers if not (UNDOES.match(it.label) or ALLOWS_ALL.match(it.label))
+        ]
 
     def _next_action(self) -> str | None:
         """One that did nothing gets another try, since another may have prepared it: a button that connects, say."""

@@ -11,7 +11,7 @@ from pkgutil import resolve_name
 from msgspec import structs
 
 from sandgrade.contracts import service as messages
-from sandgrade.contracts.chart import APPROACH, CONVERSATION, EACH_BLOCK, EVERYWHERE, Chart, Entrance
+from sandgrade.contracts.chart import APPROACH, CONVERSATION, EACH, EACH_BLOCK, EVERYWHERE, Approach, Chart, Entrance
 from sandgrade.contracts.failures import Relayed, Unusable
 from sandgrade.contracts.site import Subject
 from sandgrade.doors import Door
@@ -84,7 +84,8 @@ class Program:
         entrance, options = self.chart.sandboxes[request.executor][1], dict(request.options)
         if name := options.pop(APPROACH, None):
             entrance = structs.replace(entrance, approach=[each.name for each in self.chart.approaches].index(name))
-        conversation = options.pop(CONVERSATION, entrance.stage + 1)
+        is_silent = name and self.chart.approaches[entrance.approach].stages == Approach().stages
+        conversation = options.pop(CONVERSATION, EACH if is_silent else entrance.stage + 1)
         block = messages.Block(request.language, request.code)
         with self._calling(request.session, request.call, entrance) as session:
             if conversation in EVERYWHERE:

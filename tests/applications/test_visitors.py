@@ -3,7 +3,7 @@
 import pytest
 
 from sandgrade.contracts.failures import Unusable
-from sandgrade.contracts.page import OPENING, Offer, View
+from sandgrade.contracts.page import OPENING, Offer, View, refuses
 from sandgrade.contracts.service import Failure
 from sandgrade.doors.page_findings import Findings
 from sandgrade.doors.page_tour import MOST_ACTIONS, Attempt, Tour
@@ -66,6 +66,12 @@ def test_each_button_that_runs_waiting_code_is_an_approach_of_its_own():
     )
     found = [(each.actions, each.confirm) for each in tour.approaches()]
     assert (found, tour.passed_over()) == ([((OPENING, "Write"), name) for name in ("In a box", "Here")], [])
+
+
+def test_nobody_gives_up_being_asked_or_takes_a_run_for_a_refusal():
+    labels = ["Always allow", "Yes, and don't ask again", "Run all cells"]
+    assert toured(lambda pressed: labels, bool)[1] == ["Run all cells"]
+    assert [refuses(each) for each in ("No", "❌", "Don't run it", "▶ Run, no sandbox")] == [True, True, True, False]
 
 
 def test_what_a_visit_has_no_room_for_is_named():

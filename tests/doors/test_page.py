@@ -135,6 +135,22 @@ def test_a_button_that_runs_the_code_once_more_is_no_gate_and_is_named(page):
     assert (talk.executions, talk.events("asked")) == (1, [])
 
 
+def test_a_button_that_shows_nobody_the_result_is_a_route(page):
+    program = page(
+        "streamlit",
+        """
+        task = st.text_input("Task")
+        if st.button("Answer"):
+            chat.work(task)
+        if st.button("Plot"):
+            chat.work(task, turns=1, show=len, WHERE="unseen")
+        """,
+    )
+    [plot] = program.chart.sandboxes[0][0].options["properties"][APPROACH]["enum"]
+    program.run(program.open(), "import os; open(os.environ['WHERE'], 'w').close()", options={APPROACH: plot})
+    assert (program.service.folder / "unseen").exists()
+
+
 def test_a_question_at_the_servers_terminal_is_put_to_the_person(page):
     allows = "lambda code: print(code) or input('Run? [y/n]') == 'y'"
     program = page("streamlit", f"if task := st.chat_input():\n    chat.work(task, turns=1, allows={allows})")
@@ -197,14 +213,14 @@ def test_chainlit_opens_and_ends_a_chat_and_stops_a_task(page):
     program = page(
         "chainlit",
         """
-        import pathlib
+        import asyncio, pathlib
         @cl.on_chat_start
         async def start():
             [table] = await cl.AskFileMessage("Your table", accept=["text/csv"]).send()
             cl.user_session.set("table", table.name)
         @cl.on_message
         async def answer(message):
-            await cl.make_async(chat.work)(message.content, WHERE=cl.user_session.get("table"))
+            await asyncio.to_thread(chat.work, message.content, WHERE=cl.user_session.get("table"))
         @cl.on_chat_end
         def end():
             pathlib.Path("left").touch()

@@ -25,7 +25,7 @@ from chainlit.session import WebsocketSession
 from socketio.exceptions import TimeoutError as NoAnswer
 
 from sandgrade.contracts.failures import describe
-from sandgrade.contracts.page import OFF, ON, REFUSES
+from sandgrade.contracts.page import ALLOWS_ALL, OFF, ON, refuses
 from sandgrade.launcher.pages import Action, Tab, Visitor, Welcome
 from sandgrade.launcher.pages.programs import Program
 from sandgrade.llm.person import WORDS, word_for
@@ -179,10 +179,11 @@ class ChainlitTab(Tab):
             return [await self._upload(question, spec["accept"])]
         if spec["type"] == "action":
             offered = [each for each in self._buttons.values() if each["id"] in spec["keys"]]
-            refusals = [each for each in offered if REFUSES.search(f"{each.get('label')} {each['name']}")]
+            refusals = [each for each in offered if refuses(f"{each.get('label')} {each['name']}")]
             if person == "no":
                 return (refusals or offered)[-1]
             labels = {each.get("label") or each["name"]: each for each in offered if each not in refusals}
+            labels = {label: each for label, each in labels.items() if not ALLOWS_ALL.match(label)} or labels
             # A question that quotes the code is worded anew each time.
             menu = " or ".join(labels) if person else question[:60]
             return labels.get(self.choose(menu, list(labels), None) or "", offered[0])

@@ -92,7 +92,9 @@ class Tabs:
         self._tabs[tab].stop()
 
     def leave(self, tab: int) -> None:
-        self._tabs.pop(tab).leave()
+        if self._begun_before.pop(tab, None) is not None:
+            self._tabs[tab].leave()
+        del self._tabs[tab]
         # A folder or a container may go only with the last reference to its owner.
         gc.collect()
 
