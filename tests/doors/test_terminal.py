@@ -34,7 +34,7 @@ def test_the_scripts_own_lines_see_the_language_that_the_check_chose(drive):
 def test_a_cap_on_turns_ends_a_run_and_the_next_call_starts_another(drive):
     program = drive(app("work('Add up', turns=2)"))
     session = program.open()
-    parents = [program.run(session, WHOSE).text.strip() for _ in range(4)]
+    parents = [program.run(session, WHOSE.replace("1", str(n))).text.split(":")[1] for n in range(4)]
     assert parents[0] == parents[1] != parents[2] == parents[3]
     assert session.is_over
 
