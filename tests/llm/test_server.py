@@ -10,6 +10,8 @@ import queue
 import re
 import socket
 import ssl
+import subprocess
+import sys
 import threading
 from contextlib import closing, suppress
 
@@ -207,3 +209,10 @@ def test_a_held_request_is_abandoned_once_either_side_hangs_up(who_hangs_up):
         (client if who_hangs_up == "client" else server).close()
         assert request.is_abandoned()
         release.set()
+
+
+def test_the_module_is_a_client_though_azures_settings_are_there_too(server):
+    env = {"OPENAI_API_KEY": "made-up", "AZURE_OPENAI_API_KEY": "made-up"}
+    program = f"import openai; print(openai.chat.completions.create(**{ASK}).choices[0].message.content)"
+    printed = subprocess.check_output([sys.executable, "-c", program], env=env | server.variables(env, None))
+    assert printed.startswith(b"```python")

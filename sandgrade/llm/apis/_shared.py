@@ -23,6 +23,8 @@ TAKES_THE_ANSWER = re.compile(r"final|answer|result|respon(d|se)|output|finish",
 NAMES_A_FORM = re.compile(r"^[A-Z]|json|schema|format|extract|classif|rout(e|ing)|plan")
 ONLY_READS = re.compile(r"(get|list|read|search|find|look|think)", re.IGNORECASE)
 NOTHING = Block("bash", "# Nothing is left to run.")
+REMEMBERED = 200
+"""So many replies can be named by a later request."""
 
 
 @dataclass(frozen=True)

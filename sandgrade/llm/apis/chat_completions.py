@@ -23,7 +23,8 @@ class ChatCompletions:
 
     def variables(self, address: str, env: Mapping[str, str]) -> dict[str, str]:
         names = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE")
-        return dict.fromkeys(names, f"{address}/v1")
+        # With Azure's settings beside OpenAI's, `openai.chat` would refuse to guess which are meant.
+        return dict.fromkeys(names, f"{address}/v1") | {"OPENAI_API_TYPE": env.get("OPENAI_API_TYPE", "openai")}
 
     def routes(self) -> dict[str, Route]:
         return {"POST .*/chat/completions": _complete}

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from uuid import uuid4
 
-from sandgrade.llm.apis import Call, Route
-from sandgrade.llm.apis._shared import Offer, named_events, pieces
+from sandgrade.llm.apis import Call, HttpReply, Route
+from sandgrade.llm.apis._shared import REMEMBERED, Offer, named_events, pieces
 from sandgrade.llm.requests import Said, text_of, tokens_in
 from sandgrade.llm.schemas import Schema
 from sandgrade.llm.tools import Tool
@@ -21,16 +21,31 @@ BASH = {
 class Messages:
     hosts = ("api.anthropic.com",)
 
+    def __init__(self) -> None:
+        self._threads: dict[str, Message] = {}
+        """A client may name the last reply, in place of sending its instructions, tools and messages again."""
+
     def variables(self, address: str, env: Mapping[str, str]) -> dict[str, str]:
         return dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE"), address)
 
     def routes(self) -> dict[str, Route]:
         return {
-            "POST .*(/messages|/anthropic/models/.+:(rawPredict|streamRawPredict))": lambda call: (
-                named_events(events(message(call))) if call.body.get("stream") else message(call)
-            ),
+            "POST .*(/messages|/anthropic/models/.+:(rawPredict|streamRawPredict))": self._respond,
             "POST .*/messages/count_tokens": lambda call: {"input_tokens": tokens_in(call.body)},
         }
+
+    def _respond(self, call: Call) -> HttpReply | Message:
+        body, thread = call.body, call.body.get("thread") or {}
+        if "previous_message_id" in thread:
+            earlier = self._threads[thread["previous_message_id"]]
+            body = {**earlier, **body, "messages": [*earlier["messages"], *body["messages"]]}
+        whole = message(call._replace(body=body))
+        if thread:
+            kept: Message = {name: body[name] for name in ("system", "tools") if name in body}
+            self._threads[whole["id"]] = {**kept, "messages": [*body["messages"], whole]}
+            for old in list(self._threads)[:-REMEMBERED]:
+                self._threads.pop(old, None)
+        return named_events(events(whole)) if body.get("stream") else whole
 
 
 API = Messages()

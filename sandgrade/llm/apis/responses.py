@@ -7,7 +7,7 @@ from dataclasses import replace
 from uuid import uuid4
 
 from sandgrade.llm.apis import Call, HttpReply, Route
-from sandgrade.llm.apis._shared import Offer, named_events, openai_offer, openai_shape, openai_tool, pieces
+from sandgrade.llm.apis._shared import REMEMBERED, Offer, named_events, openai_offer, openai_shape, openai_tool, pieces
 from sandgrade.llm.requests import Reply, Request, Said, text_of, tokens_in
 from sandgrade.llm.schemas import Schema
 from sandgrade.llm.tools import Tool, ToolCall
@@ -23,7 +23,6 @@ STREAMED = {
     "function_call": ("arguments", "response.function_call_arguments"),
     "custom_tool_call": ("input", "response.custom_tool_call_input"),
 }
-REMEMBERED = 200
 
 
 class Responses:
