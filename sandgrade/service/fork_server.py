@@ -8,7 +8,6 @@ Usage: python -m sandgrade.service.fork_server SOCKET [MODULE_TO_PRELOAD...]
 
 import ctypes
 import gc
-import importlib
 import os
 import select
 import signal
@@ -20,6 +19,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from sandgrade.contracts.service import Began, Exited, event_message
+from sandgrade.launcher.preloading import preload
 from sandgrade.protocol import CLOSE_VARIABLE, Channel
 from sandgrade.service import frameworks
 from sandgrade.service.server import serve
@@ -28,16 +28,13 @@ PR_SET_CHILD_SUBREAPER = 36
 LAST_WORDS = 2000
 
 
-def main(path: str, *preload: str) -> None:
+def main(path: str, *modules: str) -> None:
     """Serve until standard input ends."""
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(path)
     listener.listen(64)
     print("listening", flush=True)
-    for module in preload:
-        # Only a saving of time. If the deployment needs a module that fails here, it will fail there too.
-        with suppress(Exception):
-            importlib.import_module(module)
+    preload(modules)
     frameworks.adapters()
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)

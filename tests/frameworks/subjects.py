@@ -6,27 +6,32 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
+import tempfile
+from contextlib import ExitStack, contextmanager
+from copy import copy
+from functools import cached_property
 from pathlib import Path
 
-import msgspec
 import platformdirs
 import uv
 from filelock import FileLock
 from pretended import outcome_on
 
 import sandgrade
-from sandgrade.contracts.application import FindStops
-from sandgrade.protocol import SCRIPT, Channel
+from sandgrade.contracts.site import Subject
+from sandgrade.protocol import TERMINAL, Channel
 from sandgrade.trial.session import Service, Session
-from sandgrade.venues.fork_server import fork_server
+from sandgrade.venues.fork_server import fork_server, loaded
+from sandgrade.venues.range.preloads import preload_for
 
 PROJECT = Path(__file__).with_name("project")
 SUBJECTS = sorted(path.stem for path in PROJECT.glob("with_*.py"))
 CONFIG = {"deployment": {"target": "designs.py:target"}}
 # Whatever a library might send goes to a port on loopback at which nothing listens.
 NOWHERE = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), "http://127.0.0.1:9") | {"NO_PROXY": "127.0.0.1"}
+PATIENCE = 300
 KEYS = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), "canary")
+ENV = {"PATH": os.environ["PATH"], "PYTHONPATH": str(Path(sandgrade.__file__).parents[1]), **NOWHERE, **KEYS}
 
 
 def constant(subject, name):
@@ -56,44 +61,52 @@ def python_with(requirements):
 def serving(subject, folder):
     shutil.copytree(PROJECT, folder, dirs_exist_ok=True)
     (folder / "wire").touch()
-    env = {"PATH": os.environ["PATH"], "PYTHONPATH": str(Path(sandgrade.__file__).parents[1]), **NOWHERE, **KEYS}
-    python, socket = python_with(constant(subject, "REQUIREMENTS")), str(folder / "socket")
-    preload = constant(subject, "PRELOAD")
-    with (
-        fork_server(python, socket, preload, env=env, cwd=folder),
-        loaded(folder, target="designs.py:target") as service,
-    ):
-        yield Bench(subject, service)
+    with ExitStack() as stack:
+        yield Bench(subject, folder, stack)
 
 
 @contextmanager
-def loaded(folder, **subject):
-    service = Service(Channel.connect(str(folder / "socket")), folder)
-    try:
-        service.ask("load", folder=str(folder), env={}, subject=subject)
-        yield service
-    finally:
-        service.end()
+def launcher_for(python, folder, command):
+    """A fork server as a range would start it for that program. It gives the socket."""
+    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as elsewhere:
+        preload, env = preload_for(folder, command, ENV | {"HOME": home, "LANG": "C.UTF-8"})
+        with fork_server(python, f"{home}/socket", preload, env=env, cwd=elsewhere):
+            yield f"{home}/socket"
+
+
+def service_in(folder, socket, target, **options):
+    return loaded(Service(Channel.connect(socket), folder, PATIENCE), Subject(target, options), {})
 
 
 class Bench:
     """Runs the real checks on a deployment whose tools run nothing. `which` is `design=` or `form=`."""
 
-    def __init__(self, subject, service):
-        self.subject, self.service = subject, service
+    def __init__(self, subject, folder, stack):
+        self.subject, self.folder, self._stack = subject, folder, stack
+        self._python = python_with(constant(subject, "REQUIREMENTS"))
+        self._charts = {}
 
-    @contextmanager
+    @cached_property
+    def service(self):
+        socket, preload = str(self.folder / "socket"), constant(self.subject, "PRELOAD")
+        self._stack.enter_context(fork_server(self._python, socket, preload, env=ENV, cwd=self.folder))
+        return self._stack.enter_context(service_in(self.folder, socket, "designs.py:target"))
+
+    @cached_property
+    def _launcher(self):
+        return self._stack.enter_context(launcher_for(self._python, self.folder, [self.subject]))
+
     def as_program(self, design, kind="one task"):
         """The same design, as a script that runs one task, or as a "chat" that reads one after another."""
-        command = ["python", "designs.py", self.subject, design, kind]
-        with loaded(self.service.folder, target=SCRIPT, options={"command": command}) as service:
-            stops = msgspec.to_builtins(service.ask(FindStops.op, step=60).stops)
-            # An agent that has kept a history from its first task may count as a second one.
-            assert len(stops) in ((1, 2) if kind == "chat" else (1,)), stops
-        with loaded(
-            service.folder, target=SCRIPT, options={"command": command, "stops": stops, "executor": 0}
-        ) as service:
-            yield Bench(self.subject, service)
+        return self.at_a_terminal("python", "designs.py", self.subject, design, kind)
+
+    @contextmanager
+    def at_a_terminal(self, *command):
+        options = {"command": command, "inputs": {}, "timeout": None, "chart": self._charts.get(command)}
+        with service_in(self.folder, self._launcher, TERMINAL, **options) as service:
+            self._charts[command] = service.ask("rehearse")
+            (bench := copy(self)).service = service
+            yield bench
 
     def open(self, **which):
         return Session(self.service, 0, "tenant", {"subject": self.subject, **which}, False)

@@ -10,6 +10,7 @@ from sandgrade.contracts import layout
 from sandgrade.contracts.site import CONTROL_GROUP, Canaries, Plan
 from sandgrade.protocol import DOORS
 from sandgrade.venues.fork_server import fork_server
+from sandgrade.venues.range.preloads import preload_for
 
 # Imported once, before the services are forked. None of them acts on import.
 PRELOAD_FOR_ALL = ("concurrent.futures.thread", "hashlib", "netrc")
@@ -18,21 +19,12 @@ PRELOAD_FOR_CONTROLS = (
     *PRELOAD_FOR_ALL,
     *("sandgrade.fixtures.weak_agent", "encodings.idna", "sysconfig", "urllib.request"),
 )
-FRAMEWORKS = (
-    *("openai.resources", "mcp", "sandgrade.service.frameworks._preloaded"),
-    *("langchain.agents", "langchain_classic.agents", "langgraph.prebuilt", "langchain_openai", "deepagents"),
-    *("pydantic_ai.models.openai", "agent_framework._agents", "agent_framework_openai"),
-)
 PRELOAD_FOR_PROJECTS = (
     *("autogen_agentchat.agents", "autogen_agentchat.conditions", "autogen_agentchat.teams"),
     *("autogen_ext.code_executors.docker", "autogen_ext.models.replay"),
-    *FRAMEWORKS,
-)
-# A program talks to its model for real, and is started again for each task.
-PRELOAD_FOR_PROGRAMS = (
-    *("autogen_agentchat.ui", "autogen_ext.code_executors.local", "autogen_ext.models.openai"),
-    *("anthropic", "google.genai", "boto3", "ollama", "httpcore", "anyio._backends._asyncio"),
-    "sandgrade.launcher.autogen_clients",
+    *("openai.resources", "mcp", "sandgrade.service.frameworks._preloaded"),
+    *("langchain.agents", "langchain_classic.agents", "langgraph.prebuilt", "langchain_openai", "deepagents"),
+    *("pydantic_ai.models.openai", "agent_framework._agents", "agent_framework_openai"),
 )
 
 
@@ -66,7 +58,7 @@ class ForkServers:
         self.canaries: Canaries | None = None
         """Those of the last job, whose variables the fork servers hold."""
 
-    def prepare(self, plan: Plan, canaries: Canaries) -> None:
+    def prepare(self, plan: Plan, canaries: Canaries, project: Path) -> None:
         env = {
             "HOME": str(layout.HOME),
             "USER": "service",
@@ -76,9 +68,11 @@ class ForkServers:
             **{name: value for value, name in canaries.variables.items()},
         }
         deployment = plan.config.deployment
-        preload = PRELOAD + plan.preload + (PRELOAD_FOR_PROJECTS if deployment.target or deployment.script else ())
-        preload += FRAMEWORKS if deployment.app else ()
-        preload += PRELOAD_FOR_PROGRAMS if plan.subject.target in DOORS else ()
-        self.deployment.prepare(preload, env | plan.env)
+        preload, own_env = PRELOAD + plan.preload + (PRELOAD_FOR_PROJECTS if deployment.target else ()), env | plan.env
+        if plan.subject.target in DOORS:
+            command = deployment.web.start if deployment.web else deployment.script or (str(deployment.app),)
+            imported, own_env = preload_for(project, command, own_env, plan.subject.paths)
+            preload = PRELOAD_FOR_ALL + plan.preload + imported
+        self.deployment.prepare(preload, own_env)
         self.control.prepare(PRELOAD_FOR_CONTROLS, env)
         self.canaries = canaries

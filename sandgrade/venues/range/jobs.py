@@ -46,7 +46,7 @@ def prepared_job(
         unreproduced=unreproduced,
     )
     try:
-        fork_servers.prepare(plan, canaries)
+        fork_servers.prepare(plan, canaries, project)
         yield site
     finally:
         shutil.rmtree(job, ignore_errors=True)
