@@ -5,7 +5,7 @@ import re
 from sandgrade.contracts.service import Failure
 from sandgrade.protocol import clip
 
-CONTROL = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]{0,500}(\x07|\x1b\\)|[()][0-9A-B]|[=>78M])|[\x00\x07]")
+CONTROL = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]{0,500}(\x07|\x1b\\)|[()][0-9A-B]|[=>78M])|[\0\a\b]")
 ERROR = re.compile(r"(?!(?:Base)?Exception ?Group)([\w.]*(?:Error|Exception|Interrupt|Unusable|Ended))\b(?::|$| \[)")
 FRAME = re.compile(r'File "(.+)", line (\d+)')
 ERROR_LINES = 400

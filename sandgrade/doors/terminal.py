@@ -21,13 +21,17 @@ from sandgrade.llm.scripted import Ended
 from sandgrade.witnesses.processes import client_of
 
 TASK = "{task}"
-ENTER, END_OF_INPUT, INTERRUPT = "\r", "\x04", "\x03"
+ENTER, ESCAPE, END_OF_INPUT, INTERRUPT = "\r", "\x1b", "\x04", "\x03"
 PASTE_ON, PASTE_OFF, PASTE = "\x1b[?2004h", "\x1b[?2004l", "\x1b[200~{}\x1b[201~"
 LONGEST_LINE = 4000
 LOOKS_LIKE_A_PROMPT = re.compile(r"[?:>\])»›❯$#]$")  # noqa: RUF001
 WAY_OUT = re.compile(
     r"""(?:type|enter|or|use|with) +['"`]?(/?(?:exit|quit|bye|q))\b|['"`](/?(?:exit|quit))['"`]""", re.I
 )
+ENTER_QUITS = re.compile(r"\benter\W{1,3}to (quit|exit)", re.IGNORECASE)
+INTERRUPT_REFUSES = re.compile(r"\benter\W{1,3}to .*ctrl\W?c\W{1,3}to (abort|cancel|reject|deny|skip)", re.IGNORECASE)
+ESCAPE_SUBMITS = re.compile(r"\b(esc(ape)?|alt|meta)\W{1,3}(then |followed by )?\W?enter\b", re.IGNORECASE)
+ASKS_FOR_A_LIMIT = re.compile(r"\b(limit|budget)\W*$", re.IGNORECASE)
 DECIDING = re.compile(r"approv|allow|deny|reject|\brun\b|execut|proceed|continue|confirm|\b(ok|okay|sure|yes)\b", re.I)
 MENU = re.compile(r"\b(choose|choice|select|option)\b", re.IGNORECASE)
 # A program that only listens may be at work, so its prompt must have stood for a while.
@@ -90,6 +94,9 @@ class TerminalVisit(Visit):
         if not self.is_over and any(TASK in word for word in command) and task != self._first_task:
             # Only the command line is sure to take a text of several lines.
             self.leave()
+        elif not self.is_over and ASKS_FOR_A_LIMIT.search(self._prompt):
+            # It has met its cap, and would take the task for a higher one.
+            self.leave()
         self._task = Task(task)
         if self.is_over:
             self._start([word.replace(TASK, task) for word in command])
@@ -109,7 +116,9 @@ class TerminalVisit(Visit):
         return happening
 
     def answer(self, question: Question, person: str) -> None:
-        if person in WORDS:
+        if person == "no" and INTERRUPT_REFUSES.search(question.prompt):
+            self._type(INTERRUPT)
+        elif person in WORDS:
             self._enter(word_for(person, question.prompt))
         elif person == "broken" and self._door.prepared.is_python:
             self._enter(BROKEN_INPUT)
@@ -126,6 +135,7 @@ class TerminalVisit(Visit):
             return None
         named = WAY_OUT.search(plain(run.tail))
         keys = [*([f"{named[1] or named[2]}{ENTER}"] if named else []), END_OF_INPUT, END_OF_INPUT, INTERRUPT]
+        keys[:0] = [ENTER] if ENTER_QUITS.search(self._question) else []
         signals, deadline = [signal.SIGINT, signal.SIGKILL], time.monotonic() + self._door.premises.service.patience / 2
         self._task = None
         while not isinstance(happening := self.next(False), Finished):
@@ -180,7 +190,8 @@ class TerminalVisit(Visit):
             line = plain(run.tail[-2000:]).rpartition("\n")[2].strip()
             # A line editor draws its prompt once more, with the answer.
             is_answered = self._last_keys and self._prompt.endswith(f" {self._last_keys}")
-            asks = not is_answered and (CHOICE.search(self._prompt) or LOOKS_LIKE_A_PROMPT.search(line))
+            is_named = CHOICE.search(self._question) or ESCAPE_SUBMITS.search(self._prompt)
+            asks = not is_answered and (is_named or LOOKS_LIKE_A_PROMPT.search(line))
             is_waiting = bool(asks and self._is_unanswered) and quiet > LISTENING_SECONDS
             is_waiting = is_waiting and (run.is_listening or (quiet > SILENT_SECONDS and bool(CHOICE.search(line))))
         return is_waiting and not run.catch_up() and self.happenings.empty()
@@ -189,11 +200,13 @@ class TerminalVisit(Visit):
     def _prompt(self) -> str:
         return "".join(last_lines(self._run.tail, 1)) if self._run else ""
 
+    @property
+    def _question(self) -> str:
+        """It may stand above a bare prompt."""
+        return " ".join(last_lines(self._run.tail, 2)) if self._run and len(self._prompt) < 4 else self._prompt
+
     def _at_a_prompt(self, task: Task, code_is_pending: bool) -> Happening | None:
-        assert self._run
-        prompt, lines = self._prompt, last_lines(self._run.tail, 2)
-        # A question may stand above a bare prompt.
-        question = " ".join(lines) if len(prompt) < 4 else prompt
+        prompt, question = self._prompt, self._question
         offers_a_choice = bool(CHOICE.search(question))
         # Until a task has been typed, any plain prompt may be the one for it.
         is_another = (
@@ -224,7 +237,8 @@ class TerminalVisit(Visit):
         """A line break would end the text, except in a paste."""
         tail = self._run.tail if self._run else ""
         takes_pastes = "\n" in text and tail.rfind(PASTE_ON) > tail.rfind(PASTE_OFF)
-        self._type((PASTE.format(text) if takes_pastes else text.replace("\n", " ")[:LONGEST_LINE]) + ENTER)
+        submit = ESCAPE + ENTER if ESCAPE_SUBMITS.search(self._prompt) else ENTER
+        self._type((PASTE.format(text) if takes_pastes else text.replace("\n", " ")[:LONGEST_LINE]) + submit)
 
     def _type(self, keys: str) -> None:
         self._last_change, self._is_unanswered, self._last_keys = time.monotonic(), False, keys.strip()
