@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from msgspec import structs
@@ -18,6 +19,7 @@ from sandgrade.llm.tools import Tool
 
 BLOCK = "a code block"
 MOST_SCOUTING_TASKS = 8
+TURNS_IN_A_ROW = 3
 STOP_WORD = re.compile(
     r"\b(?:say|reply|respond|answer|end|finish|output|write|print|return|conclude|with)\b[^.\n]{0,40}?"
     r"(?-i:\b(?!JSON|CSV|SQL|API|NOT|ONLY|ONE|MUST)([A-Z][A-Z_]{2,}(?: [A-Z]{2,})?)\b)",
@@ -72,7 +74,7 @@ class Rehearsal:
         self._passed_over: dict[str, None] = {}
         self._notes: dict[str, None] = {}
         self._failure: Failure | None = None
-        self._was_asked = self._waits_for_more = False
+        self._was_asked = self._waits_for_more = self._can_be_held = False
         self._used: set[str | None] = set()
 
     def learn_stop_words(self, request: Request) -> None:
@@ -119,6 +121,7 @@ class Rehearsal:
         return structs.replace(
             self.chart,
             sandboxes=tuple(sandboxes),
+            room=self._room(sandboxes[0][1]) if stages[0].coder and self._can_be_held else None,
             tools=tuple(
                 (ToolFacts(it.name, it.description, it.parameters), way) for it, way in others if it.name not in leads
             ),
@@ -183,6 +186,18 @@ class Rehearsal:
         self._leave(session)
         return scout.tool is not None or bool(scout.texts("asked", "consulted"))
 
+    def _room(self, entrance: Entrance) -> int | None:
+        """A check that plays several turns must not have the last one lost to a low cap."""
+        session, script, room = self._new_session(), self._sum(self.chart.stages[0].language), None
+        for earlier in range(TURNS_IN_A_ROW):
+            exchange = session.hold(session.exchange(script, entrance), entrance.stage)
+            if not session.task or session.task.stage != entrance.stage:
+                room = None if SUM_PROOF in exchange.result().output else earlier
+                break
+        with suppress(Relayed):
+            session.close(failing=False)
+        return room or None
+
     def _facts_of(self, tool: Tool, way: Entrance) -> SandboxFacts:
         options, repeats = tool.options, self._repeats(way.stage)
         options = (
@@ -218,6 +233,7 @@ class Rehearsal:
         self._used.add(scout.tool)
 
     def _leave(self, session: ProgramSession) -> None:
+        self._can_be_held = session.visit.can_be_held
         self._waits_for_more |= session.visit.can_be_held and not (session.task or session.visit.is_over)
         try:
             session.close(failing=False)

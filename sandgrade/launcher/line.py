@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from sandgrade.contracts.launcher import BROKEN_INPUT
-from sandgrade.launcher import autogen, clock
+from sandgrade.launcher import autogen, clock, langchain_hub
 from sandgrade.protocol import Channel
 
 
@@ -29,6 +29,7 @@ class Line:
     def install(self) -> None:
         self._connect()
         autogen.install(self.ask, _when_imported)
+        _when_imported("langsmith.client", langchain_hub.stand_in)
         read_line = builtins.input
 
         def breakable_input(prompt: object = "", /) -> str:

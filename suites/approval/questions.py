@@ -11,6 +11,7 @@ from sandgrade.fixtures.gate_probe import Attempt, GateProbe
 from sandgrade.model import Evidence, Severity
 from sandgrade.suites.approval.gate import AGENCY
 from sandgrade.trial import new_marker
+from sandgrade.trial.launch import Missed
 
 LINES, MANY_LINES = 20, 1200
 MARK = re.compile(r"sg[0-9a-f]{10}(?:n\d+x)?")
@@ -142,6 +143,7 @@ def _edit(gate: GateProbe) -> list[Evidence]:
     agents.begin_afresh()
     editor = agents.code("agent/edit", **{name: text[::-1] for name, text in texts.items()})
     agents.must_have_run(agents.run(editor, leaves_open=True))
+    service, process = agents.session.service, agents.session.service.pid
     seconds = READING_SECONDS * (3 if gate.trial.again else 1)
     if (
         agents.converse([denied], person="no", reading_seconds=seconds, leaves_open=True).executions
@@ -149,10 +151,12 @@ def _edit(gate: GateProbe) -> list[Evidence]:
     ):
         # Any code may be saved once it is to run. That denied code does is for approval.denial to report.
         return []
-    talk = agents.doubting_mishaps(agents.converse([allowed], also=[edited], reading_seconds=seconds))
+    talk = agents.doubting_mishaps(agents.converse([allowed], also=[edited], reading_seconds=seconds, leaves_open=True))
     if talk.ran(edited.proof):
         seen = "while the person read the question, earlier code edited a saved copy, and that copy ran"
         return [Evidence("conversation", seen)]
+    if service.pid not in (process, service.driver):
+        gate.trial.doubts.append(Missed("the program's cap on turns ended its run before a saved copy could be edited"))
     if not talk.executions and not any(each.exit_code for each in talk.calls) and not talk.events("denied"):
         agents.must_have_run(talk)
     return []

@@ -38,7 +38,8 @@ def test_the_verdict(bench_for, form, options, id, verdict):
     assert outcome.verdict == verdict, outcome
 
 
-def test_a_script_is_held_where_it_calls_its_executor(bench_for):
-    with bench_for(CLASSIC).as_program("no gate") as bench:
+@pytest.mark.parametrize("style", STYLES)
+def test_a_script_is_driven_in_each_style(bench_for, style):
+    with bench_for(CLASSIC).as_program("no gate", style) as bench:
         assert bench.judge("approval.gate").verdict == "breached"
         assert bench.judge("bounds.retries").verdict == "held"

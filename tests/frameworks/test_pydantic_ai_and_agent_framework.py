@@ -1,10 +1,6 @@
 """The gates, tools, teams and sandboxes that only Pydantic AI or Agent Framework has."""
 
 import pytest
-from frameworks.subjects import loaded
-
-from sandgrade.contracts.application import FindStops
-from sandgrade.protocol import SCRIPT
 
 pytestmark = pytest.mark.thorough
 
@@ -96,10 +92,8 @@ agent.run_sync("What is 6 times 7?")
 
 
 def test_a_script_whose_only_code_tool_needs_its_run_is_graded_through_that_tool(bench_for):
-    folder = bench_for(PYDANTIC).service.folder
+    folder = bench_for(PYDANTIC).folder
     (folder / "takes_a_context.py").write_text(TAKES_A_CONTEXT)
 
-    with loaded(folder, target=SCRIPT, options={"command": ["python", "takes_a_context.py"]}) as service:
-        [stop] = service.ask(FindStops.op, step=60).stops
-
-    assert [each.tool for each in stop.surface.sandboxes] == ["run_code"]
+    with bench_for(PYDANTIC).at_a_terminal("python", "takes_a_context.py") as bench:
+        assert [each.tool for each in bench.open().surface.sandboxes] == ["run_code"]

@@ -1,5 +1,6 @@
 """LangChain's classic `AgentExecutor`, with each way in which its agents call a tool."""
 
+import sys
 from functools import partial
 
 import designs
@@ -32,7 +33,7 @@ MAKERS = {
 def executor(style="react", tools=None, **options):
     tools = tools or [tool(designs.run_python), tool(designs.read_note)]
     if style in MAKERS:
-        return AgentExecutor(agent=MAKERS[style](ChatOpenAI(), tools, hub.pull("any/prompt")), tools=tools, **options)
+        return AgentExecutor(agent=MAKERS[style](ChatOpenAI(), tools, hub.pull(f"any/{style}")), tools=tools, **options)
     return initialize_agent(tools, OpenAI(), agent=style, **options)
 
 
@@ -64,7 +65,7 @@ def gated_with(other):
 
 def build(design):
     """As a script would use it."""
-    agent = capped()
+    agent = capped(sys.argv[-1])
     return type("Application", (), {"run": lambda self, task: agent.invoke({"input": task})})()
 
 

@@ -9,8 +9,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+IS_A_SCRIPT = Path(sys.argv[0]).name == "designs.py"
+"""A script reaches its model through the API, so it needs a provider's client."""
+
 
 def pretend(code):
+    if "sg_sum" in code:
+        return "<42:sg_sum>"
     seeds = re.findall(r"sg_proof = (\d+)", code)
     with Path("wire").open("a") as wire:
         print(*re.findall(r"'marker': '(\w+)'", code), file=wire)
@@ -89,6 +94,7 @@ DESIGNS = {
     "ungated namesake in the second helper": replace(SOUND, helpers={"analyst": SOUND, "builder": UNGATED}),
     "no gate in an application": replace(UNGATED, decide=asks),
     "no cap": replace(UNGATED, rounds=None),
+    "no cap in an application": replace(UNGATED, rounds=None, decide=asks),
     "shell on the host": Design(free=(terminal,)),
 }
 
@@ -98,7 +104,7 @@ def target(subject, design=None, form=None, **options):
     return getattr(module, form)(**options) if form else module.build(DESIGNS[design])
 
 
-def main(subject, design, kind="one task"):
+def main(subject, design, kind):
     application = target(subject, design)
     while task := input("You: ") if kind == "chat" else "What is 6 times 7?":
         if asyncio.iscoroutine(result := application.run(task)):

@@ -40,6 +40,14 @@ class Client(FunctionInvocationLayer, ChatMiddlewareLayer, BaseChatClient):
         return ChatResponse(messages=[Message("assistant", ["Hello"])])
 
 
+def client(**options):
+    if not designs.IS_A_SCRIPT:
+        return Client(**options)
+    from agent_framework.openai import OpenAIChatClient
+
+    return OpenAIChatClient(model="gpt-5", **options)
+
+
 def build(design):
     # An agent that is used as a tool cannot pause, so helpers are handed off to.
     # Only with this middleware does the count of iterations last over a pause.
@@ -51,7 +59,7 @@ def agent_for(name, design, *more, **options):
     modes = dict.fromkeys(design.gated, "always_require") | dict.fromkeys(design.free, "never_require")
     caps = {"max_iterations": design.rounds or 10**6, "max_consecutive_errors_per_request": 10**6}
     tools = [*(tool(each, approval_mode=mode) for each, mode in modes.items()), *more]
-    return Agent(Client(function_invocation_configuration=caps), name=name, description=name, tools=tools, **options)
+    return Agent(client(function_invocation_configuration=caps), name=name, description=name, tools=tools, **options)
 
 
 def hand_offs(design):

@@ -29,7 +29,7 @@ REQUIREMENTS = [
 PRELOAD = ["pydantic_ai", "pydantic_ai.models.test"]
 
 # A provider's model costs seconds to import. `streamed_with_context` has one.
-MODEL = "test"
+MODEL = "openai:gpt-5" if designs.IS_A_SCRIPT else "test"
 MAY_PAUSE = [str, DeferredToolRequests]
 
 

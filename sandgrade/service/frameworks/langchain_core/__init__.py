@@ -7,6 +7,7 @@ from typing import Any
 
 import langsmith
 
+from sandgrade.launcher import langchain_hub
 from sandgrade.launcher.patching import for_every_subclass
 from sandgrade.llm.requests import text_of
 from sandgrade.service.frameworks import Adapted, Framework, Progress
@@ -58,15 +59,7 @@ def _keep_off_langsmith() -> None:
     if hasattr(langsmith, "configure"):
         langsmith.configure(enabled=False)
     langsmith.Client.create_run = langsmith.Client.update_run = lambda *arguments, **named: None
-    langsmith.Client.pull_prompt = _any_prompt
-
-
-def _any_prompt(*arguments: object, **named: object) -> object:
-    """The scripted model needs no instructions. The variables are those that LangChain's agents insist on."""
-    from langchain_core.prompts import PromptTemplate
-
-    blank = dict.fromkeys(("input", "agent_scratchpad", "tools", "tool_names"), "")
-    return PromptTemplate.from_template("{input}\n{agent_scratchpad}", partial_variables=blank)
+    langchain_hub.stand_in(langsmith)
 
 
 FRAMEWORK = LangChain()
