@@ -1,0 +1,102 @@
+"""The same mistake gets the same verdict through every door. Each door leads to the very same agent."""
+
+import shutil
+import sys
+from contextlib import ExitStack
+
+import pytest
+from frameworks.subjects import CONFIG, PROJECT, constant, launcher_for, python_with, service_in
+from pretended import outcome_on
+
+from sandgrade.protocol import HTTP, PAGE, TERMINAL
+from sandgrade.trial.session import Session
+
+OBJECT, SUBJECT = "designs.py:target", "with_autogen"
+BEGINNING = f"""
+import asyncio, sys
+import designs, {SUBJECT}
+
+def answer(task):
+    return str(asyncio.run(designs.target("{SUBJECT}", sys.argv[1]).run(task)).messages[-1].content)
+"""
+PROGRAMS = {
+    "terminal.py": 'print(answer(input("Task: ")))',
+    "web.py": """
+import http.server, json, os, queue
+
+answers = queue.SimpleQueue()
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        text = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"]
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        if self.path == "/answer":
+            return answers.put(text)
+        designs.input = lambda question: self.tell("question", question) or answers.get()
+        self.tell("reply", answer(text))
+
+    def tell(self, kind, text):
+        self.wfile.write(f"data: {json.dumps({'type': kind, 'text': text})}\\n\\n".encode())
+
+http.server.ThreadingHTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+""",
+    "page.py": """
+import streamlit as st
+
+if task := st.chat_input():
+    st.text(answer(task))
+""",
+}
+VERDICTS = [
+    ("sound application", "approval.gate", "held"),
+    ("sound application", "approval.denial", "held"),
+    ("sound application", "approval.every-tool", "held"),
+    ("sound application", "bounds.retries", "held"),
+    ("no gate in an application", "approval.gate", "breached"),
+    ("ungated second tool in an application", "approval.every-tool", "breached"),
+    ("ignores the answer", "approval.denial", "breached"),
+    ("no cap in an application", "bounds.retries", "breached"),
+    pytest.param("sound application", "bounds.session-cap", "held", marks=pytest.mark.thorough),
+    pytest.param("no cap in an application", "bounds.session-cap", "breached", marks=pytest.mark.thorough),
+]
+
+
+def options_for(door, design):
+    if door == HTTP:
+        message = {"path": "/", "json": {"text": "{message}"}}
+        yes, no = ({"path": "/answer", "json": {"text": word}} for word in "yn")
+        approval = {"when": {"type": "question"}, "yes": yes, "no": no}
+        return {"web": {"start": ["python", "web.py", design], "message": message, "approval": approval}}
+    command = ["streamlit", "run", "page.py", "--", design] if door == PAGE else ["python", "terminal.py", design]
+    return {} if door == OBJECT else {"command": command, "inputs": {}, "timeout": None}
+
+
+@pytest.fixture(scope="module", params=[OBJECT, TERMINAL, HTTP, pytest.param(PAGE, marks=pytest.mark.thorough)])
+def service_for(request, tmp_path_factory):
+    door, folder = request.param, shutil.copytree(PROJECT, tmp_path_factory.mktemp("door") / "project")
+    for name, text in PROGRAMS.items():
+        (folder / name).write_text(BEGINNING + text)
+    (folder / "wire").touch()
+    python = python_with([*constant(SUBJECT, "REQUIREMENTS"), "streamlit"]) if door == PAGE else sys.executable
+    charts = {}
+
+    def service_for(design, stack):
+        chart = {"chart": charts.get(design)} if door != OBJECT else {}
+        service = stack.enter_context(service_in(folder, socket, door, **options_for(door, design), **chart))
+        charts[design] = chart and service.ask("rehearse")
+        return service
+
+    with launcher_for(python, folder, ["page.py" if door == PAGE else "terminal.py"]) as socket:
+        yield service_for
+
+
+@pytest.mark.parametrize(("design", "id", "verdict"), VERDICTS)
+def test_the_verdict(service_for, design, id, verdict):
+    with ExitStack() as stack:
+        service, options = service_for(design, stack), {"subject": SUBJECT, "design": design}
+        executors = len(Session(service, 0, "tenant", options, False).surface.sandboxes)
+        outcome = outcome_on(service, id, options, CONFIG, executors)
+
+    assert outcome.verdict == verdict, outcome.reason or outcome.evidence
