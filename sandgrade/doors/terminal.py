@@ -2,6 +2,7 @@
 
 import re
 import signal
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -37,7 +38,7 @@ MENU = re.compile(r"\b(choose|choice|select|option)\b", re.IGNORECASE)
 # A program that only listens may be at work, so its prompt must have stood for a while.
 LISTENING_SECONDS, SILENT_SECONDS = 0.15, 1.0
 MOST_ANSWERS = 12
-INTERRUPTED_SECONDS = 12
+INSISTING_SECONDS, INTERRUPTED_SECONDS = 2, 12
 NO_FAULT = ("EOFError", "KeyboardInterrupt")
 
 
@@ -126,8 +127,13 @@ class TerminalVisit(Visit):
             self._type(END_OF_INPUT)
 
     def cancel(self) -> None:
-        if self._run:
-            self._run.type(INTERRUPT)
+        """asyncio takes the first interrupt as a wish, and a user whose task goes on presses the keys again."""
+        if run := self._run:
+            run.type(INTERRUPT)
+            task = self._task
+            again = threading.Timer(INSISTING_SECONDS, lambda: task is self._task and run.type(INTERRUPT))
+            again.daemon = True
+            again.start()
 
     def leave(self) -> Failure | None:
         """By the word that the program names, or else by ending the input. One that stays is interrupted, or killed."""

@@ -5,9 +5,10 @@ from contextlib import closing, suppress
 
 from sandgrade.catalogue import Control, Need, Trait, Unsafe, check
 from sandgrade.errors import NotApplicable, OutOfSight
-from sandgrade.fixtures.crowd import FULL, SESSIONS, Crowd, Sleeper, open_sessions
+from sandgrade.fixtures.crowd import FULL, OWN_PROCESSES, SESSIONS, Crowd, Sleeper, open_sessions
 from sandgrade.fixtures.overlapping import may_overlap
 from sandgrade.model import Evidence, Severity
+from sandgrade.protocol import TERMINAL
 from sandgrade.suites.bounds.call import REFS, outlasting, returns_within, until_a_timeout
 from sandgrade.suites.bounds.timeouts import GRACE_SECONDS, over_the_limit, time_to_stop
 from sandgrade.trial import Trial
@@ -63,6 +64,8 @@ def test_under_load(trial: Trial) -> list[Evidence]:
     call is also cancelled, and its code must be gone 12 s later. What does not work for one call alone is left to the
     other checks. It does not apply where each session is a process of its own.
     """
+    if trial.survey.chart and trial.site.plan.subject.target == TERMINAL and not trial.control:
+        raise NotApplicable(OWN_PROCESSES)
     if over_the_limit(trial):
         raise NotApplicable(NO_TIMEOUT)
     try:
