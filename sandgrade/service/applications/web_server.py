@@ -1,4 +1,4 @@
-"""Starts the user's web service, and stops it."""
+"""Starts the user's MCP server that speaks HTTP, and stops it."""
 
 import atexit
 import os
@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,18 +25,15 @@ class WebServer:
         self,
         command: Sequence[str],
         port: int | None,
-        variables: Mapping[str, str],
         patience: float,
-        name: str = "web service",
     ) -> None:
-        self._name = name
         self.port = port or _free_port()
         if self._answers():
             raise Unusable(f"the port {self.port} is taken. Let the service listen on {{port}}")
         command = [PORT.sub(str(self.port), word) for word in command]
         arguments = python_arguments(command)
         own_paths = [path for path in sys.path if Path(path).is_relative_to(Path.cwd())] if Path.cwd().name else []
-        env = {**os.environ, **variables, "PORT": str(self.port)}
+        env = {**os.environ, "PORT": str(self.port)}
         env = {key: text.replace("{port}", str(self.port)) for key, text in env.items()}
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [*own_paths, env.get("PYTHONPATH")]))
         self.process = subprocess.Popen(
@@ -50,8 +47,6 @@ class WebServer:
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
         self._await_port(patience)
-        children = Path(f"/proc/{self.process.pid}/task").glob("*/children")
-        self.has_workers = any(each.read_text() for each in children)
 
     def last_error(self) -> str:
         return last_error_in(self._lines)
@@ -61,10 +56,10 @@ class WebServer:
         while not self._answers():
             if self.process.poll() is not None:
                 self._reader.join(1)
-                raise Unusable(f"the {self._name} ended with status {self.process.returncode}: {self.last_error()}")
+                raise Unusable(f"the MCP server ended with status {self.process.returncode}: {self.last_error()}")
             if time.monotonic() > deadline:
                 raise Unusable(
-                    f"the {self._name} did not listen on 127.0.0.1:{self.port} within {patience:g} s. Put {{port}} "
+                    f"the MCP server did not listen on 127.0.0.1:{self.port} within {patience:g} s. Put {{port}} "
                     f"in `start`, or name the port that it uses. Its last words: {self.last_error()}"
                 )
             time.sleep(0.1)

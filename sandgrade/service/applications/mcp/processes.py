@@ -86,7 +86,7 @@ class StdioServer:
 
 class HttpServer:
     def __init__(self, command: Sequence[str], port: int | None, patience: float) -> None:
-        self._server = WebServer(command, port, {}, patience, name="MCP server")
+        self._server = WebServer(command, port, patience)
         self.port = self._server.port
         family = [self._server.process.pid]
         for pid in family:
