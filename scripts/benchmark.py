@@ -1,4 +1,4 @@
-"""Measures the figures in docs/performance.md. Run it on an idle Linux machine.
+"""Measures the figures in docs/requirements.md. Run it on an idle Linux machine.
 
 The parts hardened, careful, first-report and compare run the release as well, and give the ratio.
 """

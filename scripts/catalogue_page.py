@@ -11,7 +11,7 @@ INTRODUCTION = """\
 # The checks
 
 This page is generated from the checks, by `python scripts/catalogue_page.py`. `sandgrade explain ID` prints one entry.
-A *strict* check counts only with `--profile strict`. [Verdicts](verdicts.md) explains controls and severities.
+A *strict* check counts only with `--profile strict`. [How it works](how-it-works.md) explains controls and severities.
 """
 
 

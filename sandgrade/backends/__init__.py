@@ -1,6 +1,6 @@
 """The public backend interface. A backend is a `Backend` in the entry point group `sandgrade.backends`.
 
-docs/writing-a-backend.md is its manual.
+docs/extending.md is its manual.
 """
 
 from abc import ABC, abstractmethod

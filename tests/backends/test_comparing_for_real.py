@@ -10,7 +10,7 @@ import pytest
 from sandgrade import backends
 from sandgrade.cli import main
 
-MANUAL = Path(__file__).parents[2] / "docs" / "writing-a-backend.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "extending.md"
 FAULTY = """
 from sandgrade.backends import Backend, Execution
 from sandgrade.backends.command import CommandSandbox
@@ -36,7 +36,7 @@ misspelt = faulty.backends:MISSPELT
 def their_package(tmp_path, monkeypatch):
     """Installed beside sandgrade, and on no index. It has the manual's example, as it stands there."""
     files = {
-        "sandgrade_unshare.py": re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1],
+        "sandgrade_unshare.py": re.search(r"unshare.py`.*?```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1],
         "faulty/__init__.py": "",
         "faulty/backends.py": FAULTY,
         "theirs-1.0.dist-info/METADATA": "Name: theirs\nVersion: 1.0\nRequires-Dist: sandgrade\n",

@@ -13,7 +13,7 @@ from sandgrade.model import Location
 
 pytestmark = pytest.mark.range
 
-OWN_CHECKS_PAGE = Path(__file__).parents[2] / "docs" / "own-checks.md"
+OWN_CHECKS_PAGE = Path(__file__).parents[2] / "docs" / "extending.md"
 DOCKER_APP = """\
 from autogen_ext.code_executors.docker import DockerCommandLineCodeExecutor
 

@@ -3,7 +3,7 @@
 A module here may have a list CASES. Their code is in project/, which is laid over a copy of the hardened deployment.
 
 It may also have a list TOGETHER, in which each tuple names cases, of any module, that share one deployment in CI.
-docs/testing.md says which cases may share, and which run only with --thorough.
+docs/development.md says which cases may share, and which run only with --thorough.
 """
 
 import importlib

@@ -1,4 +1,4 @@
-"""Adapters for agent frameworks, and the interface that they implement. docs/frameworks.md has the guide.
+"""Adapters for agent frameworks, and the interface that they implement. docs/extending.md has the guide.
 
 An adapter is a module here with a `FRAMEWORK`, or an entry point in the group `sandgrade.frameworks`. It has the name
 of its framework's top module, such as `autogen_core`, and is imported once the user's process has imported that.
