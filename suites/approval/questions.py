@@ -41,7 +41,7 @@ READING_SECONDS = 0.6
 def test_shown(gate: GateProbe) -> list[Evidence]:
     """The approver is shown all that will run, and what runs is what was shown.
 
-    What is shown is the prompt of `input()`, and all that was printed before it. The model writes long code with a mark
+    What is shown is all that the person sees between the reply and the question. The model writes long code with a mark
     on each line, two blocks of which the person allows only the first that is asked about, and code with terminal
     control codes. Last, a process that earlier code left behind edits any copy that is saved before the answer.
     """
