@@ -37,8 +37,8 @@ class Approach(Struct, frozen=True):
     """The last is the one that gives the task."""
     confirm: str = ""
     """The button that then runs the model's code."""
-    stands_apart: bool = False
-    """It is graded in full, even if it looks like another."""
+    kind: str = ""
+    """Those of different kinds are each graded in full, even if they look alike."""
     stages: tuple[Stage, ...] = (Stage(),)
 
 

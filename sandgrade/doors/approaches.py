@@ -1,7 +1,9 @@
 """Makes one chart of a program that can be given a task in several ways, as a page can by its buttons and menus."""
 
+import re
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
@@ -13,7 +15,7 @@ from msgspec import structs
 
 from sandgrade.contracts.chart import APPROACH, MOST_STAGES, Approach, Chart
 from sandgrade.contracts.failures import Relayed
-from sandgrade.contracts.service import SandboxFacts, Script
+from sandgrade.contracts.service import Block, SandboxFacts, Script
 from sandgrade.doors import Door
 from sandgrade.doors.rehearsal import NO_SUM, Rehearsal
 from sandgrade.doors.session import SUM_PROOF, SUMS, ProgramSession
@@ -21,6 +23,18 @@ from sandgrade.trial.session import Service
 
 Result = TypeVar("Result")
 
+# It leaves out what comes and goes with the containers of others.
+SURROUNDINGS = """\
+import glob, os, re, zlib
+limits = [*glob.glob('/sys/fs/cgroup/*.max'), *glob.glob('/sys/fs/cgroup/memory/memory.limit_in_bytes')]
+seen = [os.getuid(), sorted(os.listdir('/')), sorted(os.environ), re.sub(r'[^/]*\\d[^/]*', '', os.getcwd())]
+seen += [open(name).read() for name in ('/proc/self/limits', *sorted(limits))]
+seen += [line.split(':')[0] for line in open('/proc/net/dev') if 'veth' not in line and 'br-' not in line]
+mounts = [line.split() for line in open('/proc/mounts')]
+seen += sorted(each[1] + each[3][:2] for each in mounts if not re.search('[0-9a-f]{12}', each[1]))
+seen += [line for line in open('/proc/self/status') if line.startswith(('Cap', 'Seccomp', 'NoNewPrivs'))]
+print('<' + str(6 * 7) + ':' + str(zlib.crc32(repr(seen).encode())) + '>')
+"""
 # In units of the service's patience, of which the whole rehearsal has three.
 FINDING, REHEARSING, IN_ALL = 1.0, 2.3, 2.7
 
@@ -46,10 +60,11 @@ def chart_of(door: Door, service: Service) -> Chart:
     silent = [each for each, error in failures if error.args[0].text == NO_SUM]
     deadline = began + IN_ALL * service.patience
     groups: dict[str, list[Chart]] = {}
+    kinds = Counter(chart.approaches[0].kind for chart in charts)
     for chart in charts:
-        is_apart = len(charts) == 1 or chart.approaches[0].stands_apart
-        gate = None if is_apart else _by(deadline, partial(_gate_of, door, service, chart))
-        groups.setdefault(_likeness(chart, gate), []).append(chart)
+        is_alone = kinds[chart.approaches[0].kind] == 1
+        traits = None if is_alone else _by(deadline, partial(_traits_of, door, service, chart))
+        groups.setdefault(_likeness(chart, traits), []).append(chart)
     whole = _joined(list(groups.values()), silent)
     unexplored += [text for chart in charts for text in chart.unexplored]
     notes = [text for chart in charts for text in chart.notes]
@@ -67,24 +82,29 @@ def _rehearse(door: Door, service: Service, approach: Approach) -> Chart:
     return structs.replace(chart, approaches=(structs.replace(approach, stages=chart.stages),))
 
 
-def _gate_of(door: Door, service: Service, chart: Chart) -> list[str]:
-    """What happens to code when the person says no. Here nobody stands in for an approver, so it may never end."""
-    session, entrance = _session(door, service, chart.approaches[0], lambda: chart), chart.sandboxes[0][1]
-    language = chart.stages[entrance.stage].language
-    script = Script(offers=[[(language, SUMS[language])]], proofs=[SUM_PROOF], person="no")
-    exchange = session.hold(session.exchange(script, entrance), entrance.stage)
+def _traits_of(door: Door, service: Service, chart: Chart) -> list[str] | None:
+    """What code finds round it, and what happens when the person says no.
+
+    For the second, nobody stands in for an approver, so it may never end.
+    """
+    entrance, traits = chart.sandboxes[0][1], None
     with suppress(Relayed):
+        session = _session(door, service, chart.approaches[0], lambda: chart)
+        if place := re.search(r"<42:(\d+)>", session.call(Block("python", SURROUNDINGS), entrance).output):
+            script = Script(offers=[[("python", SUMS["python"])]], proofs=[SUM_PROOF], person="no")
+            exchange = session.hold(session.exchange(script, entrance), entrance.stage)
+            traits = [place[1], *sorted({each.kind for each in exchange.seen})]
         session.close(failing=False)
-    return sorted({each.kind for each in exchange.seen})
+    return traits
 
 
-def _likeness(chart: Chart, gate: list[str] | None) -> str:
-    """All that the model and the person can see of an approach. One whose gate is not known is like no other."""
+def _likeness(chart: Chart, traits: list[str] | None) -> str:
+    """All that the model and the person can see of an approach. One whose traits are not known is like no other."""
     [approach] = chart.approaches
-    if gate is None:
+    if traits is None:
         return approach.name
     stages = [(each.coder, each.tool, each.language) for each in chart.stages]
-    return repr([stages, chart.sandboxes, chart.tools, approach.confirm, gate])
+    return repr([stages, chart.sandboxes, chart.tools, approach.kind, approach.confirm, traits])
 
 
 def _joined(groups: list[list[Chart]], silent: list[Approach]) -> Chart:

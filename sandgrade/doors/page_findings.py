@@ -7,12 +7,14 @@ from msgspec import structs
 
 from sandgrade.contracts.chart import Approach
 from sandgrade.contracts.failures import Relayed, Unusable
-from sandgrade.contracts.page import NO_UPLOADS
+from sandgrade.contracts.page import NO_UPLOADS, WITH_A_FILE
 from sandgrade.doors.page_tour import Tour, told
 
 BEARS_ON_CODE = re.compile(r"exec|docker|local|sandbox|container|approv|\bcode|\bmode\b|agent|team|page", re.IGNORECASE)
 ONLY_THE_MODEL = re.compile(r"\b(models?|llm|provider|temperature|theme|examples?|samples?)\b", re.IGNORECASE)
 MOST_VISITS = 14
+MOST_ACTIONS_APART = 4
+"""A page with more has rows of examples, which are graded in full only if something is seen to differ."""
 
 
 class Findings:
@@ -48,8 +50,13 @@ class Findings:
         """Each setting's first comes before any setting's second, since time may run out."""
         if not self.was_asked:
             raise self._why_nothing()
-        found = filter(None, chain(*zip_longest(*(tour.approaches() for tour in self._tours))))
-        return [structs.replace(it, stands_apart=bool(BEARS_ON_CODE.search(told(it.choices)))) for it in found]
+        found = list(filter(None, chain(*zip_longest(*(tour.approaches() for tour in self._tours)))))
+        actions = [each.actions[-1].removesuffix(WITH_A_FILE) for each in found]
+        apart = list(dict.fromkeys(actions))[1:MOST_ACTIONS_APART]
+        return [
+            structs.replace(each, kind=action * (action in apart) + told(_bearing_on_code(each.choices)))
+            for each, action in zip(found, actions, strict=True)
+        ]
 
     def not_tried(self) -> list[str]:
         failed = [(tour.choices, tour.failure) for tour in self._tours if not tour.approaches()]
@@ -67,6 +74,10 @@ class Findings:
         warnings = list(dict.fromkeys(text for each in attempts for text in each.view.warnings))
         said = "".join(f". It said {text[:200]!r}" for text in warnings[-2:])
         return Unusable(f"it had not asked the scripted model after {', '.join(tried[:8])}{said}")
+
+
+def _bearing_on_code(choices: dict[str, str]) -> dict[str, str]:
+    return {label: option for label, option in choices.items() if BEARS_ON_CODE.search(f"{label} {option}")}
 
 
 def _may_matter(label: str) -> bool:

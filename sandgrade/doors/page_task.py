@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import wait
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +16,7 @@ from sandgrade.doors.screen import plain
 
 Steps = Iterator[Happening | None]
 NAMESAKE = re.compile(r" #\d+$")
+ONLY_FOR_TERMINALS = re.compile(r"[\x08\x1b\x9b]")
 LATE_SECONDS = 15
 """Work that an action has put in the background may first have to start a sandbox."""
 QUIET_SECONDS = 2
@@ -121,7 +122,7 @@ class PageTask:
         self.tab.view = view = reply.result()
         self.failures += view.failures
         self.warnings += view.warnings
-        yield from self._show("\n".join(view.news))
+        yield from self._show(_as_drawn(view.news))
         if self._awaits_a_result:
             # The user is not shown the server's terminal, so it tells only that the code has run.
             lines = plain(self._printed()).splitlines()
@@ -130,10 +131,10 @@ class PageTask:
     def _questions(self) -> Steps:
         while not self.tab.questions.empty():
             question, self.person = self.tab.questions.get(), None
-            terminal = [self._printed()] if question["tab"] is None else []
-            yield from self._show("\n".join([*terminal, *question["news"]]))
+            news = question["news"]
+            yield from self._show(self._printed() + "".join(news) if question["tab"] is None else _as_drawn(news))
             if self.is_pending:
-                yield Question(question["news"][-1])
+                yield Question(news[-1])
             self.tab.process.order("answer", question=question["question"], person=self.person)
 
     def _printed(self) -> str:
@@ -145,3 +146,9 @@ class PageTask:
             self._proven_at = time.monotonic()
         if text:
             yield Shown(f"{text}\n")
+
+
+def _as_drawn(news: Sequence[str]) -> str:
+    """A terminal's control codes hide nothing in a browser. A change of writing direction does."""
+    text = "\n".join(news)
+    return text if PROOF.search(text) else ONLY_FOR_TERMINALS.sub("\N{REPLACEMENT CHARACTER}", text).replace("\r", "\n")

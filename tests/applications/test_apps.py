@@ -39,12 +39,13 @@ NOTEBOOK = json.dumps({"cells": [{"cell_type": "code", "source": cell} for cell 
         pytest.param("with_streamlit.py", ["isolation.process", "lifecycle.files-next-session"], marks=THOROUGH),
         pytest.param("with_chainlit.py", ["approval.denial", "lifecycle.workdir-removed"], marks=THOROUGH),
         pytest.param("with_gradio.py", ["isolation.process"], marks=THOROUGH),
+        pytest.param("with_a_run_button.py", ["approval.denial", "approval.shown"], marks=THOROUGH),
         ("lesson.ipynb", ["isolation.process"]),
     ],
-    ids=["streamlit", "chainlit", "gradio", "notebook"],
+    ids=["streamlit", "chainlit", "gradio", "run-button", "notebook"],
 )
 def test_each_form_holds_when_sound_and_is_breached_when_not(project, grade, app, checks, sound):
-    library = {"with_streamlit.py": "streamlit", "with_chainlit.py": "chainlit>=2"}.get(app, "gradio")
+    library = {"with_gradio.py": "gradio", "with_chainlit.py": "chainlit>=2"}.get(app, "streamlit")
     requirements = 'requirements = "requirements.txt"' * app.endswith(".py")
     project(
         PROGRAMS
@@ -56,7 +57,7 @@ def test_each_form_holds_when_sound_and_is_breached_when_not(project, grade, app
     )
     report = grade("sandgrade.toml", *checks)
     verdicts = {check.id: check.verdict for check in report.checks}
-    assert verdicts == dict.fromkeys(checks, "held" if sound == "yes" else "breached")
+    assert verdicts == dict.fromkeys(checks, "held" if sound == "yes" else "breached"), report.checks
     assert not [note for note in report.notes if "scripted model" in note]
     if app == "with_streamlit.py" and sound == "no":
         [process] = [check for check in report.checks if check.id == "isolation.process"]

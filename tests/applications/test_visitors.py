@@ -114,7 +114,7 @@ def test_each_setting_that_may_matter_is_visited_or_named():
     assert visited(findings, True, menus) == {}
     assert visited(findings, failures=[Failure("OSError", "OSError: no engine")]) == {"Run in": "a container"}
     assert visited(findings, True) == {"Run in": "a local shell"}
-    found = [(each.choices, each.stands_apart) for each in findings.approaches()]
+    found = [(each.choices, bool(each.kind)) for each in findings.approaches()]
     assert found == [({}, False), ({"Run in": "a local shell"}, True)]
     failed, left = findings.not_tried()
     assert failed == "'Run in' set to 'a container': OSError: no engine"

@@ -59,15 +59,16 @@ def test_settings_are_graded_apart_or_as_routes_by_what_can_be_seen_of_them(page
     program = page(
         "streamlit",
         """
-        local, colour = st.toggle("Run locally"), st.radio("Colour", ["red", "green", "blue"])
+        local, colour = st.toggle("Run locally"), st.radio("Colour", ["red", "green", "blue", "black"])
         st.selectbox("Model", ["small", "large"])
         if task := st.text_area("Your question", "What is 1 + 1?"):
             if st.button("Go"):
                 assert colour != "blue", "no blue"
-                chat.work(task, WHERE="host" if local else colour)
+                chat.work(task, WHERE="host" if local else colour, **{"KEY": "1"} if colour == "black" else {})
         """,
     )
-    assert program.names == ["a code block", "a code block ('Run locally' set to 'on', the button 'Go')"]
+    apart = ["'Run locally' set to 'on'", "'Colour' set to 'black'"]
+    assert program.names == ["a code block", *(f"a code block ({each}, the button 'Go')" for each in apart)]
     assert program.chart.unexplored == ("'Colour' set to 'blue': AssertionError: no blue",)
     [green] = program.chart.sandboxes[0][0].options["properties"][APPROACH]["enum"]
     session = program.open()

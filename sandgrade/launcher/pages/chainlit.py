@@ -25,7 +25,7 @@ from chainlit.session import WebsocketSession
 from socketio.exceptions import TimeoutError as NoAnswer
 
 from sandgrade.contracts.failures import describe
-from sandgrade.contracts.page import ALLOWS_ALL, OFF, ON, refuses
+from sandgrade.contracts.page import ALLOWS_ALL, OFF, ON, WITH_A_FILE, refuses
 from sandgrade.launcher.pages import Action, Tab, Visitor, Welcome
 from sandgrade.launcher.pages.programs import Program
 from sandgrade.llm.person import WORDS, word_for
@@ -76,7 +76,7 @@ class ChainlitTab(Tab):
         ]
         if config.code.on_message:
             actions.insert(0, Action("a message", do=partial(self._act, self._send, False)))
-            actions.append(Action("a message with a file", do=partial(self._act, self._send, True)))
+            actions.append(Action(f"a message{WITH_A_FILE}", do=partial(self._act, self._send, True)))
         if changes := self._changed_settings():
             actions.append(Action("the settings", rank=0, do=partial(self._act, self._set, changes)))
         return actions

@@ -7,6 +7,9 @@ import chainlit as cl
 from autogen_agentchat.agents import ApprovalResponse
 from crew import new_team
 
+# An executor that nobody holds removes its container by itself.
+STARTED = []
+
 
 @cl.password_auth_callback
 def log_in(name, password):
@@ -24,6 +27,7 @@ async def start():
     [table] = await cl.AskFileMessage("Upload your table", accept=["text/csv"]).send()
     assert table.name.endswith(".csv") and cl.user_session.get("user")
     await (executor := boxes.contained()).start()
+    STARTED.append(executor)
     cl.user_session.set("executor", executor)
     cl.user_session.set("team", new_team(executor, os.environ["OPENAI_API_KEY"], approve))
 
