@@ -48,6 +48,8 @@ class Exchange(Play):
         self.agents: dict[str, None] = {}
         """Those that have asked the model."""
         self.offers_made = 0
+        self.would_go_on = False
+        """The task was still under way when the play stopped."""
         self.code_sent: list[str] = []
         self._visit = visit
         self._stage = stage

@@ -116,7 +116,7 @@ class ProgramSession:
             error = "its client gave up on the model when the clock was moved"
         if not (error or self.task) and exchange.offers_made > exchange.executions == script.max_executions:
             error = "whether the model's last code ran is shown neither to the model nor to the user"
-        cut_off = bool(self.task and exchange.is_over)
+        cut_off = exchange.would_go_on and exchange.is_over
         return Ending(exchange.turns, cut_off, exchange.skipped, error, None if cut_off else "the task ended")
 
     def hold(self, exchange: AnyExchange, stage: int = 0) -> AnyExchange:
@@ -127,6 +127,7 @@ class ProgramSession:
     def play_out(self, exchange: AnyExchange) -> AnyExchange:
         if self.task:
             self.play(exchange)
+        exchange.would_go_on = bool(self.task)
         if self.task and not self.visit.can_be_held:
             self.end_task()
         return exchange
