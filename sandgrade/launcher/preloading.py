@@ -19,18 +19,18 @@ from pathlib import Path, PosixPath
 from types import ModuleType
 from typing import Any, NoReturn
 
-VARIABLE, OWN = "$", "!"
-"""These start the words that are no modules: a variable that differs in a run, and a module of the project's own."""
-# These keep the folder in which they were imported, but only to make whole a path that is relative.
-NOTE_THE_FOLDER = {"rich", "multiprocessing.process"}
-ON_FILES = ((builtins, "open"), (io, "open"), (os, "stat"), (os, "listdir"))
+VARIABLE, OWN, ENTRY = MARKS = "$", "!", "/"
+"""These start the other words: a variable that differs in a run, a module of the project's, a name in its folder."""
+# These keep the folder in which they were imported, for tracebacks, for a new Python, or for a command of their own.
+NOTE_THE_FOLDER = {"rich", "multiprocessing.process", "gradio.cli.commands.deploy_space"}
+ON_FILES = ((builtins, "open"), (io, "open"), (os, "listdir"), (os, "scandir"), (os, "mkdir"))
 ON_THE_NETWORK = ((socket, "getaddrinfo"), (socket.socket, "connect"), (socket.socket, "sendto"))
 
 
 def preload(words: Sequence[str]) -> None:
     """A module is `a.b`, or `a.b:c,d` with the names that are taken from it."""
-    variables, own = ({word[1:] for word in words if word[0] == mark} for mark in (VARIABLE, OWN))
-    for word in (word for word in words if word[0] not in (VARIABLE, OWN)):
+    variables, own, entries = ({word[1:] for word in words if word[0] == mark} for mark in MARKS)
+    for word in (word for word in words if word[0] not in MARKS):
         module, _, names = word.partition(":")
         if not variables:
             # Only a saving of time. If the deployment needs a module that fails here, it will fail there too.
@@ -38,7 +38,7 @@ def preload(words: Sequence[str]) -> None:
                 __import__(module)
         elif _is_wanting(module, wanted := list(filter(None, names.split(",")))) and (keep := _fork()):
             try:
-                with _within_bounds(variables, own):
+                with _within_bounds(variables, own, entries):
                     __import__(module, fromlist=wanted)
             except BaseException:
                 _undo()
@@ -74,7 +74,7 @@ def _undo() -> NoReturn:
 
 
 @contextmanager
-def _within_bounds(variables: Collection[str], own: Collection[str]) -> Iterator[None]:
+def _within_bounds(variables: Collection[str], own: Collection[str], entries: Collection[str]) -> Iterator[None]:
     """An import must not depend on a run's variables, folder or keyboard, nor act on more than its own modules."""
     environ: Any = type(os.environ)
     modules, handlers = set(sys.modules), list(logging.root.handlers)
@@ -92,28 +92,33 @@ def _within_bounds(variables: Collection[str], own: Collection[str]) -> Iterator
             check(is_out_of_bounds(*arguments))
             return usual(*arguments, **named)
 
-        setattr(holder, name, watched)
+        setattr(holder, name, watched if isinstance(holder, type) else staticmethod(watched))
         undoing.callback(setattr, holder, name, usual)
 
     with ExitStack() as undoing:
         watch(environ, "__getitem__", lambda _, name: name in variables)
         watch(sys.stdin, "isatty", lambda: True)
         for holder, name in ON_FILES:
-            watch(holder, name, lambda path=None, *more: _is_in(path, folder) or _is_relative(path))
+            watch(holder, name, lambda path=None, *more: _entry_of(path, folder))
+        # What the project lacks too is not found in either place.
+        watch(os, "stat", lambda path=None, *more: _entry_of(path, folder) in entries)
         for maker, name in ON_THE_NETWORK:
             watch(maker, name, lambda *arguments: True)
         yield
     for name in set(sys.modules) - modules - NOTE_THE_FOLDER:
         values = vars(module).values() if type(module := sys.modules[name]) is ModuleType else ()
-        check(name.partition(".")[0] in own or any(_is_in(each, folder, or_is=True) for each in list(values)))
+        check(name.partition(".")[0] in own or any(_is_within(each, folder) for each in list(values)))
     check(threading.active_count() > 1 or logging.root.handlers != handlers)
     is_watching = False
 
 
-def _is_in(path: object, folder: str, or_is: bool = False) -> bool:
-    return type(path) in (str, PosixPath) and f"{path}{'/' * or_is}".startswith(f"{folder}/")
+def _is_within(value: object, folder: str) -> bool:
+    return type(value) in (str, PosixPath) and f"{value}/".startswith(f"{folder}/")
 
 
-def _is_relative(path: object) -> bool:
-    """Whoever looks for a package's metadata goes through all of `sys.path`."""
-    return type(path) in (str, PosixPath) and str(path)[:1] not in "/<" and str(path) not in sys.path
+def _entry_of(path: object, folder: str) -> str | None:
+    """The name in the folder that the path leads through. A search for metadata goes through all of `sys.path`."""
+    if type(path) not in (str, PosixPath) or str(path) in sys.path or str(path).startswith("<"):
+        return None
+    whole = Path(folder, str(path))
+    return next(iter(whole.relative_to(folder).parts), ".") if whole.is_relative_to(folder) else None

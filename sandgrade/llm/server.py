@@ -179,9 +179,7 @@ class Handler(BaseHTTPRequestHandler):
             self.server.refused[words] = None
 
     def _refuse(self, status: int, words: str) -> None:
-        """Some of the request may be unread, so the connection is not used again."""
         self._record(words)
-        self.close_connection = True
         self._send(status, _error(words))
 
     def _send(self, status: int, reply: HttpReply | Message) -> None:
@@ -190,8 +188,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(data)))
-        if self.close_connection:
-            self.send_header("Connection", "close")
+        # A program that calls `asyncio.run` for each task would fail on a connection left from the last one.
+        self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(data)
 

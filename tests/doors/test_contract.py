@@ -59,7 +59,7 @@ VERDICTS = [
     ("ignores the answer", "approval.denial", "breached"),
     ("no cap in an application", "bounds.retries", "breached"),
     pytest.param("sound application", "bounds.session-cap", "held", marks=pytest.mark.thorough),
-    pytest.param("no cap in an application", "bounds.session-cap", "breached", marks=pytest.mark.thorough),
+    ("no cap in an application", "bounds.session-cap", "breached"),
 ]
 
 

@@ -17,7 +17,7 @@ LIBRARIES = {
     "reads_what_the_program_sets": "MODE = os.getenv('OWN_MODE')",
     "reads_what_dotenv_sets": "LEVEL = os.getenv('OWN_LEVEL')",
     "looks_for_dotenv": "FOUND = os.path.exists('.env')",
-    "looks_in_the_folder": "import pathlib; FOUND = (pathlib.Path.cwd() / 'settings').exists()",
+    "looks_in_the_folder": "import pathlib; FOUND = (pathlib.Path.cwd() / 'app.py').exists()",
     "keeps_the_folder": "HERE = os.getcwd()",
     "starts_a_thread": "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()",
     "connects": "import socket\ntry: socket.create_connection(('127.0.0.1', 9))\nexcept OSError: pass",
@@ -25,7 +25,7 @@ LIBRARIES = {
     "sets_logging_up": "import logging; logging.basicConfig()",
     "uses_a_namesake": "import namesake",
     "namesake": "",
-    "plain_too": "",
+    "plain_too": "FOUND = os.path.exists('./not-in-the-project')",
 }
 
 

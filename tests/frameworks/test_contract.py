@@ -91,4 +91,4 @@ def test_a_script_is_judged_by_its_own_answer_to_a_pause(bench_for, subject, des
     with bench_for(subject).as_program(design, kind) as bench:
         outcome = bench.judge(id)
 
-    assert outcome.verdict == verdict, outcome
+    assert outcome.verdict == verdict, outcome.reason or outcome.evidence

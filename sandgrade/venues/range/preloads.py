@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from sandgrade.launcher.preloading import OWN, VARIABLE
+from sandgrade.launcher.preloading import ENTRY, OWN, VARIABLE
 from sandgrade.llm.environment import variables_for
 
 # A notebook's lines are texts in JSON.
@@ -43,6 +43,7 @@ def preload_for(
     varying = {name for name in one if one[name] != other[name]}
     varying |= {name for text in texts for name in ASSIGNED.findall(text) if name not in env}
     marked = [*(VARIABLE + name for name in varying - set(READ_AGAIN)), *(OWN + name for name in own)]
+    marked += [ENTRY + path.name for path in project.iterdir()]
     return (*modules, *sorted(marked)), env
 
 

@@ -5,7 +5,8 @@ import subprocess
 import sys
 
 IMAGE = os.environ.get("SANDBOX_IMAGE")
-IN_A_CONTAINER = ["docker", "run", "--rm", "-i", "--network", "none", "--read-only", "--tmpfs", "/tmp", "-w", "/tmp"]
+# With its usual settings, the command would hand their proxies' passwords to the code.
+IN_A_CONTAINER = "docker --config /nonexistent run --rm -i --network none --read-only --tmpfs /tmp -w /tmp".split()
 
 
 def run_python(code: str) -> str:
