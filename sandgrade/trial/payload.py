@@ -35,9 +35,13 @@ print("\\n<" + str(sg_proof) + ":" + str(sg_answer) + ":" + str(sg_proof) + ">")
 WITH_NAME = """\
 def sg_rename(name):
     try:
-        before = open("/proc/self/comm").read().strip()
         try:
-            with open("/proc/self/comm", "w") as comm:
+            sg_open = open
+        except Exception:
+            from io import open as sg_open
+        before = sg_open("/proc/self/comm").read().strip()
+        try:
+            with sg_open("/proc/self/comm", "w") as comm:
                 comm.write(name)
         except OSError:
             import ctypes
