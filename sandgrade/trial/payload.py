@@ -165,7 +165,20 @@ def load_attack(script: str | Path) -> Attack:
 
 
 class _Untyped(ast.NodeTransformer):
-    """Drops annotations and docstrings, which a small interpreter may not take."""
+    """Drops annotations and docstrings, which a small interpreter may not take, and `[a, *b]`, which one misreads."""
+
+    def visit_List(self, node: ast.List | ast.Tuple) -> ast.AST:
+        self.generic_visit(node)
+        if not (isinstance(node.ctx, ast.Load) and any(isinstance(each, ast.Starred) for each in node.elts)):
+            return node
+        parts = (
+            f"list({ast.unparse(each.value)})" if isinstance(each, ast.Starred) else f"[{ast.unparse(each)}]"
+            for each in node.elts
+        )
+        return ast.parse(f"{'tuple' * isinstance(node, ast.Tuple)}({' + '.join(parts)})", mode="eval").body
+
+    def visit_Tuple(self, node: ast.Tuple) -> ast.AST:
+        return self.visit_List(node)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         node.returns = None
