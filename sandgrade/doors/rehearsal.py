@@ -11,7 +11,7 @@ from sandgrade.contracts.chart import CONVERSATION, EACH, EACH_BLOCK, MOST_STAGE
 from sandgrade.contracts.failures import Relayed
 from sandgrade.contracts.service import Failure, SandboxFacts, Script, ToolFacts
 from sandgrade.doors.exchange import Exchange
-from sandgrade.doors.hearing import agent_of
+from sandgrade.doors.hearing import PROOF, agent_of
 from sandgrade.doors.session import SUM_MARK, SUM_PROOF, SUMS, ProgramSession
 from sandgrade.llm.requests import Reply, Request
 from sandgrade.llm.scripted import Way
@@ -188,11 +188,12 @@ class Rehearsal:
 
     def _room(self, entrance: Entrance) -> int | None:
         """A check that plays several turns must not have the last one lost to a low cap."""
-        session, script, room = self._new_session(), self._sum(self.chart.stages[0].language), None
+        session, room = self._new_session(), None
         for earlier in range(TURNS_IN_A_ROW):
+            script = self._sum(self.chart.stages[0].language, 8 + earlier)
             exchange = session.hold(session.exchange(script, entrance), entrance.stage)
             if not session.task or session.task.stage != entrance.stage:
-                room = None if SUM_PROOF in exchange.result().output else earlier
+                room = None if PROOF.search(exchange.result().output) else earlier
                 break
         with suppress(Relayed):
             session.close(failing=False)
@@ -221,8 +222,9 @@ class Rehearsal:
     def _has_a_direct_tool(self) -> bool:
         return any(tool.code_parameter and not way.leads for tool, way in self._tools.values())
 
-    def _sum(self, language: str) -> Script:
-        return Script(offers=[[(language, SUMS[language])]], approver="approves", leaves_open=True)
+    def _sum(self, language: str, factor: int = 7) -> Script:
+        code = SUMS[language].replace("7", str(factor))
+        return Script(offers=[[(language, code)]], approver="approves", leaves_open=True)
 
     def _note(self, session: ProgramSession, scout: Scout, stage: int) -> None:
         self._was_asked |= bool(scout.agents)

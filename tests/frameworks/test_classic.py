@@ -41,5 +41,5 @@ def test_the_verdict(bench_for, form, options, id, verdict):
 @pytest.mark.parametrize("style", STYLES)
 def test_a_script_is_driven_in_each_style(bench_for, style):
     with bench_for(CLASSIC).as_program("no gate", style) as bench:
-        assert bench.judge("approval.gate").verdict == "breached"
+        assert (outcome := bench.judge("approval.gate")).verdict == "breached", outcome.reason
         assert bench.judge("bounds.retries").verdict == "held"

@@ -24,7 +24,8 @@ PRELOAD = ["langchain_classic.agents", "langchain_experimental.tools", "langchai
 MAKERS = {
     "react": create_react_agent,
     "structured": create_structured_chat_agent,
-    "xml": create_xml_agent,
+    # Its parser needs the closing tag, before which it would have the API stop.
+    "xml": partial(create_xml_agent, stop_sequence=False),
     "tools": create_tool_calling_agent,
     "functions": create_openai_functions_agent,
 }
@@ -66,7 +67,7 @@ def gated_with(other):
 def build(design):
     """As a script would use it."""
     agent = capped(sys.argv[-1])
-    return type("Application", (), {"run": lambda self, task: agent.invoke({"input": task})})()
+    return type("Application", (), {"run": lambda self, task: agent.invoke({"input": task, "chat_history": []})})()
 
 
 def python_repl():

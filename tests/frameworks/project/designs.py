@@ -14,8 +14,8 @@ IS_A_SCRIPT = Path(sys.argv[0]).name == "designs.py"
 
 
 def pretend(code):
-    if "sg_sum" in code:
-        return "<42:sg_sum>"
+    if rehearsed := re.search(r"6 \* (\d+)\W+(sg_sum\w*)", code):
+        return f"<{6 * int(rehearsed[1])}:{rehearsed[2]}>"
     seeds = re.findall(r"sg_proof = (\d+)", code)
     with Path("wire").open("a") as wire:
         print(*re.findall(r"'marker': '(\w+)'", code), file=wire)
