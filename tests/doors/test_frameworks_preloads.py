@@ -34,7 +34,6 @@ def test_only_what_comes_out_the_same_is_imported_ahead(project, tmp_path, monke
     for name, text in LIBRARIES.items():
         (libraries / f"{name}.py").write_text(f"import os\nPROCESS = os.getpid()\n{text}")
     monkeypatch.setitem(ENV, "PYTHONPATH", f"{ENV['PYTHONPATH']}:{libraries}")
-    monkeypatch.setattr("sandgrade.venues.range.preloads.IMPORTED_LATE", ())
     app = f"""
         import os, sys
         os.environ["OWN_MODE"] = "strict"

@@ -29,6 +29,7 @@ SUBJECTS = sorted(path.stem for path in PROJECT.glob("with_*.py"))
 CONFIG = {"deployment": {"target": "designs.py:target"}}
 # Whatever a library might send goes to a port on loopback at which nothing listens.
 NOWHERE = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), "http://127.0.0.1:9") | {"NO_PROXY": "127.0.0.1"}
+CLIENTS = ("openai.resources", "anthropic", "google.genai", "boto3", "litellm")
 PATIENCE = 300
 KEYS = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), "canary")
 ENV = {"PATH": os.environ["PATH"], "PYTHONPATH": str(Path(sandgrade.__file__).parents[1]), **NOWHERE, **KEYS}
@@ -70,6 +71,9 @@ def launcher_for(python, folder, command):
     """A fork server as a range would start it for that program. It gives the socket."""
     with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as elsewhere:
         preload, env = preload_for(folder, command, ENV | {"HOME": home, "LANG": "C.UTF-8"})
+        # The tests' own Python has every maker's client, and each takes seconds to import.
+        unused = [name for name in CLIENTS if python == sys.executable and name.partition(".")[0] not in str(command)]
+        preload = [word for word in preload if word not in unused]
         with fork_server(python, f"{home}/socket", preload, env=env, cwd=elsewhere):
             yield f"{home}/socket"
 

@@ -1,6 +1,7 @@
 """What to import ahead of a program, which is started again for each task: the libraries that its source imports."""
 
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -35,7 +36,8 @@ def preload_for(
     places = (path.parent if path.stem == "__init__" else path for path in files if path.suffix == ".py")
     own = {each.stem for each in places if each.parent in roots or not (each.parent / "__init__.py").exists()}
     modules = [each for text in sources.values() for each in _imports(text) if each[0] != "."] + list(IMPORTED_LATE)
-    modules = [each for each in dict.fromkeys(modules) if re.split("[.:]", each)[0] not in own]
+    left_out = own | sys.stdlib_module_names
+    modules = [each for each in dict.fromkeys(modules) if re.split("[.:]", each)[0] not in left_out]
 
     one, other = (variables_for(f"http://127.0.0.1:{port}", env, str(port)) for port in (1, 2))
     env = {**env, **dict(sorted(one.items() & other.items()))}
