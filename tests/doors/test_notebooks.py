@@ -107,7 +107,8 @@ def test_the_library_is_told_from_the_command_or_the_imports(project, options, l
     assert ((program.library, list(program.arguments)) if program else (None, [])) == (library, arguments)
 
 
-def test_a_plain_program_is_no_app(project):
+def test_a_plain_program_is_no_app(project, monkeypatch):
+    monkeypatch.setattr("sandgrade.launcher.pages.programs.find_spec", lambda library: None)
     project({"plain.py": "print(1)"})
     with pytest.raises(Unusable, match="Name a plain program in `script`"):
         page_program(["plain.py"])
