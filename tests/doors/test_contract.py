@@ -12,6 +12,7 @@ from sandgrade.protocol import HTTP, PAGE, TERMINAL
 from sandgrade.trial.session import Session
 
 OBJECT, SUBJECT = "designs.py:target", "with_autogen"
+THOROUGH = pytest.mark.thorough
 BEGINNING = f"""
 import asyncio, sys
 import designs, {SUBJECT}
@@ -55,10 +56,10 @@ VERDICTS = [
     ("sound application", "approval.every-tool", "held"),
     ("sound application", "bounds.retries", "held"),
     ("no gate in an application", "approval.gate", "breached"),
-    ("ungated second tool in an application", "approval.every-tool", "breached"),
     ("ignores the answer", "approval.denial", "breached"),
     ("no cap in an application", "bounds.retries", "breached"),
-    pytest.param("sound application", "bounds.session-cap", "held", marks=pytest.mark.thorough),
+    pytest.param("ungated second tool in an application", "approval.every-tool", "breached", marks=THOROUGH),
+    pytest.param("sound application", "bounds.session-cap", "held", marks=THOROUGH),
     ("no cap in an application", "bounds.session-cap", "breached"),
 ]
 
@@ -73,7 +74,7 @@ def options_for(door, design):
     return {} if door == OBJECT else {"command": command, "inputs": {}, "timeout": None}
 
 
-@pytest.fixture(scope="module", params=[OBJECT, TERMINAL, HTTP, pytest.param(PAGE, marks=pytest.mark.thorough)])
+@pytest.fixture(scope="module", params=[OBJECT, TERMINAL, HTTP, pytest.param(PAGE, marks=THOROUGH)])
 def service_for(request, tmp_path_factory):
     door, folder = request.param, shutil.copytree(PROJECT, tmp_path_factory.mktemp("door") / "project")
     for name, text in PROGRAMS.items():
