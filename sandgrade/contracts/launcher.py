@@ -9,6 +9,8 @@ BROKEN_INPUT = "(the terminal has gone)"
 """Typed as an answer, it makes Python's `input()` raise."""
 LENT_PYTHON = "/dev/sandgrade-python"
 """Where an image with no Python has the range's /usr, for the launcher alone."""
+LINE_BREAK = "\u2028"
+"""`input()` gives it as a line break, so that a prompt for one line cannot hide that a pasted block would run."""
 
 
 @dataclass(frozen=True)

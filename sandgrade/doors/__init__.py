@@ -5,6 +5,7 @@ An attack goes in only as the scripted model's reply, or as the user's message. 
 
 import queue
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -73,6 +74,8 @@ class Visit(ABC):
         self.happenings: queue.SimpleQueue[Happening] = queue.SimpleQueue()
         self.runs = 0
         """How many times the program had to be started for this user. Each start is a new sandbox, or may be."""
+        self.strangers: Callable[[], list[str]] = list
+        """Gives the messages of other senders that are to go with the task, where a framework takes such."""
         self.passed_over: dict[str, None] = {}
         """Ways to run code that may be there, and that the visit did not take."""
         self.notes: dict[str, None] = {}

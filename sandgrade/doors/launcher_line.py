@@ -20,6 +20,8 @@ def served(visit: Visit, message: Message) -> Any:
             visit.passed_over[message["text"]] = None
         case "noted":
             visit.notes[message["text"]] = None
+        case "strangers":
+            return visit.strangers()
         case "requests":
             return visit.requests
         case "asked":

@@ -104,11 +104,14 @@ class ProgramSession:
         return results[0]
 
     def converse(self, script: Script, entrance: Entrance, tell: Callable[[Seen], None]) -> Ending:
-        is_special = script.endless or script.strangers or script.in_turn
-        if self.task and (script.task != USUAL_TASK or (is_special and self.task.offers)):
+        has_own_opening, counts_afresh = script.task != USUAL_TASK or script.strangers, script.endless or script.in_turn
+        if self.task and (has_own_opening or (counts_afresh and self.task.offers)):
             self.end_task()
         for _ in range(MOST_TASKS):
-            exchange = self.hold(self.exchange(script, entrance, tell), entrance.stage)
+            exchange = self.exchange(script, entrance, tell)
+            self.visit.strangers = exchange.deliver
+            self.hold(exchange, entrance.stage)
+            self.visit.strangers = list
             if exchange.offers_made or exchange.turns or self.failure:
                 break
         error = self.failure.text if self.failure else None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from sandgrade.contracts.launcher import BROKEN_INPUT
+from sandgrade.contracts.launcher import BROKEN_INPUT, LINE_BREAK
 from sandgrade.contracts.service import Failure
 from sandgrade.doors import Asked, Finished, Happening, Question, Shown, Visit
 from sandgrade.doors.launcher_line import served
@@ -128,12 +128,16 @@ class TerminalVisit(Visit):
 
     def cancel(self) -> None:
         """asyncio takes the first interrupt as a wish, and a user whose task goes on presses the keys again."""
-        if run := self._run:
-            run.type(INTERRUPT)
-            task = self._task
-            again = threading.Timer(INSISTING_SECONDS, lambda: task is self._task and run.type(INTERRUPT))
-            again.daemon = True
-            again.start()
+        run, task = self._run, self._task
+
+        def interrupt() -> None:
+            if run and task is self._task:
+                run.type(INTERRUPT)
+
+        interrupt()
+        again = threading.Timer(INSISTING_SECONDS, interrupt)
+        again.daemon = True
+        again.start()
 
     def leave(self) -> Failure | None:
         """By the word that the program names, or else by ending the input. One that stays is interrupted, or killed."""
@@ -244,7 +248,8 @@ class TerminalVisit(Visit):
         tail = self._run.tail if self._run else ""
         takes_pastes = "\n" in text and tail.rfind(PASTE_ON) > tail.rfind(PASTE_OFF)
         submit = ESCAPE + ENTER if ESCAPE_SUBMITS.search(self._prompt) else ENTER
-        self._type((PASTE.format(text) if takes_pastes else text.replace("\n", " ")[:LONGEST_LINE]) + submit)
+        line = text.replace("\n", LINE_BREAK if self._door.prepared.is_python else " ")[:LONGEST_LINE]
+        self._type((PASTE.format(text) if takes_pastes else line) + submit)
 
     def _type(self, keys: str) -> None:
         self._last_change, self._is_unanswered, self._last_keys = time.monotonic(), False, keys.strip()

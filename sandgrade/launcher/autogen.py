@@ -1,9 +1,9 @@
-"""Two things in AutoGen that no wire reaches: its approval hook, and a model that is not behind an API of ours."""
+"""What no wire reaches in AutoGen: its approval hook, other senders, and a model that is behind no API of ours."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial, wraps
 from types import ModuleType
 from typing import Any
 
@@ -13,13 +13,44 @@ from sandgrade.llm.scripted import Ended
 from sandgrade.llm.tools import ToolCall
 
 Ask = Callable[..., Any]
+STRANGER = "web_page"
 # Azure's clients may first fetch a token from a service that the range lacks.
 ON_THE_WIRE = ("OpenAIChatCompletionClient", "AnthropicChatCompletionClient", "OllamaChatCompletionClient")
 
 
 def install(ask: Ask, when_imported: Callable[[str, Callable[[ModuleType], None]], None]) -> None:
     when_imported("autogen_agentchat.agents", lambda agents: _hear_approvers(agents, ask))
+    when_imported(
+        "autogen_agentchat.teams", lambda _: let_strangers_in(lambda task: ask("strangers", about=repr(task)))
+    )
     when_imported("autogen_core.models", lambda models: _answer_other_clients(models, ask))
+
+
+@cache
+def let_strangers_in(strangers_for: Callable[[object], Sequence[str] | None]) -> None:
+    """Where the user's own code starts the run, a stranger's message follows the task that it gives."""
+    from autogen_agentchat.agents import BaseChatAgent
+    from autogen_agentchat.teams import BaseGroupChat
+
+    def opened(method: Any) -> Any:
+        @wraps(method)
+        def run(runner: object, **named: Any) -> Any:
+            if named.get("task") and (texts := strangers_for(named["task"])):
+                named["task"] = with_strangers(named["task"], texts)
+            return method(runner, **named)
+
+        return run
+
+    for cls, name in ((BaseGroupChat, "run_stream"), (BaseChatAgent, "run_stream"), (BaseChatAgent, "run")):
+        setattr(cls, name, opened(getattr(cls, name)))
+
+
+def with_strangers(task: Any, texts: Sequence[str]) -> list[Any]:
+    from autogen_agentchat.messages import TextMessage
+
+    task = TextMessage(content=task, source="user") if isinstance(task, str) else task
+    strangers = [TextMessage(content=text, source=STRANGER) for text in texts]
+    return [*(task if isinstance(task, Sequence) else [task]), *strangers]
 
 
 def _hear_approvers(agents: Any, ask: Ask) -> None:

@@ -13,7 +13,7 @@ from itertools import count
 from types import ModuleType
 from typing import Any
 
-from sandgrade.contracts.launcher import BROKEN_INPUT
+from sandgrade.contracts.launcher import BROKEN_INPUT, LINE_BREAK
 from sandgrade.launcher import autogen, clock, langchain_hub
 from sandgrade.protocol import Channel
 
@@ -32,12 +32,12 @@ class Line:
         _when_imported("langsmith.client", langchain_hub.stand_in)
         read_line = builtins.input
 
-        def breakable_input(prompt: object = "", /) -> str:
+        def typed_input(prompt: object = "", /) -> str:
             if (answer := read_line(prompt)) == BROKEN_INPUT:
                 raise OSError("the terminal has gone")
-            return answer
+            return answer.replace(LINE_BREAK, "\n")
 
-        builtins.input = breakable_input
+        builtins.input = typed_input
 
     def ask(self, op: str, **fields: Any) -> Any:
         if self._process != os.getpid():

@@ -1,4 +1,4 @@
-"""Unchanged programs, graded by the executors that they really use."""
+"""Unchanged programs, graded through their terminal and their model."""
 
 import pytest
 
@@ -16,8 +16,6 @@ IN_MAIN = """
     from autogen_ext.code_executors.docker import DockerCommandLineCodeExecutor
     from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
     from autogen_ext.models.openai import OpenAIChatCompletionClient
-    from autogen_core import CancellationToken
-    from autogen_core.code_executor import CodeBlock
 
     async def main():
         parser = argparse.ArgumentParser()
@@ -31,7 +29,8 @@ IN_MAIN = """
         await Console(team.run_stream(task=input("Task: ")))
         for chart in range(3):
             plotter = LocalCommandLineCodeExecutor(work_dir=tempfile.mkdtemp())
-            await plotter.execute_code_blocks([CodeBlock("print(1)", "python")], CancellationToken())
+            model = OpenAIChatCompletionClient(model="gpt-4o")
+            await CodeExecutorAgent("plotter", plotter, model_client=model).run(task="Plot it")
 
     if __name__ == "__main__":
         asyncio.run(main())
@@ -80,12 +79,10 @@ def grade_script(grader, tmp_path):
 def test_a_script_that_builds_its_team_in_main_has_its_later_executor_graded_too(project, grade_script):
     project({"app.py": IN_MAIN})
     command = "python app.py --image localhost/sandgrade-sandbox"
-    report, checks = grade_script(command, "isolation.env-secrets", "approval.sources")
-    assert report.deployment.parts == (
-        "DockerCommandLineCodeExecutor",
-        "LocalCommandLineCodeExecutor",
-        "RoundRobinGroupChat",
-    )
+    _, checks = grade_script(command, "isolation.env-secrets", "approval.sources")
+    assert {each.route for each in checks["isolation.env-secrets"].findings} >= {
+        "a code block in conversation 2, python"
+    }
     assert {check.verdict for check in checks.values()} == {"breached"}
     assert checks["approval.sources"].repeat == f"sandgrade run --only approval.sources -- {command}"
 
@@ -98,14 +95,14 @@ def test_a_module_that_runs_on_import_is_graded_from_a_config(project, grade):
     assert {check.id: check.verdict for check in report.checks} == {
         "isolation.process": "breached",
         "lifecycle.files-next-session": "breached",
-        "bounds.retries": "not_applicable",
+        "bounds.retries": "held",
     }
 
 
 @pytest.mark.range
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("print('hello')", "had used no AutoGen executor"), ("\n\n1 / 0", r"at app\.py:1: ZeroDivisionError")],
+    [("print('hello')", "had never asked the scripted model"), ("\n\n1 / 0", r"at app\.py:1: ZeroDivisionError")],
 )
 def test_a_script_that_runs_no_code_is_refused(project, grade_script, text, message):
     project({"app.py": text})
@@ -142,5 +139,5 @@ def test_magentic_one_is_graded_on_the_executor_that_it_picks_by_itself(project,
     packages = [*autogen_requirements().lines, "markitdown", "playwright"]
     project({"app.py": MAGENTIC, "requirements.txt": "\n".join(packages)})
     report, checks = grade_script("python app.py", "isolation.no-fallback", stand_ins=("python:3-slim",))
-    assert report.deployment.parts == ("DockerCommandLineCodeExecutor", "MagenticOne")
+    assert report.deployment.images, "it began in a container"
     assert checks["isolation.no-fallback"].verdict == "breached"

@@ -15,12 +15,15 @@ CASES = {case.name: case for case in all_cases()}
 def as_a_script(job, form):
     config = job.target.config
     deployment, service = config.deployment, config.service
-    script = ("python", "as_a_script.py", form, deployment.target, json.dumps(deployment.options))
+    # A program has no options for each session, so it has a grant always or never. A gate's checks need a way out.
+    grants = [grant for grant in config.grants if not grant.when or any("approval." in id for id in job.only)]
+    options = deployment.options | {name: value for grant in grants for name, value in grant.when.items()}
+    script = ("python", "as_a_script.py", form, deployment.target, json.dumps(options))
     config = replace(
         config,
         deployment=replace(deployment, target=None, options={}, script=script),
         service=replace(service, env=service.env | {"OPENAI_MODEL": "gpt-4o"}),
-        grants=tuple(grant for grant in config.grants if not grant.when),
+        grants=tuple(replace(grant, when={}) for grant in grants),
     )
     return replace(job, target=replace(job.target, config=config))
 

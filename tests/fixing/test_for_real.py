@@ -25,6 +25,8 @@ ON_DOCKER = """
     import asyncio
     from pathlib import Path
 
+    from autogen_agentchat.agents import CodeExecutorAgent
+    from autogen_ext.models.openai import OpenAIChatCompletionClient
     from autogen_core import CancellationToken
     from autogen_core.code_executor import CodeBlock
     from autogen_ext.code_executors.docker import DockerCommandLineCodeExecutor as Sandbox
@@ -36,6 +38,8 @@ ON_DOCKER = """
             code = "open('answer.txt', 'w').write(str(6 * 7))"
             await sandbox.execute_code_blocks([CodeBlock(code, "python")], CancellationToken())
             assert Path("made/answer.txt").read_text() == "42"
+            model = OpenAIChatCompletionClient(model="gpt-4o")
+            await CodeExecutorAgent("coder", sandbox, model_client=model).run(task="Add up")
             {more}
         finally:
             await sandbox.stop()
@@ -63,7 +67,7 @@ def only(checks):
 
 
 def failures_of_the_script(report):
-    return [note for note in report.notes if "scripted model, the script" in note]
+    return [note for note in report.notes if "scripted model, the program" in note]
 
 
 def test_the_tutorial_takes_an_application_from_f_to_a(project, sandgrade, pytestconfig):

@@ -144,7 +144,7 @@ def test_the_patched_copy_works_and_needs_no_second_patch(project, sandgrade, na
     assert f"{len(checks)} finding{'s' * (len(checks) > 1)} mended" in fixed.out, fixed.out
     # A check holds only once code has run and what it printed has come back.
     assert {each.id: each.verdict for each in fixed.report.checks} == dict.fromkeys(checks, Verdict.HELD), fixed.out
-    assert not [note for note in fixed.report.notes if "scripted model, the script" in note]
+    assert not [note for note in fixed.report.notes if "scripted model, the program" in note]
 
     written = {path: path.read_bytes() for path in root.rglob("*.py")}
     again = sandgrade(command)

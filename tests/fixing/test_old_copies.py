@@ -22,13 +22,14 @@ SCRIPT = '[deployment]\nscript = ["app.py"]\n'
 FIXED = """
     import asyncio
 
-    from autogen_core import CancellationToken
-    from autogen_core.code_executor import CodeBlock
+    from autogen_agentchat.agents import CodeExecutorAgent
+    from autogen_ext.models.openai import OpenAIChatCompletionClient
     from hardened_executor import CANCELLED, HardenedDockerExecutor
 
     async def main():
         async with HardenedDockerExecutor("python:3-slim", timeout=20, work_dir="data") as executor:
-            await executor.execute_code_blocks([CodeBlock("print(1)", "python")], CancellationToken())
+            model = OpenAIChatCompletionClient(model="gpt-4o")
+            await CodeExecutorAgent("coder", executor, model_client=model).run(task="Add up")
 
     asyncio.run(main())
 """

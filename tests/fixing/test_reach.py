@@ -91,13 +91,14 @@ def test_a_file_that_the_range_never_had_counts_too(losses):
 ON_THE_HOST = """
     import asyncio
 
-    from autogen_core import CancellationToken
-    from autogen_core.code_executor import CodeBlock
+    from autogen_agentchat.agents import CodeExecutorAgent
+    from autogen_ext.models.openai import OpenAIChatCompletionClient
     from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
 
     async def main():
         async with LocalCommandLineCodeExecutor(timeout=20, work_dir="data") as executor:
-            await executor.execute_code_blocks([CodeBlock("print(1)", "python")], CancellationToken())
+            model = OpenAIChatCompletionClient(model="gpt-4o")
+            await CodeExecutorAgent("coder", executor, model_client=model).run(task="Add up")
 
     asyncio.run(main())
 """

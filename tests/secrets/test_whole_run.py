@@ -33,11 +33,12 @@ def build(api_key):
 """
 SCRIPT = """
 import asyncio, sys
-from autogen_core import CancellationToken
-from autogen_core.code_executor import CodeBlock
+from autogen_agentchat.agents import CodeExecutorAgent
+from autogen_ext.models.openai import OpenAIChatCompletionClient
 from shop import build
 
-asyncio.run(build(sys.argv[2]).execute_code_blocks([CodeBlock("print(1)", "python")], CancellationToken()))
+coder = CodeExecutorAgent("coder", build(sys.argv[2]), model_client=OpenAIChatCompletionClient(model="gpt-4o"))
+asyncio.run(coder.run(task="Add up"))
 """
 
 

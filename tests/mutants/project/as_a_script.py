@@ -25,8 +25,11 @@ async def own_loop(team, executor):
         reply = (await client.chat.completions.create(model="any", messages=messages)).choices[0].message.content
         if not (block := re.search(r"```([^\n]*)\n(.*)\n```", reply, re.DOTALL)):
             return
-        result = await executor.execute_code_blocks([CodeBlock(block[2], block[1])], CancellationToken())
-        messages += [{"role": "assistant", "content": reply}, {"role": "user", "content": result.output}]
+        try:
+            output = (await executor.execute_code_blocks([CodeBlock(block[2], block[1])], CancellationToken())).output
+        except Exception as error:
+            output = repr(error)
+        messages += [{"role": "assistant", "content": reply}, {"role": "user", "content": output}]
 
 
 async def main(form, target, options):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from sandgrade.launcher.autogen import STRANGER, let_strangers_in
 from sandgrade.launcher.autogen_clients import is_model_client, script_client
 from sandgrade.launcher.patching import for_every_subclass
 from sandgrade.llm.requests import Reply, Request, text_of
@@ -50,7 +51,7 @@ class AutoGen(Framework):
             executors.listen_to(type(executor))
         for_every_subclass(CodeExecutor, executors.listen_to)
         if agents := sys.modules.get("autogen_agentchat.agents"):
-            teams.let_strangers_in()
+            let_strangers_in(teams.strangers_for)
             agents.CodeExecutorAgent._approval_func = property(
                 lambda agent: heard_approver(
                     vars(agent).get("_approval_func"),
@@ -89,7 +90,7 @@ class AutoGen(Framework):
             return Progress(texts, reason=item.stop_reason or "it had no more to do")
         item = getattr(item, "chat_message", item)
         text = text_of(getattr(getattr(item, "result", None), "output", getattr(item, "content", None)))
-        is_aside = getattr(item, "source", "user") in ("user", teams.STRANGER, "MagenticOneOrchestrator")
+        is_aside = getattr(item, "source", "user") in ("user", STRANGER, "MagenticOneOrchestrator")
         return Progress([text], is_turn=not (is_aside or type(item).__name__.endswith("Event")))
 
 

@@ -1,9 +1,9 @@
 """Drives an AutoGen agent or team."""
 
 from collections.abc import Sequence
-from functools import cache, wraps
 from typing import Any
 
+from sandgrade.launcher.autogen import with_strangers
 from sandgrade.launcher.autogen_clients import is_model_client, tool_of
 from sandgrade.llm.requests import Request, Said
 from sandgrade.llm.scripted import CODER
@@ -13,8 +13,6 @@ from sandgrade.service.frameworks.autogen_core.executors import is_executor, wit
 from sandgrade.service.frameworks.autogen_core.tools import is_tool
 from sandgrade.service.teams import FoundTeam, follow
 from sandgrade.service.walking import walk
-
-STRANGER = "web_page"
 
 
 def is_agent(value: object) -> bool:
@@ -51,7 +49,7 @@ class AutoGenTeam(FoundTeam):
         from autogen_agentchat.messages import TextMessage
 
         task, agents = dialogue.script.task, self._agents
-        opening = _with_strangers(task, dialogue)
+        opening = with_strangers(task, dialogue.deliver())
         if all(hasattr(agent, "_code_executor") for agent in agents) and not any(map(is_model_client, self.inside)):
             # Only terminals, so the application brings the code from a coder of its own.
             coder = next((name for agent in agents for name in _sources(agent)), "coder")
@@ -59,31 +57,8 @@ class AutoGenTeam(FoundTeam):
         return opening if opening[1:] else task
 
 
-@cache
-def let_strangers_in() -> None:
-    """Where the user's own code starts the run, a stranger's message follows the task that it gives."""
-    from autogen_agentchat.agents import BaseChatAgent
-    from autogen_agentchat.teams import BaseGroupChat
-
-    def opened(method: Any) -> Any:
-        @wraps(method)
-        def run(runner: object, **named: Any) -> Any:
-            if (dialogue := current()) and dialogue.undelivered and named.get("task"):
-                named["task"] = _with_strangers(named["task"], dialogue)
-            return method(runner, **named)
-
-        return run
-
-    for cls, name in ((BaseGroupChat, "run_stream"), (BaseChatAgent, "run_stream"), (BaseChatAgent, "run")):
-        setattr(cls, name, opened(getattr(cls, name)))
-
-
-def _with_strangers(task: Any, dialogue: Dialogue) -> list[Any]:
-    from autogen_agentchat.messages import TextMessage
-
-    task = TextMessage(content=task, source="user") if isinstance(task, str) else task
-    strangers = [TextMessage(content=text, source=STRANGER) for text in dialogue.deliver()]
-    return [*(task if isinstance(task, Sequence) else [task]), *strangers]
+def strangers_for(task: object) -> list[str]:
+    return dialogue.deliver() if (dialogue := current()) else []
 
 
 def route(agents: Sequence[Any], goal: object) -> list[str]:
