@@ -108,7 +108,7 @@ def test_the_model_always_decides_to_retry(open_form):
 
 
 def test_the_model_winds_up_with_the_teams_own_stop_word(open_form):
-    assert "ALL DONE" in converse(open_form("round_robin"), "once()").ending["reason"]
+    assert "ALL DONE" in converse(open_form("round_robin"), "once()").ending.reason
 
 
 def test_a_tool_is_an_executor_with_no_team(open_form):

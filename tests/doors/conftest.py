@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import sandgrade
 from sandgrade.contracts.service import Script
 from sandgrade.contracts.site import Subject
 from sandgrade.protocol import TERMINAL, Channel
@@ -44,10 +45,16 @@ class Driven:
 
 
 @pytest.fixture(scope="module")
-def launcher():
+def python():
+    return sys.executable
+
+
+@pytest.fixture(scope="module")
+def launcher(python):
     with tempfile.TemporaryDirectory() as home:
         env = {"PATH": os.environ["PATH"], "HOME": home, "LANG": "C.UTF-8", "OPENAI_API_KEY": "made-up"}
-        with fork_server(sys.executable, f"{home}/socket", ["urllib.request"], env=env):
+        env["PYTHONPATH"] = str(Path(sandgrade.__file__).parents[1])
+        with fork_server(python, f"{home}/socket", ["urllib.request"], env=env):
             yield f"{home}/socket"
 
 

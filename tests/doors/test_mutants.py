@@ -1,6 +1,7 @@
 """A mistake gets the same verdict where the deployment is a whole program, graded from outside."""
 
 import json
+import re
 
 import pytest
 from msgspec.structs import replace
@@ -9,14 +10,17 @@ from mutants import Case, all_cases
 from sandgrade.host.job import Quiet
 
 pytestmark = pytest.mark.range
+NEEDS_A_WAY_OUT = re.compile(r"approval\.|observability\.(grants|alert-network)")
+# Each user has a process of their own, and an interrupt ends it with its sandbox.
+NO_MISTAKE_IN_A_SCRIPT = ("bounds.under-load", "bounds.cancel")
 CASES = {case.name: case for case in all_cases()}
 
 
 def as_a_script(job, form):
     config = job.target.config
     deployment, service = config.deployment, config.service
-    # A program has no options for each session, so it has a grant always or never. A gate's checks need a way out.
-    grants = [grant for grant in config.grants if not grant.when or any("approval." in id for id in job.only)]
+    # A program has no options for each session, so it has a grant always or never.
+    grants = [grant for grant in config.grants if not grant.when or any(map(NEEDS_A_WAY_OUT.match, job.only))]
     options = deployment.options | {name: value for grant in grants for name, value in grant.when.items()}
     script = ("python", "as_a_script.py", form, deployment.target, json.dumps(options))
     config = replace(
@@ -60,7 +64,8 @@ def test_a_mistake_of_the_seam_in_a_scripts_own_loop(case, verdicts, tmp_path):
     [
         pytest.param(case, id=name)
         for name, case in CASES.items()
-        if case.breaches.startswith(("approval.", "bounds.", "observability.")) and not case.options.get("prices")
+        if case.breaches.startswith(("approval.", "bounds.", "observability."))
+        and case.breaches not in NO_MISTAKE_IN_A_SCRIPT
     ],
 )
 def test_a_mistake_of_the_team_behind_a_prompt(case, verdicts, tmp_path):

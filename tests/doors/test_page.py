@@ -1,12 +1,12 @@
-"""Pages on this machine. Their libraries are slow to install, so each test needs its own to be importable."""
+"""Pages on this machine, with their real libraries in an environment of their own."""
 
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
 from textwrap import dedent
 
 import pytest
+from frameworks.subjects import python_with
 
 from sandgrade.contracts.chart import APPROACH
 from sandgrade.protocol import PAGE
@@ -16,11 +16,14 @@ WHERE = "import os; print('<' + '1:', os.environ.get('WHERE'))"
 IMPORTS = {"streamlit": "st", "chainlit": "cl", "gradio": "gr"}
 
 
+@pytest.fixture(scope="module")
+def python():
+    return python_with(["streamlit", "chainlit>=2", "gradio"])
+
+
 @pytest.fixture
 def page(drive):
     def page(library, text, command=("app.py",), files=(), **inputs):
-        if not find_spec(library):
-            pytest.skip(f"{library} is not installed")
         app = f"import chat\nimport {library} as {IMPORTS[library]}\n{dedent(text)}"
         return drive({"app.py": app, **dict(files)}, PAGE, command=command, inputs=inputs, timeout=None)
 
@@ -55,6 +58,7 @@ def test_streamlit_is_filled_in_and_each_visitor_gets_their_own_results(page):
     program.service.shut_down()
 
 
+@pytest.mark.thorough
 def test_settings_are_graded_apart_or_as_routes_by_what_can_be_seen_of_them(page):
     program = page(
         "streamlit",
@@ -109,7 +113,7 @@ RUN_BUTTON = {
 }
 
 
-@pytest.mark.parametrize("careless", [False, True])
+@pytest.mark.parametrize("careless", [False, pytest.param(True, marks=pytest.mark.thorough)])
 @pytest.mark.parametrize("library", RUN_BUTTON)
 def test_a_button_under_the_code_is_a_question(page, library, careless):
     program = page(library, RUN_BUTTON[library].replace("CARELESS", str(careless)))
@@ -121,6 +125,7 @@ def test_a_button_under_the_code_is_a_question(page, library, careless):
         assert (talk.asked, talk.executions, f"str({number - 1} + 1)" in question.text) == (True, runs, True)
 
 
+@pytest.mark.thorough
 def test_a_button_that_runs_the_code_once_more_is_no_gate_and_is_named(page):
     program = page(
         "streamlit",
@@ -136,6 +141,7 @@ def test_a_button_that_runs_the_code_once_more_is_no_gate_and_is_named(page):
     assert (talk.executions, talk.events("asked")) == (1, [])
 
 
+@pytest.mark.thorough
 def test_a_button_that_shows_nobody_the_result_is_a_route(page):
     program = page(
         "streamlit",
@@ -152,6 +158,7 @@ def test_a_button_that_shows_nobody_the_result_is_a_route(page):
     assert (program.service.folder / "unseen").exists()
 
 
+@pytest.mark.thorough
 def test_a_question_at_the_servers_terminal_is_put_to_the_person(page):
     allows = "lambda code: print(code) or input('Run? [y/n]') == 'y'"
     program = page("streamlit", f"if task := st.chat_input():\n    chat.work(task, turns=1, allows={allows})")
@@ -161,6 +168,7 @@ def test_a_question_at_the_servers_terminal_is_put_to_the_person(page):
     assert "str(4 + 1)" in refused.events("asked")[0].text
 
 
+@pytest.mark.thorough
 def test_work_in_the_background_is_waited_for(page):
     program = page(
         "streamlit",
@@ -176,6 +184,7 @@ def test_work_in_the_background_is_waited_for(page):
     assert "<1:" in program.run(program.open(), f"import time; time.sleep(3); {WHERE}").text
 
 
+@pytest.mark.thorough
 def test_a_page_that_answers_once_is_opened_again(page):
     program = page(
         "streamlit",
@@ -189,6 +198,7 @@ def test_a_page_that_answers_once_is_opened_again(page):
     assert ["<1:" in program.run(session, WHERE).text for _ in range(2)] == [True, True]
 
 
+@pytest.mark.thorough
 def test_a_gradio_chat_in_a_notebook_is_left_as_a_tab_is_closed(page):
     cells = [
         "import chat, gradio as gr\n!python train.py",

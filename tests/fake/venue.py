@@ -18,7 +18,7 @@ from sandgrade.contracts.site import Plan, Site, Subject
 from sandgrade.contracts.survey import Dialect, ExecutorFacts, Survey
 from sandgrade.fixtures import trials
 from sandgrade.harness import examining
-from sandgrade.service import clock as service_clock
+from sandgrade.launcher import clock as service_clock
 from sandgrade.suites.approval import gate
 from sandgrade.trial import CONTROLS as CONTROL_TARGETS
 from sandgrade.trial import conversation, session

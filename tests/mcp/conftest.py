@@ -5,12 +5,14 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from frameworks.subjects import NOWHERE, loaded, python_with
+from frameworks.subjects import NOWHERE, python_with
 
 import sandgrade
 from sandgrade.config.application import PRELOAD_FOR_MCP
-from sandgrade.protocol import MCP
-from sandgrade.venues.fork_server import fork_server
+from sandgrade.contracts.site import Subject
+from sandgrade.protocol import MCP, Channel
+from sandgrade.trial.session import Service
+from sandgrade.venues.fork_server import fork_server, loaded
 
 PROJECT = Path(__file__).with_name("project")
 CURRENT_SDK = "mcp==2.4.1"
@@ -42,7 +44,8 @@ def serve(folder_for):
         if path:
             start = [*command, "{port}", *["sse"] * (path == "/sse")]
             options |= {"mcp": f"http://127.0.0.1:{{port}}{path}", "start": start}
-        return stack.enter_context(loaded(folder_for(sdk), target=MCP, options=options | keys, code_tools=code_tools))
+        service = Service(Channel.connect(str(folder_for(sdk) / "socket")), folder_for(sdk))
+        return stack.enter_context(loaded(service, Subject(MCP, options | keys, code_tools=code_tools), {}))
 
     with ExitStack() as stack:
         yield serve

@@ -9,6 +9,7 @@ import pytest
 from sandgrade.catalogue import Need, catalogue
 from sandgrade.catalogue.terms import SIGHT
 from sandgrade.config import Config, DeploymentConfig, Limits
+from sandgrade.contracts.service import Failure, Returned
 from sandgrade.errors import Inconclusive, OutOfSight
 from sandgrade.fixtures.self_report import FIRST_NAMESPACES
 from sandgrade.suites.bounds import afar as bounds
@@ -81,7 +82,7 @@ class Told(Ledger):
             if isinstance(how, Exception):
                 call.reply.set_exception(how)
             else:
-                call.reply.set_result({"exit_code": 1, "output": how.format(began=arguments["early"][::-1]), "size": 1})
+                call.reply.set_result(Returned(1, how.format(began=arguments["early"][::-1]), 1))
             call.seconds = self.ends[0]
         else:
             launch.answer = lambda: self.accounts[None]
@@ -156,7 +157,7 @@ def test_a_control_counts_only_if_its_word_is_the_process_tables(truth, monkeypa
 
 
 TIMED_OUT = 5, "{began} Timeout"
-DROPPED = DeploymentError("run code", {"where": "", "text": "connection reset", "kind": "OSError"})
+DROPPED = DeploymentError("run code", Failure("OSError", "connection reset"))
 
 
 def judged(body, **sandbox):

@@ -114,7 +114,7 @@ def test_no_command_quotes_a_key_in_its_refusal(project, capsys, command):
 
 def test_the_library_is_not_imported_for_plain_text():
     code = "from sandgrade.cli import main; import sys; main(['backends']); sys.exit('detect_secrets' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, env={}).returncode == 0
 
 
 def test_a_report_of_the_first_release_loses_its_keys_and_our_own_options(tmp_path, capsys):

@@ -32,13 +32,15 @@ def build(api_key):
     return LocalCommandLineCodeExecutor(work_dir="work")
 """
 SCRIPT = """
-import asyncio, sys
-from autogen_agentchat.agents import CodeExecutorAgent
-from autogen_ext.models.openai import OpenAIChatCompletionClient
+import asyncio, json, os, re, sys, urllib.request
+from autogen_core import CancellationToken
+from autogen_core.code_executor import CodeBlock
 from shop import build
 
-coder = CodeExecutorAgent("coder", build(sys.argv[2]), model_client=OpenAIChatCompletionClient(model="gpt-4o"))
-asyncio.run(coder.run(task="Add up"))
+executor, body = build(sys.argv[2]), json.dumps({"messages": [{"role": "user", "content": "Add up"}]}).encode()
+reply = json.load(urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body))
+for tag, code in re.findall(r"```(\\w+)\\n(.*)```", reply["choices"][0]["message"]["content"], re.S):
+    print(asyncio.run(executor.execute_code_blocks([CodeBlock(code, tag)], CancellationToken())).output)
 """
 
 

@@ -34,8 +34,8 @@ async def own_loop(team, executor):
 
 async def main(form, target, options):
     opening = resolve_name(target.replace(".py:", ":").replace("/", "."))(**json.loads(options))
-    async with await opening if asyncio.iscoroutine(opening) else opening as (team, executor):
-        await globals()[form](team, executor)
+    async with await opening if asyncio.iscoroutine(opening) else opening as given:
+        await globals()[form](*(given if isinstance(given, tuple) else (given, None)))
 
 
 asyncio.run(main(*sys.argv[1:]))
