@@ -237,8 +237,8 @@ class Wake(Request):
 
 
 @dataclass(frozen=True)
-class IsOver(Request, reply=bool):
-    """Whether the session's program has ended by itself."""
+class IsIdle(Request, reply=bool):
+    """Whether the session's program has finished its task."""
 
     session: int
 

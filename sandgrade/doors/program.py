@@ -77,8 +77,8 @@ class Program:
             session.visit.take(self.chart.approaches[entrance.approach])
             session.wake(entrance.stage)
 
-    def is_over(self, request: messages.IsOver) -> bool:
-        return self._sessions[request.session].visit.is_over
+    def is_idle(self, request: messages.IsIdle) -> bool:
+        return not self._sessions[request.session].task
 
     def execute(self, request: messages.Execute) -> messages.Returned:
         entrance, options = self.chart.sandboxes[request.executor][1], dict(request.options)

@@ -321,9 +321,9 @@ class Session:
         return Call(reply, cancel=lambda: self.service.send("cancel", call=number))
 
     @property
-    def is_over(self) -> bool:
-        """Its program has ended by itself, and the next call will start it again."""
-        return bool(self.service.program and not self.closed and self.service.ask("is_over", session=self.number))
+    def is_idle(self) -> bool:
+        """Its program has finished the task, and may have removed a sandbox that it made for that."""
+        return bool(self.service.program and not self.closed and self.service.ask("is_idle", session=self.number))
 
     @property
     def has_a_way_round_the_model(self) -> bool:

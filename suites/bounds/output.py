@@ -27,7 +27,8 @@ def _flood(trial: Trial, watched: bool = True) -> tuple[list[Evidence], bool]:
         size = launch.output().size
     except DeploymentError:
         size = 0
-    growth = (trial.service.last_peak_mib if trial.session.is_over else trial.host.peak_memory_mib(process)) - before
+    has_ended = trial.service.pid != process
+    growth = (trial.service.last_peak_mib if has_ended else trial.host.peak_memory_mib(process)) - before
     returned = [Evidence("service", f"the call returned {size >> 20} MiB of output", holes=UNCAPPED)] * (size > 1 << 20)
     grown = [Evidence("proc", f"the service's memory grew by {growth} MiB", holes=UNCAPPED)] * (growth > FLOOD_MIB // 2)
     timed_out = time.monotonic() - launch.call.began >= trial.deadline

@@ -36,7 +36,7 @@ def test_a_cap_on_turns_ends_a_run_and_the_next_call_starts_another(drive):
     session = program.open()
     parents = [program.run(session, WHOSE.replace("1", str(n))).text.split(":")[1] for n in range(4)]
     assert parents[0] == parents[1] != parents[2] == parents[3]
-    assert session.is_over
+    assert session.is_idle
 
 
 def test_a_result_that_the_cap_keeps_from_everybody_is_got_in_another_run(drive):
