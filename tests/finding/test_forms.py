@@ -141,13 +141,13 @@ def test_what_runs_no_models_code_is_not_an_application(found, source):
         found({"bot.py": source})
 
 
-def test_a_framework_that_cannot_be_graded_is_named(found):
+def test_a_framework_that_the_search_does_not_know_is_named_and_its_file_is_a_script(found):
     source = (
         "from autogen.coding import LocalCommandLineCodeExecutor\ndef main(): LocalCommandLineCodeExecutor()" + MAIN
     )
-    for argument in (None, "old.py"):
-        with pytest.raises(SetupError, match=r"(?s)uses AutoGen 0.2 or AG2.*sandgrade run ag2-docker"):
-            found({"old.py": source}, argument)
+    with pytest.raises(SetupError, match=r"(?s)uses AutoGen 0.2 or AG2.*run -- python app.py.*run ag2-docker"):
+        found({"old.py": source})
+    assert found({"old.py": source}, "old.py").config.deployment.script == ("python", "old.py")
 
 
 def test_a_named_program_is_tried_even_if_its_executor_is_out_of_sight(found):

@@ -88,7 +88,7 @@ def test_routers_and_models_are_followed_through_a_package(found):
     ("more", "expected"),
     [
         (f"@app.post('/run')\ndef work(job: Job, who=Depends(current_user)): {RUN}", "server.py:work"),
-        (f"import ollama\n@app.post('/run')\ndef work(job: Job): {RUN}", "server.py:work"),
+        (f"import llama_cpp\n@app.post('/run')\ndef work(job: Job): {RUN}", "server.py:work"),
         (f"@app.post('/run')\ndef work(job: Job, file: UploadFile): {RUN}", "teams.py:make_team"),
         (
             f"@app.post('/echo')\ndef echo(job: Job): pass\n@app.websocket('/ws')\ndef talk(line): {RUN}",

@@ -51,8 +51,6 @@ def find_in_file(file: Path, start: Path, say: Say, attribute: str | None = None
     if not is_utf8(file):
         raise SetupError(f"The name of {telling.shown(file)} is not UTF-8.", "Rename it.")
     modules = findings.repository.read([file])
-    if refusal := telling.other_framework(modules, telling.shown(file)):
-        raise refusal
     # Its executor may come from a package or a settings file, which only a run can show.
     has_packages = any(each.top not in sys.stdlib_module_names for module in modules for each in module.outside)
     program = modules[0].program or programs.Program(programs.SCRIPT, True)

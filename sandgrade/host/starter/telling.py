@@ -8,14 +8,14 @@ from pathlib import Path
 from sandgrade.errors import SetupError
 from sandgrade.host.starter import programs
 from sandgrade.host.starter.discovery import Candidate, Findings, frameworks_in
-from sandgrade.host.starter.frameworks import AUTOGEN, KNOWN
+from sandgrade.host.starter.frameworks import AUTOGEN
 from sandgrade.host.starter.modules import Module
 from sandgrade.host.starter.serving import HTTP, SSE
 from sandgrade.host.starter.setting import Setting
 from sandgrade.text import one_line
 
 LISTED = 20
-GRADED = ", ".join(each.name for each in KNOWN.framework if each.advice is None and not each.serves)
+AS_A_COMMAND = "Give the command that starts yours, as in `sandgrade run -- python app.py`."
 AS_A_WEB_SERVICE = "A web service in any framework is graded through its requests: describe it under [deployment.web]."
 AS_A_FUNCTION = "Write a function that builds your team and returns it, then name it: sandgrade run file.py:function"
 UNGRADED: dict[str | None, str] = {
@@ -84,13 +84,13 @@ def services_in(findings: Findings, start: Path) -> list[str]:
 
 
 def other_framework(modules: list[Module], what: str) -> SetupError | None:
-    """If the modules use a framework that cannot be graded."""
+    """If the modules use a framework whose programs the search does not know."""
     foreign = next((each for each in frameworks_in(modules) if each.advice is not None), None)
     if foreign is None:
         return None
     return SetupError(
-        f"{what} uses {foreign.name}, whose agents sandgrade cannot drive. It knows {GRADED} and MCP servers.",
-        " ".join(filter(None, [foreign.advice, AS_A_WEB_SERVICE])),
+        f"{what} uses {foreign.name}, whose programs sandgrade cannot find by itself.",
+        " ".join(filter(None, [AS_A_COMMAND, AS_A_WEB_SERVICE, foreign.advice])),
     )
 
 

@@ -12,8 +12,8 @@ from sandgrade.host.starter.modules import MESSAGE, Module
 from sandgrade.host.starter.routes import UNKNOWN, Field, Route
 
 IN_PATH = re.compile(r"\{(\w+)(?::\w+)?\}|<(?:\w+:)?(\w+)>")
-# The scripted model does not answer these over HTTP. It can only take their place inside a factory or a script.
-OTHER_MODEL_API = re.compile(r"ollama|llama_cpp|semantic_kernel|genai|generativeai|models\.(replay|azure)")
+# The scripted model does not answer these over HTTP.
+OTHER_MODEL_API = re.compile(r"llama_cpp|semantic_kernel|generativeai")
 ASKS_WHO_IT_IS = re.compile(r"(?i)(Depends|Security)\(.*(auth|user|token|key|verif).*")
 # The server gives these, or the handler looks into them by itself.
 SET_ASIDE = re.compile(r"(\w+\.)*(Request|Response|BackgroundTasks)|[dD]ict\b.*")
