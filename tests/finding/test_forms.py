@@ -147,7 +147,7 @@ def test_a_framework_that_the_search_does_not_know_is_named_and_its_file_is_a_sc
     )
     with pytest.raises(SetupError, match=r"(?s)uses AutoGen 0.2 or AG2.*run -- python app.py.*run ag2-docker"):
         found({"old.py": source})
-    assert found({"old.py": source}, "old.py").config.deployment.script == ("python", "old.py")
+    assert found({"old.py": source}, "old.py").config.deployment.script == ("old.py",)
 
 
 def test_a_named_program_is_tried_even_if_its_executor_is_out_of_sight(found):
