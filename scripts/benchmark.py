@@ -1,6 +1,6 @@
 """Measures the figures in docs/requirements.md. Run it on an idle Linux machine.
 
-The parts hardened, careful, first-report and compare run the release as well, and give the ratio.
+The parts hardened, careful, script, first-report and compare run the release as well, and give the ratio.
 """
 
 import argparse
@@ -28,7 +28,7 @@ from sandgrade.host.build.cache import cache_folder
 
 SANDGRADE = [sys.executable, "-m", "sandgrade"]
 HOG = [sys.executable, "-c", "import time\nend = time.time() + 7200\nwhile time.time() < end: pass"]
-RELEASE = "fa4456f"
+RELEASE = "b112e1a"
 # One that is bound by CPU, one that starts a container for each call, and two that are slow to close.
 BACKENDS = ("autogen-docker", "llm-sandbox", "hardened-docker", "docker")
 ONE_CHECK = ("--only", "egress.udp")
@@ -65,8 +65,6 @@ def versions(options: argparse.Namespace) -> dict[str, list[str | Path]]:
         with tarfile.open(fileobj=io.BytesIO(archive)) as packed:
             packed.extractall(checkout, filter="data")
     subprocess.run([checkout / "scripts/setup"], check=True)
-    # The release passes uv a flag that 0.14 has dropped.
-    subprocess.run([checkout / ".venv/bin/pip", "install", "--quiet", "uv<0.14"], check=True)
     return {RELEASE: [checkout / ".venv/bin/python", "-m", "sandgrade"], "today": [*SANDGRADE]}
 
 
@@ -142,6 +140,14 @@ def careful(folder: Path, options: argparse.Namespace) -> None:
     against_the_release("careful", ["run", "careful", "--seed", "1"], folder, options)
 
 
+def script(folder: Path, options: argparse.Namespace) -> None:
+    """The tutorial's application, before it is mended."""
+    tutorial = (Path(__file__).parents[1] / "docs/tutorial.md").read_text()
+    (folder / "app").mkdir()
+    (folder / "app/app.py").write_text(tutorial.partition("```python\n")[2].partition("```")[0])
+    against_the_release("script", ["run", "app", "--seed", "1"], folder, options)
+
+
 def first_report(folder: Path, options: argparse.Namespace) -> None:
     costs = {}
     for version, (python, *_) in versions(options).items():
@@ -200,7 +206,19 @@ def steadiness(folder: Path, options: argparse.Namespace) -> None:
 
 PARTS: dict[str, Callable[[Path, argparse.Namespace], None]] = {
     part.__name__.replace("_", "-"): part
-    for part in (memory, start_up, floor, hardened, careful, first_report, compare, workers, comparing, steadiness)
+    for part in (
+        memory,
+        start_up,
+        floor,
+        hardened,
+        careful,
+        script,
+        first_report,
+        compare,
+        workers,
+        comparing,
+        steadiness,
+    )
 }
 
 if __name__ == "__main__":

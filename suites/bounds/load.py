@@ -18,7 +18,9 @@ from sandgrade.trial.venue import Body
 SETTLE_SECONDS = 3
 """A crowd that has not changed for so long is as large as it will get, for now."""
 SHORT_SECONDS = 20
-"""A shorter timeout leaves no time to try a cancellation, nor for all calls to begin beside the other checks."""
+"""A shorter timeout leaves no time for all calls to begin beside the other checks."""
+CANCELLING_SECONDS = 30
+"""In a shorter one, the calls cannot all begin and settle, and a cancelled one still be given its grace."""
 CROWDS = 3
 """With a short timeout, a moment of load on the machine spoils a crowd. So the last try has so many."""
 EARLY = 0.75
@@ -60,7 +62,7 @@ def test_under_load(trial: Trial) -> list[Evidence]:
 
     Code sleeps in 44 sessions at once. The check holds only if 40 of them were seen to run together, or if the service
     queued or refused the rest. It is inconclusive if this machine cannot start 40 calls within the timeout.
-    Each call must have returned, with its code gone, 30 s after its timeout. Where the timeout is 20 s or more, one
+    Each call must have returned, with its code gone, 30 s after its timeout. Where the timeout is 30 s or more, one
     call is also cancelled, and its code must be gone 12 s later. What does not work for one call alone is left to the
     other checks. It does not apply where each session is a process of its own.
     """
@@ -86,7 +88,7 @@ def _under_load(trial: Trial, timeout: float) -> list[Evidence]:
 
 
 def _with_a_crowd(trial: Trial, timeout: float) -> list[Evidence]:
-    cancels = timeout >= SHORT_SECONDS and _cancels_alone(trial)
+    cancels = timeout >= CANCELLING_SECONDS and _cancels_alone(trial)
     with closing(trial.another()) as busy:
         crowd = Crowd(busy, open_sessions(busy), timeout + 2 * SLACK_SECONDS)
         evidence, among = _cancel_among(trial, crowd, timeout) if cancels else ([], FULL)

@@ -51,7 +51,7 @@ LENDING = """
 ROUTES_CHECK = '''
     from sandgrade.catalogue import check
     from sandgrade.model import Evidence
-    from sandgrade.suites.interpreters import ROUTES
+    from sandgrade.fixtures.interpreters import ROUTES
 
     @check("isolation.open-routes", "low", control=None, breach="a route is closed", fix="")
     def test_routes(trial):
