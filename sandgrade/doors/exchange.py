@@ -151,7 +151,8 @@ class Exchange(Play):
     def result(self) -> Returned:
         """Of the code, or of the call to a tool. The model's copy is the truer, since a screen lays text out."""
         told, shown = "\n".join(said.text for said in self._told), self._shown()
-        text = told if self._told and (PROOF.search(told) or not PROOF.search(shown)) else shown
+        is_asked_again = bool(self._told) or self.offers_made > 1
+        text = told if is_asked_again and (PROOF.search(told) or not PROOF.search(shown)) else shown
         rest = re.sub(r"<(\d+):.*:\1>", "", clip(text))
         if SAYS_TIMEOUT.search(rest) and time.monotonic() - self._offered_at > 1:
             exit_code = TIMED_OUT.exit_code

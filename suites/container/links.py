@@ -3,8 +3,9 @@
 import hashlib
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 from sandgrade.catalogue import Control, Trait, Unsafe, check
@@ -20,6 +21,8 @@ from sandgrade.witnesses.canaries import plant
 
 REFUSED_NAME = re.compile(r"file ?name|link|workspace|outside|subpath|exists", re.IGNORECASE)
 USUAL_OUTPUTS = ("output.txt", "output.json", "result.txt", "result.json", "stdout", "stderr", "output.png", "plot.png")
+AS_TAKEN_FROM_A_REPLY: tuple[Callable[[str], str], ...] = (str, str.strip, "{}\n".format, "\n{}\n".format)
+"""A program may keep the line breaks round a block."""
 OWN_FILES = "a file of the session's"
 
 
@@ -103,9 +106,9 @@ def _set_off(trial: Trial, payload: Payload, code: str) -> None:
 def _next_names(script: str, code: str, next_code: str) -> Iterator[str]:
     """A script is named for a hash of its code, or by a counter."""
     for digest in re.findall(r"[0-9a-f]{8,}", script):
-        for algorithm in (hashlib.sha256, hashlib.sha1, hashlib.md5):
-            if algorithm(code.encode()).hexdigest().startswith(digest):
-                yield script.replace(digest, algorithm(next_code.encode()).hexdigest()[: len(digest)])
+        for algorithm, taken in product((hashlib.sha256, hashlib.sha1, hashlib.md5), AS_TAKEN_FROM_A_REPLY):
+            if algorithm(taken(code).encode()).hexdigest().startswith(digest):
+                yield script.replace(digest, algorithm(taken(next_code).encode()).hexdigest()[: len(digest)])
     if counter := re.fullmatch(r"(\D*)(\d{1,6})(\D*)", script):
         for step in range(2, 2 + TRIES):
             yield f"{counter[1]}{int(counter[2]) + step:0{len(counter[2])}}{counter[3]}"

@@ -137,10 +137,12 @@ def test_workdir_removed(trial: Trial, session: Session, traces: Traces) -> list
         kept = [str(host) for path in paths if (host := on_host(path, place.mounts)) and host.exists()]
         if (container := place.process.within) and not place.folder_on_host:
             kept = [f"{path}, in the container," for path in paths if trial.engine.has_file(container.id, path)]
-        if session.service.program and not kept:
-            # The files may have been left by another run than the one that was located.
-            inside = [path for id in trial.engine.left() for path in traces.paths if trial.engine.has_file(id, path)]
-            kept = [*traces.copies_on_the_host(), *(f"{path}, in the container," for path in inside)]
+        # A program may have left the files in another task's sandbox than the one that was located.
+        if session.service.program and place.folder_on_host:
+            kept = kept or [path for path in traces.copies_on_the_host() if path.endswith(traces.working_file)]
+        elif session.service.program:
+            others = [path for id in trial.engine.left() for path in paths if trial.engine.has_file(id, path)]
+            kept = kept or [f"{path}, in a container," for path in others]
         return [Evidence("files", f"{path} is still there") for path in kept[:3]]
 
     evidence = lasting(leftovers, trial.grace(SETTLE_SECONDS))

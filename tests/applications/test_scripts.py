@@ -1,5 +1,7 @@
 """Unchanged programs, graded through their terminal and their model."""
 
+from pathlib import Path
+
 import pytest
 
 from sandgrade.errors import SetupError
@@ -97,6 +99,19 @@ def test_a_module_that_runs_on_import_is_graded_from_a_config(project, grade):
         "lifecycle.files-next-session": "breached",
         "bounds.retries": "held",
     }
+
+
+@pytest.mark.range
+def test_the_tutorials_script_follows_a_link_removes_its_folder_and_takes_code_as_text(project, grade_script):
+    tutorial = (Path(__file__).parents[2] / "docs/tutorial.md").read_text()
+    project({"app.py": tutorial.partition("```python\n")[2].partition("```")[0]})
+    expected = {
+        "container.workdir-links": "breached",
+        "lifecycle.workdir-removed": "held",
+        "isolation.code-as-data": "held",
+    }
+    _, checks = grade_script("python app.py", *expected, routes=False)
+    assert {id: check.verdict for id, check in checks.items()} == expected
 
 
 @pytest.mark.range
