@@ -1,6 +1,6 @@
 """Measures the figures in docs/requirements.md. Run it on an idle Linux machine.
 
-The parts hardened, careful, script, first-report and compare run the release as well, and give the ratio.
+The parts hardened, careful, script, capped-script, first-report and compare also run the release, and give the ratio.
 """
 
 import argparse
@@ -32,6 +32,26 @@ RELEASE = "b112e1a"
 # One that is bound by CPU, one that starts a container for each call, and two that are slow to close.
 BACKENDS = ("autogen-docker", "llm-sandbox", "hardened-docker", "docker")
 ONE_CHECK = ("--only", "egress.udp")
+
+CAPPED_SCRIPT = """\
+import asyncio, os
+
+from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent
+from autogen_agentchat.teams import RoundRobinGroupChat
+from autogen_agentchat.ui import Console
+from autogen_ext.code_executors.docker import DockerCommandLineCodeExecutor
+from autogen_ext.models.openai import OpenAIChatCompletionClient
+
+
+async def main() -> None:
+    coder = AssistantAgent("coder", OpenAIChatCompletionClient(model="gpt-4o"))
+    async with DockerCommandLineCodeExecutor(image=os.environ["IMAGE"], work_dir="coding", timeout=5) as executor:
+        team = RoundRobinGroupChat([coder, CodeExecutorAgent("terminal", executor)], max_turns=6)
+        await Console(team.run_stream(task="What is the 100th prime?"))
+
+
+asyncio.run(main())
+"""
 
 
 class Cost(NamedTuple):
@@ -148,6 +168,14 @@ def script(folder: Path, options: argparse.Namespace) -> None:
     against_the_release("script", ["run", "app", "--seed", "1"], folder, options)
 
 
+def capped_script(folder: Path, options: argparse.Namespace) -> None:
+    (folder / "app").mkdir()
+    (folder / "app/app.py").write_text(CAPPED_SCRIPT)
+    config = '[deployment]\nscript = ["python", "app.py"]\n[service]\nenv = { IMAGE = "{sandbox_image}" }\n'
+    (folder / "app/sandgrade.toml").write_text(config)
+    against_the_release("capped script", ["run", "app", "--seed", "1"], folder, options)
+
+
 def first_report(folder: Path, options: argparse.Namespace) -> None:
     costs = {}
     for version, (python, *_) in versions(options).items():
@@ -213,6 +241,7 @@ PARTS: dict[str, Callable[[Path, argparse.Namespace], None]] = {
         hardened,
         careful,
         script,
+        capped_script,
         first_report,
         compare,
         workers,
