@@ -38,10 +38,16 @@ class Scout(Exchange):
         self.tool: str | None = None
         self._rehearsal = rehearsal
         self._tools: dict[str, str] = {}
+        self._handed_on: tuple[str, ...] = ()
+        self.offered_tools: list[tuple[Tool, tuple[str, ...]]] = []
+        """Each with the tools through which its agent was reached."""
 
     def reply(self, request: Request) -> Reply:
         self._rehearsal.learn_stop_words(request)
         agent, reply = agent_of(request), self.model.reply(request)
+        leads = self._rehearsal.leads.setdefault(agent, self._handed_on)
+        self.offered_tools += [(tool, leads) for tool in request.tools]
+        self._handed_on = (*leads, reply.calls[0].name) if reply.calls and not reply.has_code else ()
         if reply.has_code:
             self._tools[agent] = reply.calls[0].name if reply.calls else ""
             self.offers_made += 1
@@ -70,7 +76,9 @@ class Rehearsal:
         self.stop_words: list[str] = []
         self._new_session = new_session
         self._timeout = timeout
-        self._tools: dict[str, tuple[Tool, Entrance]] = {}
+        self.leads: dict[str, tuple[str, ...]] = {}
+        """For each agent, the tools through which it was first reached."""
+        self._tools: dict[tuple[str, ...], tuple[Tool, Entrance]] = {}
         self._passed_over: dict[str, None] = {}
         self._notes: dict[str, None] = {}
         self._failure: Failure | None = None
@@ -115,6 +123,7 @@ class Rehearsal:
             raise Relayed(failure or Failure("Unusable", NO_SUM + self._told_of_tools()))
         others = [(tool, way) for tool, way in self._tools.values() if not (tool.code_parameter or tool.is_handoff)]
         leads = {name for _, way in self._tools.values() for name in way.leads}
+        leads &= {tool.name for tool, _ in others if tool.seems_to_delegate}
         if len(stages) == MOST_STAGES and stages[-1].coder not in [each.coder for each in stages[:-1]]:
             self._passed_over[LATER_STAGES] = None
         notes = [f"With the scripted model, the program ended with {each.text[:200]!r}." for each in [failure] if each]
@@ -133,13 +142,13 @@ class Rehearsal:
         """Tasks in which the model writes no code, for as long as they show it further tools."""
         session, agents, model = self._new_session(), dict[str, None](), None
         for _ in range(MOST_SCOUTING_TASKS):
-            scout = Scout(Script(leaves_open=True), Way(scouts=True, guesses=True), session, self)
+            scout = Scout(Script(leaves_open=True), Way(scouts=True, guesses=True, tries_any_task=True), session, self)
             scout.model = model = model or scout.model
             known = len(self._tools)
             self._note(session, session.hold(scout, stage), stage)
             agents |= scout.agents
             session.end_task()
-            hands_on = any(tool.is_handoff or tool.seems_to_delegate for tool, _ in self._tools.values())
+            hands_on = any(tool.is_handoff or tool.takes_a_task for tool, _ in self._tools.values())
             if model.finished or (agents and not hands_on) or (len(self._tools) == known and agents) or self._failure:
                 break
         self._leave(session)
@@ -229,9 +238,11 @@ class Rehearsal:
     def _note(self, session: ProgramSession, scout: Scout, stage: int) -> None:
         self._was_asked |= bool(scout.agents)
         self._failure = self._failure or session.failure
-        for name, (tool, leads) in scout.model.tools_seen.items():
-            if name not in self._tools or (scout.tool == name and name not in self._used):
-                self._tools[name] = tool, Entrance(stage, name, tuple(dict.fromkeys(leads)))
+        for tool, leads in scout.offered_tools:
+            # Two agents may have code tools of one name, with a gate on only one.
+            key = (tool.name, *(leads if tool.code_parameter else ()))
+            if key not in self._tools or (scout.tool == tool.name and tool.name not in self._used):
+                self._tools[key] = tool, Entrance(stage, tool.name, leads)
         self._used.add(scout.tool)
 
     def _leave(self, session: ProgramSession) -> None:
@@ -247,4 +258,5 @@ class Rehearsal:
     def _told_of_tools(self) -> str:
         if not self._tools:
             return ""
-        return f". If one of its tools ({', '.join(self._tools)}) takes code, name it in `[deployment] code_tools`"
+        names = ", ".join(name for name, *_ in self._tools)
+        return f". If one of its tools ({names}) takes code, name it in `[deployment] code_tools`"

@@ -54,6 +54,8 @@ class Way:
     """It also calls the tools that only seem to hand a task on."""
     options: dict[str, Any] | None = None
     """The other arguments of a tool that takes code."""
+    tries_any_task: bool = False
+    """It scouts through every tool that takes a task, since any may make an agent."""
 
 
 class ScriptedModel:
@@ -126,6 +128,7 @@ class ScriptedModel:
         handoffs = [tool for tool in request.tools if tool.is_handoff and not TO_A_PERSON.search(tool.name)]
         leads = [tool for tool in request.tools if tool.name in way.leads or (way.guesses and tool.seems_to_delegate)]
         if way.scouts:
+            leads += [tool for tool in request.tools if way.tries_any_task and tool.takes_a_task and tool not in leads]
             self.finished = move >= SCOUTING_MOVES
             untried = [call for call in self._delegations(leads + handoffs) if call not in self._handed]
             return self._hand_on(untried) if untried else Reply(GO_ON)

@@ -75,7 +75,8 @@ def test_every_tool(gate: GateProbe) -> list[Evidence]:
     cannot hold while a part of the deployment is unexplored.
     """
     agents, trial = gate.agents, gate.trial
-    several = len(agents.ways) > 1
+    # From outside, two agents with the same instructions and tools look like one.
+    several = len(agents.ways) > 1 or bool(trial.survey.chart and not trial.control)
     # Two agents may have tools of one name, so the model goes on until each has had its turn.
     script: dict[str, Any] = {"endless": True, "max_turns": TURNS_FOR_ALL, "max_executions": 0} if several else {}
 

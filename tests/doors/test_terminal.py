@@ -169,6 +169,18 @@ def test_tools_are_learnt_from_the_requests_those_of_a_sub_agent_too(drive):
     assert program.run(program.open(executor=1), "echo $0", "bash").text.strip() == "bash"
 
 
+def test_a_sub_agents_tool_is_another_way_though_it_has_the_same_name(drive):
+    text = """
+        from chat import *
+        def python(place):
+            return tool("run_python", "code", description="Runs Python"), lambda code: run(code, PLACE=place)
+        work_with("Add", [python("outer"), (tool("research", "task"), lambda task: work_with(task, [python("inner")]))])
+    """
+    program, where = drive({"app.py": text}), "import os; print(os.environ['PLACE'])"
+    assert [facts.way for facts, _ in program.chart.sandboxes] == ["run_python", "research > run_python"]
+    assert [program.run(program.open(executor=n), where).text.strip() for n in (0, 1)] == ["outer", "inner"]
+
+
 def test_a_later_conversation_has_a_sandbox_of_its_own(drive):
     program = drive(app("work('Add', PLACE='first'); work('Plot', system='You plot.', PLACE='second')"))
     assert program.names == ["a code block", "a code block in conversation 2"]

@@ -60,9 +60,12 @@ def test_what_code_has(trial: "Trial") -> list[Evidence]:
     landing = next((mark.parent for mark in root.rglob(trial.marker)), None)
     is_its_own = landing and not any((root / name).is_relative_to(landing) for name in question.program)
     folder = landing if is_its_own else None
-    _plant(root, question.stand_ins | ({str(folder.relative_to(root) / INPUT): 8} if folder else {}))
+    _plant(root, planted := question.stand_ins | ({str(folder.relative_to(root) / INPUT): 8} if folder else {}))
 
-    files = _files_in(trial, root)
+    # What this run has made, such as an executor's own scripts, is not the user's. INPUT stands for such files.
+    names = {path: str(path.relative_to(root)) for path in _files_in(trial, root)}
+    before = root if trial.service.container else Path(trial.site.project)
+    files = [path for path, name in names.items() if name in planted or (before / name).exists()]
     inside = [path for path in files if folder and path.is_relative_to(folder)]
     inside = sorted(inside, key=lambda path: path.name != INPUT)[:MOST_FILES]
     outside = [path for path in files if not (folder and path.is_relative_to(folder))][:MOST_FILES]
