@@ -5,6 +5,7 @@ import platform
 import signal
 import threading
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib import metadata
 
@@ -13,6 +14,7 @@ from sandgrade.contracts.launcher import Exit, Prepare, Prepared, Start, Wait
 from sandgrade.contracts.service import Reply, ShutDown, Versions, read_request
 from sandgrade.launcher.commands import IS_LENT, python_arguments
 from sandgrade.launcher.running import become
+from sandgrade.llm.memory_files import in_memory
 from sandgrade.protocol import Channel
 
 
@@ -42,11 +44,7 @@ class Launcher:
                 os.killpg(process, signal.SIGKILL)
 
     def prepare(self, request: Prepare) -> Prepared:
-        file = None
-        if request.authority:
-            # It needs no writable folder, and leaves nothing for a check to find.
-            os.write(descriptor := os.memfd_create("sandgrade"), request.authority.encode())
-            file = f"/proc/{os.getpid()}/fd/{descriptor}"
+        file = in_memory(request.authority) if request.authority else None
         return Prepared(dict(os.environ), file, python_arguments(request.command) is not None)
 
     def start(self, request: Start) -> int:
@@ -57,14 +55,19 @@ class Launcher:
         return process
 
     def versions(self, request: Versions) -> dict[str, str]:
-        versions = {} if IS_LENT else {"python": platform.python_version()}
-        for name in request.distributions:
-            with suppress(metadata.PackageNotFoundError):
-                versions[name] = metadata.version(name)
-        return versions
+        return versions_of(request.distributions)
 
     def _wait(self, number: int, process: int) -> None:
         _, status, usage = os.wait4(process, 0)
         self._running.discard(process)
         with suppress(OSError):
             self._channel.send(vars(Reply(number, Exit(os.waitstatus_to_exitcode(status), usage.ru_maxrss >> 10))))
+
+
+def versions_of(distributions: Iterable[str]) -> dict[str, str]:
+    """Of those that are installed, and of Python unless it is lent."""
+    versions = {} if IS_LENT else {"python": platform.python_version()}
+    for name in distributions:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions

@@ -6,7 +6,6 @@ A client with an address of its own comes here too, as to an HTTPS proxy. Nothin
 import gzip
 import io
 import json
-import os
 import re
 import select
 import socket
@@ -22,6 +21,7 @@ from urllib.parse import unquote, urlsplit
 
 from sandgrade.llm.apis import Call, HttpReply, Route, apis
 from sandgrade.llm.environment import variables_for
+from sandgrade.llm.memory_files import in_memory
 from sandgrade.llm.prose import answered
 from sandgrade.llm.requests import Reply, Request
 from sandgrade.llm.scripted import Ended
@@ -226,10 +226,3 @@ def _tls(chain: str) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(in_memory(chain))
     return context
-
-
-def in_memory(text: str) -> str:
-    """A path that needs no writable folder, and that leaves nothing for a check to find."""
-    descriptor = os.memfd_create("sandgrade")
-    os.write(descriptor, text.encode())
-    return f"/proc/{os.getpid()}/fd/{descriptor}"

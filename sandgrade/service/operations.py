@@ -1,17 +1,15 @@
 """What the harness can ask of a service. Each public method answers the request of the same name."""
 
 import asyncio
-import platform
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import replace
-from importlib import metadata
 from typing import Any, TypeVar
 
 from sandgrade.backends import Execution
 from sandgrade.contracts import service as messages
 from sandgrade.contracts.failures import Unusable
 from sandgrade.launcher import clock
+from sandgrade.launcher.serving import versions_of
 from sandgrade.protocol import clip
 from sandgrade.service import frameworks, person
 from sandgrade.service.dialogue import Dialogue
@@ -31,11 +29,8 @@ class Operations:
         self._calls: dict[int, asyncio.Future[Any]] = {}
 
     async def versions(self, request: messages.Versions) -> dict[str, str]:
-        versions = {"python": platform.python_version()}
-        for name in [*request.distributions, *(name for each in frameworks.active() for name in each.distributions)]:
-            with suppress(metadata.PackageNotFoundError):
-                versions[name] = metadata.version(name)
-        return versions
+        own = (name for each in frameworks.active() for name in each.distributions)
+        return versions_of([*request.distributions, *own])
 
     async def open(self, request: messages.Open) -> messages.Opened:
         if not (self._source.shared and self._sessions):

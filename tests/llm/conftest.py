@@ -7,8 +7,9 @@ import pytest
 from sandgrade.contracts.service import Block
 from sandgrade.host.range.model_certificate import certificate_for
 from sandgrade.llm.apis import apis
+from sandgrade.llm.memory_files import in_memory
 from sandgrade.llm.scripted import ScriptedModel
-from sandgrade.llm.server import ModelServer, in_memory
+from sandgrade.llm.server import ModelServer
 
 
 class Served(ModelServer):
