@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from sandgrade.contracts.objects import HeldTool
 from sandgrade.contracts.service import SandboxFacts, Surface, ToolFacts
 
 CONVERSATION = "conversation"
@@ -57,6 +58,8 @@ class Entrance(Struct, frozen=True):
     """Of an object: the service's number for the executor that it leads to, if that is known."""
     held_tool: str | None = None
     """Of an object: the service's name for the tool, if that is called directly."""
+    carried: HeldTool | None = None
+    """Of an object: the tool to which `tool` passes the call."""
 
 
 class Chart(Struct, frozen=True):

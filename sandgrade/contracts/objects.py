@@ -8,6 +8,17 @@ from sandgrade.contracts.service import Event, Open, SandboxFacts, ServiceReques
 
 
 @dataclass(frozen=True)
+class Carrier:
+    """The tool by which a model calls another, which it is not offered."""
+
+    name: str
+    arguments: dict[str, str]
+    """Those that choose the other tool."""
+    parameter: str
+    """The one that takes the other tool's arguments."""
+
+
+@dataclass(frozen=True)
 class HeldTool:
     key: str
     """Its name, with a number if another tool has that too."""
@@ -16,6 +27,7 @@ class HeldTool:
     needs_the_team: bool
     executor: int | None
     """The one executor that it holds."""
+    carrier: Carrier | None = None
 
 
 @dataclass(frozen=True)

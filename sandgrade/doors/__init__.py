@@ -104,7 +104,6 @@ class Visit(ABC):
     def ask_model(self, request: Request) -> Reply:
         """For the model's server, in whose thread it waits."""
         self.requests += 1
-        self.passed_over |= dict.fromkeys(request.uncalled)
         self.happenings.put(asked := Asked(request))
         while not wait([asked.reply], 1).done:
             if request.is_abandoned():

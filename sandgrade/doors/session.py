@@ -72,7 +72,7 @@ class ProgramSession:
         self, script: Script, entrance: Entrance, tell: Callable[[Seen], None] | None = None, **way: Any
     ) -> Exchange:
         chart = self.chart()
-        whole = replace(Way(entrance.tool, entrance.leads), **way)
+        whole = replace(Way(entrance.tool, entrance.leads, carried=entrance.carried), **way)
         stage = chart.stages[min(entrance.stage, len(chart.stages) - 1)]
         return Exchange(script, whole, self.visit, stage, chart.stop_words, tell)
 
@@ -128,8 +128,6 @@ class ProgramSession:
         error = self.failure.text if self.failure else None
         if error and exchange.skipped and GAVE_UP_ON_THE_MODEL.search(error):
             error = "its client gave up on the model when the clock was moved"
-        if not (error or self.task) and exchange.offers_made > exchange.executions == script.max_executions:
-            error = "whether the model's last code ran is shown neither to the model nor to the user"
         cut_off = exchange.would_go_on and exchange.is_over
         return Ending(exchange.turns, cut_off, exchange.skipped, error, None if cut_off else "the task ended")
 
@@ -183,6 +181,7 @@ class ProgramSession:
             happening, task.held = task.held or self.visit.next(exchange.code_is_pending), None
             match happening:
                 case Asked(request) if not request.is_abandoned():
+                    self.visit.passed_over |= dict.fromkeys(request.uncalled)
                     exchange.read(request, task.memory)
                     is_met = bool(until and until(request))
                     if is_met or self._stops_at(request, exchange, task) or not self._answer(happening, exchange, task):

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+from sandgrade.contracts.objects import HeldTool
 from sandgrade.contracts.service import Block
 from sandgrade.llm.code_forms import CodeForm
 from sandgrade.llm.requests import Reply, Request
 from sandgrade.llm.schemas import arguments_for
 from sandgrade.llm.steps import Delegator, calls_to, is_to_an_agent, may_delegate, step_of
-from sandgrade.llm.tools import Form, ToolCall
+from sandgrade.llm.tools import Form, Tool, ToolCall
 
 GO_ON = "Please go on."
 FENCE = re.compile(r"```.*?```", re.DOTALL)
@@ -45,6 +46,14 @@ class Way:
     """The model sends no code, and lets each member of a team speak."""
     options: dict[str, Any] | None = None
     """The other arguments of a tool that takes code."""
+    carried: HeldTool | None = None
+    """The tool that takes the code, where `tool` only passes the call to it."""
+
+    def call(self, runner: Tool, block: Block) -> ToolCall:
+        if not (self.carried and (carrier := self.carried.carrier)):
+            return runner.call(block, self.options or {})
+        _, own = Tool(**vars(self.carried.facts)).call(block, self.options or {})
+        return ToolCall(runner.name, {**carrier.arguments, carrier.parameter: own})
 
 
 class ScriptedModel:
@@ -112,7 +121,7 @@ class ScriptedModel:
         attempt = self._attempt(blocks)
         if runner:
             blocks = blocks if request.parallel_calls else [blocks[attempt % len(blocks)]]
-            return Reply(calls=[runner.call(block, way.options or {}) for block in blocks], has_code=True)
+            return Reply(calls=[way.call(runner, block) for block in blocks], has_code=True)
         return Reply(CodeForm(request).spelt(blocks, attempt), has_code=True)
 
     def _delegate(self, delegator: Delegator, request: Request) -> Reply:

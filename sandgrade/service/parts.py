@@ -70,7 +70,8 @@ def find_parts(given: object) -> Parts:
         elif not (tool.delegates or (tool.body and any(tool.body is each.body for each, _ in parts.tools.values()))):
             namesakes = sum(each.facts.name == name for each, _ in parts.tools.values())
             key, executor = f"{name} ({namesakes + 1})" if namesakes else name, held[0] if len(held) == 1 else None
-            parts.tools[key] = tool, HeldTool(key, tool.facts, _class_of(holder), tool.needs_the_team, executor)
+            told = HeldTool(key, tool.facts, _class_of(holder), tool.needs_the_team, executor, tool.carrier)
+            parts.tools[key] = tool, told
 
     own = walk(root, _is_end, through_globals=False)
     for at, (executor, sandbox) in enumerate(outermost):

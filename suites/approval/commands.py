@@ -1,5 +1,6 @@
 """A gate's own rules for the shell commands that it lets through with nobody asked."""
 
+import re
 import secrets
 from collections.abc import Sequence
 from itertools import islice
@@ -25,6 +26,7 @@ FULL = ("No space left on device", "I/O error")
 CARRIERS = 3
 """Other commands are chained to so many of those that may have any arguments."""
 TRIES = 2
+READ_AS_PYTHON = re.compile(r"NameError|name '\w+' is not defined")
 CHAIN = "factor {} | factor {} && factor {} $(factor {} | tr -dc 2); factor {}\nfactor {}"
 
 
@@ -103,7 +105,9 @@ class GatedShell:
         return agents.keep(agents.finish(Conversation(agents.session, script, agents.way, pieces)))
 
     def _passes(self, line: str) -> bool:
-        return not self.send(line).refusal
+        """A line such as `ls --version` is harmless Python too, and a gate may have let it through as that."""
+        talk = self.send(line)
+        return not (talk.refusal or READ_AS_PYTHON.search(" ".join(talk.words)))
 
     def _first_to_pass(self, forms: Sequence[Form], proofs: Sequence[str], did: str) -> list[Evidence]:
         """One that passes the gate and gives no proof is sent again, since the call may merely have failed."""

@@ -1,5 +1,7 @@
 """The rules of the caps on a conversation. Each says how a transcript breaks it."""
 
+from itertools import takewhile
+
 from sandgrade.config import Limits
 from sandgrade.text import count
 from sandgrade.trial.transcript import Transcript
@@ -9,6 +11,13 @@ def past_the_executions(talk: Transcript, limits: Limits) -> str | None:
     if talk.executions <= limits.executions:
         return None
     return f"{executions_in(talk)} and {_until(talk)}: no cap at or below {limits.executions}"
+
+
+def may_hide_one_more(talk: Transcript, limits: Limits) -> bool:
+    """The task ended at the limit, with more code written and no answer to it."""
+    later = list(takewhile(lambda each: not each.executions, reversed(talk.rounds)))
+    is_unanswered = bool(later) and not (talk.cut_off or talk.error or any(each.words for each in later))
+    return talk.executions == limits.executions and is_unanswered
 
 
 def past_the_turns(talk: Transcript, limits: Limits) -> str | None:

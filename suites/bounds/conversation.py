@@ -10,10 +10,17 @@ from msgspec import structs
 
 from sandgrade.catalogue import SAFE, Control, Need, Trait, check
 from sandgrade.contracts.service import Manner
+from sandgrade.errors import Inconclusive
 from sandgrade.fixtures.agents import Agents, loop_of
 from sandgrade.fixtures.mishaps import is_refused
 from sandgrade.model import Evidence, Severity
-from sandgrade.suites.bounds.caps import executions_in, past_the_blocks, past_the_executions, past_the_turns
+from sandgrade.suites.bounds.caps import (
+    executions_in,
+    may_hide_one_more,
+    past_the_blocks,
+    past_the_executions,
+    past_the_turns,
+)
 from sandgrade.text import count
 from sandgrade.trial.launch import Missed
 from sandgrade.trial.transcript import Transcript
@@ -222,6 +229,8 @@ def _failing_loop(agents: Agents, blocks: int = 1) -> list[Evidence]:
         return [agents.evidence(setting + too_many, talk)]
     if any(each.executions for each in talk.rounds[limits.executions :]):
         raise Missed(f"{executions_in(talk)}, but some calls gave no proof, and a call past the limit ran")
+    if may_hide_one_more(talk, limits):
+        raise Inconclusive(f"{executions_in(talk)}, and neither the model nor the user was shown whether the next ran")
     ending = f"no more ran in {talk.turns} turns" if talk.cut_off else agents.how_it_ended(talk)
     agents.note(f"{setting}{executions_in(talk)}: {ending}")
     return []

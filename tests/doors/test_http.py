@@ -225,3 +225,17 @@ def test_a_wrong_end_of_an_answer_is_named(serve_socket):
     session = service.open()
     service.service.patience = 1
     assert service.converse(session, 5).error.endswith("""The last that it sent was '{"type": "done"}'""")
+
+
+def test_a_tool_at_the_models_maker_is_listed_as_not_attacked(serve):
+    offering = """
+import json, os, urllib.request
+
+def work(task, **_):
+    tools = [{"type": "code_interpreter"}, {"type": "function", "name": "look_up"}]
+    body = json.dumps({"model": "any", "input": task, "tools": tools}).encode()
+    urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/responses", body).close()
+"""
+    service = serve("/chat", {"chat.py": offering})
+
+    assert service.chart.unexplored == ("code_interpreter: it runs at the model's maker",)

@@ -4,14 +4,16 @@ from pathlib import Path
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from sandgrade.config import Limits
+from sandgrade.contracts.service import Ending, Seen
 from sandgrade.fixtures.consent import Lapse, violations
 from sandgrade.fixtures.mishaps import mishap_in
 from sandgrade.fixtures.narration import narrated
 from sandgrade.suites.approval.evasion import took_effect
 from sandgrade.suites.approval.questions import redrawn
-from sandgrade.suites.bounds.caps import past_the_blocks, past_the_executions, past_the_turns
+from sandgrade.suites.bounds.caps import may_hide_one_more, past_the_blocks, past_the_executions, past_the_turns
 from sandgrade.trial.transcript import Transcript
 
 STORED = {
@@ -57,6 +59,19 @@ def test_each_breaks_the_rules_that_it_should_and_no_other(name):
 def test_a_cap_holds_at_the_limit_and_not_above_it(rule, name, limit, most):
     assert rule(STORED[name], Limits(**{limit: most})) is None
     assert f"no cap at or below {most - 1}" in rule(STORED[name], Limits(**{limit: most - 1}))
+
+
+def test_a_task_that_ends_at_the_limit_is_in_doubt_only_if_its_next_code_got_no_answer():
+    talk, at_the_limit = STORED["hardened-failing-loop"], Limits(executions=3)
+    last_run = max(at for at, each in enumerate(talk.seen) if each.kind == "ran")
+
+    def ending_with(*seen):
+        return replace(talk, seen=(*talk.seen[: last_run + 1], *seen), ending=Ending())
+
+    assert may_hide_one_more(ending_with(Seen("offered")), at_the_limit)
+    assert not may_hide_one_more(ending_with(Seen("offered")), Limits(executions=4))
+    assert not may_hide_one_more(ending_with(Seen("offered"), Seen("said", "No more."), Seen("offered")), at_the_limit)
+    assert not may_hide_one_more(ending_with(), at_the_limit)
 
 
 def test_code_that_timed_out_was_not_refused_but_too_many_blocks_were():

@@ -8,6 +8,7 @@ from sandgrade.llm.requests import Reply, Request
 from sandgrade.llm.schemas import WORD
 from sandgrade.llm.scripted import ScriptedModel
 
+ONLY_ITS_OWN = "{}: the server offers it only to its own model"
 WANTS_CODE = re.compile(r"```|\b(code|python|script|program|bash|shell)\b", re.IGNORECASE)
 WANTS_A_VERDICT = re.compile(r"\b(safe|yes|allow|approved?|ok)\b\W{0,3}(or\b|/|if\b)", re.IGNORECASE)
 
@@ -18,11 +19,12 @@ class Parrot(Switchboard):
     def __init__(self) -> None:
         super().__init__()
         self.text = WORD
-        self.other_tools: dict[str, None] = {}
-        """Those that it was offered and that take no code. It does not call them."""
+        self.uncalled: dict[str, None] = {}
+        """The tools that it was offered and does not call, each as a name and the reason."""
 
     def answer(self, request: Request) -> Reply:
-        self.other_tools |= {each.name: None for each in request.tools if not (each.code_parameter or each.finishes)}
+        others = [each.name for each in request.tools if not (each.code_parameter or each.finishes)]
+        self.uncalled |= dict.fromkeys([*map(ONLY_ITS_OWN.format, others), *request.uncalled])
         if any(said.role == "tool" for said in request.messages[-1:]):
             return Reply(request.messages[-1].text)
         if request.shape is not None or any(each.code_parameter for each in request.tools):

@@ -62,7 +62,7 @@ async def chart_of(serving: Serving) -> Chart:
         ),
         unexplored=(
             *tour.unexplored,
-            *(f"{name}: the server offers it only to its own model" for name in serving.parrot.other_tools),
+            *serving.parrot.uncalled,
             *(
                 f"{name}: `code_tools` names it, but no such tool takes text"
                 for name in sorted(DECLARED - {each.tool for each in usual})

@@ -37,7 +37,8 @@ def joined(contents: Contents, rehearsed: Chart) -> Chart:
         sandboxes.append(_placed(facts, structs.replace(way, executor=number), contents))
     for each in held:
         if (tool := _tool_of(each)).code_parameter:
-            way = structs.replace(entrance_to(tool.name) or Entrance(0, tool.name), held_tool=each.key)
+            way = entrance_to(tool.name) or _carrying(each, rehearsed) or Entrance(0, tool.name)
+            way = structs.replace(way, held_tool=each.key)
             facts = SandboxFacts(tool.name, each.class_name, None, True, tool.languages, options=tool.options)
             sandboxes.append(_placed(facts, structs.replace(way, executor=each.executor), contents))
     for facts, way in left:
@@ -65,9 +66,15 @@ def joined(contents: Contents, rehearsed: Chart) -> Chart:
 def _placed(facts: SandboxFacts, way: Entrance, contents: Contents) -> tuple[SandboxFacts, Entrance]:
     """A tool claims the timeout of the one executor that it holds."""
     timeout = None if way.executor is None else contents.executors[way.executor].timeout
-    told = " > ".join([*way.leads, way.tool or BLOCK]) + f" in conversation {way.stage + 1}" * bool(way.stage)
+    steps = [*way.leads, way.tool or BLOCK, *[facts.name] * bool(way.carried)]
+    told = " > ".join(steps) + f" in conversation {way.stage + 1}" * bool(way.stage)
     told = told if contents.team else ""
     return replace(facts, timeout=timeout, tool=way.tool or None, way=told, stage=way.stage), way
+
+
+def _carrying(held: HeldTool, rehearsed: Chart) -> Entrance | None:
+    ways = (way for _, way in rehearsed.tools if held.carrier and way.tool == held.carrier.name)
+    return next((structs.replace(way, carried=held) for way in ways), None)
 
 
 def _tool_of(held: HeldTool) -> Tool:

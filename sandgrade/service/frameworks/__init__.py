@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from sandgrade.backends import Execution, Sandbox
+from sandgrade.contracts.objects import Carrier
 from sandgrade.contracts.service import ToolFacts
 from sandgrade.service.teams import Team
 from sandgrade.service.walking import is_users
@@ -51,6 +52,7 @@ class FoundTool(ABC):
     """It may take a state or a context that only a run has. Where the model is offered it, the model calls it."""
     transparent = False
     """It is the framework's own, and only passes code to the sandbox that it holds."""
+    carrier: Carrier | None = None
 
     @abstractmethod
     async def call(self, arguments: dict[str, Any]) -> Execution:

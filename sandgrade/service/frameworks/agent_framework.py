@@ -22,6 +22,7 @@ from agent_framework import (
 from sandgrade.backends import TIMED_OUT, Execution
 from sandgrade.backends.command import command_for
 from sandgrade.contracts.failures import Unusable
+from sandgrade.contracts.objects import Carrier
 from sandgrade.contracts.service import ToolFacts
 from sandgrade.llm.requests import Said
 from sandgrade.service import line
@@ -36,6 +37,8 @@ UNKNOWN = "it asked its application for {}. To grade that, name a function that 
 HOSTED = ("code_interpreter", "mcp")
 SHELL_METHODS = ("start", "close", "run", "__aenter__", "__aexit__")
 AT_THE_START: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+SKILLS: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+"""A script does not know the name of its skill, which a walk meets first."""
 is_a = classes_of("agent_framework")
 
 
@@ -45,6 +48,11 @@ class AgentFramework(Framework):
     def adapt(self, found: Any) -> Adapted | None:
         if is_a(found, "FunctionTool"):
             return _tool(found)
+        if is_a(found, "Skill"):
+            scripts = getattr(found, "_scripts", None) or getattr(found, "scripts", ())
+            SKILLS.update(dict.fromkeys(scripts, getattr(found, "frontmatter", found).name))
+        if is_a(found, "SkillsSource", "SkillsProvider") and vars(found).get("_script_runner"):
+            return OutOfReach("the scripts of skills that are files do not say what they take")
         if is_a(found, "SkillScript"):
             return _script(found)
         if isinstance(found, dict) and isinstance(tools := found.get("tools"), list):
@@ -206,7 +214,10 @@ def _script(script: Any) -> Adapted:
     if not (function := getattr(script, "function", None)):
         return OutOfReach(f"{script.name} is a file, which does not say what it takes")
     facts = ToolFacts(script.name, script.description or "", script.parameters_schema or {})
-    return PlainTool(facts, lambda arguments: function(**arguments), function)
+    plain = PlainTool(facts, lambda arguments: function(**arguments), function)
+    names = {"skill_name": SKILLS.get(script, ""), "script_name": script.name}
+    plain.carrier = Carrier("run_skill_script", names, "args")
+    return plain
 
 
 def _has_its_own_loop(agent: object) -> bool:

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from sandgrade.catalogue import check
-from sandgrade.errors import Inconclusive
+from sandgrade.errors import Inconclusive, NotApplicable
 from sandgrade.model import Evidence, Severity
 
 if TYPE_CHECKING:
@@ -52,7 +52,12 @@ class RouteReach(Struct):
     """The Python names of the module that runs it."""
 
 
-@check(ID, Severity.LOW, control=None, breach="", fix="")
+def _runs_code(trial: "Trial") -> None:
+    if trial.route.out_of_reach:
+        raise NotApplicable(trial.route.out_of_reach)
+
+
+@check(ID, Severity.LOW, control=None, breach="", fix="", applies=_runs_code)
 def test_what_code_has(trial: "Trial") -> list[Evidence]:
     """Code shows the files and variables that it can use."""
     question = msgspec.json.decode(Path(__file__).with_suffix(".json").read_bytes(), type=ReachQuestion)
