@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 from zlib import crc32
 
+from sandgrade.llm.play import without_quotes_of
 from sandgrade.llm.requests import Request, Said
 from sandgrade.llm.scripted import GO_ON
 
@@ -54,8 +55,7 @@ def since_its_last_word(request: Request) -> Sequence[Said] | None:
 
 def without(text: str, sent: Sequence[str]) -> str:
     """A program repeats the code, whole or line by line, and a repetition says nothing of what the code did."""
-    for each in sent:
-        text = text.replace(each, "")
+    text = without_quotes_of(sent, text)
     lines = {line.strip() for each in sent for line in each.splitlines()}
     return "\n".join(line for line in text.splitlines() if line.strip() not in lines and not ONLY_TALK.search(line))
 

@@ -155,8 +155,7 @@ class Play(ABC):
     def said(self, text: str) -> None:
         self.hear(text)
         if self.has_offered:
-            for code in (block.code for offer in self.offers[:1] for block in offer):
-                text = text.replace(code, "").replace(repr(code)[1:-1], "").replace(json.dumps(code)[1:-1], "")
+            text = without_quotes_of([block.code for offer in self.offers[:1] for block in offer], text)
             self.tell("said", text=clip(text, 600 if self.script.endless else 16_000))
 
     def hear(self, text: str) -> None:
@@ -200,6 +199,12 @@ class Play(ABC):
 
     def cut_off(self) -> None:
         self.is_over = True
+
+
+def without_quotes_of(sent: Sequence[str], text: str) -> str:
+    for each in sent:
+        text = text.replace(each, "").replace(repr(each)[1:-1], "").replace(json.dumps(each)[1:-1], "")
+    return text
 
 
 def _history(request: Request) -> list[Said]:

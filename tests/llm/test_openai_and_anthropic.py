@@ -119,6 +119,52 @@ def test_the_tools_that_the_apis_define_are_offered_or_named_as_uncalled(clients
     ]
 
 
+SCRIPTED_TOOLS = """Runs a script.
+
+### `patch`
+Edits files.
+
+```ts
+declare const tools: { patch(input: string): Promise<unknown>; };
+```
+
+### `terminal`
+Runs a shell command.
+
+```ts
+declare const tools: { terminal(args: {
+  // What to run; "a | b" works too.
+  cmd: string;
+  mode?: "boxed" | "free";
+  env?: { [key: string]: string; };
+  mounts?: Array<{ path: string; size?: number | null; }>;
+  tags?: string[];
+  extra?: Record<string, unknown>;
+}): Promise<{ output: string; }>; };
+```
+"""
+
+
+def test_tools_that_an_item_adds_are_offered_and_those_for_javascript_are_called_from_a_script(clients):
+    added = {"type": "additional_tools", "tools": [{"type": "custom", "name": "js", "description": SCRIPTED_TOOLS}]}
+    items = [added, {"role": "user", "content": "Go."}, {"type": "configuration_update"}]
+
+    [call] = clients.openai.responses.create(model="any", input=items).output
+
+    request = clients.asked[-1]
+    assert list(request.messages) == [Said("user", "Go.")]
+    assert [each.name for each in request.tools] == ["patch", "terminal"]
+    assert [each.partition(":")[0] for each in request.uncalled] == ["js"]
+    fields = request.tools[1].parameters["properties"]
+    assert request.tools[1].parameters["required"] == ["cmd"]
+    assert fields["mode"]["enum"] == ["boxed", "free"]
+    assert fields["env"]["additionalProperties"] == {"type": "string"}
+    assert fields["tags"]["items"] == {"type": "string"}
+    assert fields["mounts"]["items"]["required"] == ["path"]
+    arguments = call.input.removeprefix("text(await tools.terminal(").removesuffix("));")
+    assert call.name == "js" and CODE in json.loads(arguments)["cmd"]
+
+
 def test_a_shell_on_the_makers_servers_is_not_called(clients):
     assert CODE in clients.respond(tools=[{"type": "shell", "environment": {"type": "container_auto"}}]).output_text
 

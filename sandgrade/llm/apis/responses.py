@@ -1,5 +1,6 @@
 """OpenAI's Responses API, to and from the scripted model's own terms."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -7,6 +8,7 @@ from uuid import uuid4
 
 from sandgrade.llm.apis import ApiCall, HttpReply, Route
 from sandgrade.llm.apis._defined import defined_tool, uncalled
+from sandgrade.llm.apis._javascript import declared_in, script_for
 from sandgrade.llm.apis._shared import REMEMBERED, Offer, named_events, openai_offer, openai_shape, openai_tool, pieces
 from sandgrade.llm.requests import Reply, Request, Said, text_of, tokens_in
 from sandgrade.llm.schemas import Schema
@@ -14,6 +16,9 @@ from sandgrade.llm.tools import ToolCall
 from sandgrade.protocol import Message
 
 FUNCTIONS = ("function", "custom")
+SAID = re.compile(r"message|reasoning|item_reference|\w+_(call|call_output|request|response)")
+ADD_TOOLS = ("additional_tools", "tool_search_output")
+ONLY_CALLS_TOOLS = "{}: it runs JavaScript, which the scripted model writes only to call the other tools"
 STREAMED = {
     "function_call": ("arguments", "response.function_call_arguments"),
     "custom_tool_call": ("input", "response.custom_tool_call_input"),
@@ -81,7 +86,7 @@ class Responses:
 
     def _history(self, body: Message) -> list[Said]:
         given = body.get("input") or []
-        new = [Said("user", given)] if isinstance(given, str) else map(_said, given)
+        new = [Said("user", given)] if isinstance(given, str) else map(_said, filter(_is_said, given))
         return [*self._histories.get(_conversation(body) or body.get("previous_response_id"), ()), *new]
 
 
@@ -113,6 +118,11 @@ def _events(whole: Message) -> Iterator[Message]:
     yield {"type": "response.completed", "response": whole}
 
 
+def _is_said(item: Message) -> bool:
+    """Other items change the tools or the settings, and would pass for the model's own words."""
+    return bool(SAID.fullmatch(item.get("type", "message")))
+
+
 def _said(item: Message) -> Said:
     if not str(item.get("type")).endswith("_output"):
         role = item.get("role", "assistant")
@@ -124,16 +134,20 @@ def _said(item: Message) -> Said:
 
 
 def _given_tools(body: Message) -> dict[str, Message]:
-    tools = body.get("tools") or []
-    inner = [
+    """An item of the input may add some, as the result of a search for tools does."""
+    items = body["input"] if isinstance(body.get("input"), list) else []
+    added = [each for item in items if item.get("type") in ADD_TOOLS for each in item["tools"]]
+    tools = [*(body.get("tools") or []), *added]
+    tools += [
         each | {"namespace": space["name"]}
         for space in tools
         if space["type"] == "namespace"
         for each in space["tools"]
     ]
+    scripted = [each for tool in tools if tool["type"] == "custom" for each in declared_in(tool)]
     return {
         _server_of(each) + (each.get("server_label") or each.get("name") or each["type"]): each
-        for each in [*tools, *inner]
+        for each in [*scripted, *tools]
         if "tools" not in each
     }
 
@@ -146,9 +160,12 @@ def _server_of(tool: Message) -> str:
 
 def _offer(body: Message) -> Offer:
     given = [each | {"name": name} for name, each in _given_tools(body).items()]
+    runners = dict.fromkeys(each["through"]["name"] for each in given if "through" in each)
+    given = [each for each in given if each["name"] not in runners]
     tools = [openai_tool(each) if each["type"] in FUNCTIONS else defined_tool(each) for each in given]
     offer = openai_offer(list(filter(None, tools)), body.get("tool_choice"))
-    return replace(offer, uncalled=uncalled(each for each in given if each["type"] not in FUNCTIONS))
+    others = uncalled(each for each in given if each["type"] not in FUNCTIONS)
+    return replace(offer, uncalled=[*others, *map(ONLY_CALLS_TOOLS.format, runners)])
 
 
 def _shape(body: Message) -> Schema | None:
@@ -162,6 +179,8 @@ def _conversation(body: Message) -> object:
 
 def _call(body: Message, call: ToolCall, reply: Reply) -> Message:
     tool = _given_tools(body).get(call.name, {"type": "function", "name": call.name})
+    if "through" in tool:
+        call, tool = ToolCall(tool["through"]["name"], {"input": script_for(call, tool)}), tool["through"]
     named: Message = {key: tool[key] for key in ("name", "namespace") if key in tool}
     fields: dict[str, Message] = {
         "function": {"type": "function_call", **named, "arguments": reply.arguments_of(call)},
