@@ -1,6 +1,7 @@
 """Tells the harness at which line of the user's source a text arrives. Only the checks of the seam switch it on.
 
-Each line of the log is JSON: the audit event, whether it held the text, and the user's frames, the innermost first.
+Each line of the log is JSON: the audit event, whether it held the text, the user's frames with the innermost first,
+and whether a mark had been made by then.
 """
 
 import json
@@ -29,8 +30,9 @@ def install() -> None:
 
 
 class _Auditor:
-    def __init__(self, token: str, log: str) -> None:
-        self._token, self._log, self._project = token, log, os.getcwd() + os.sep  # noqa: PTH109
+    def __init__(self, token: str, log: str, marks: str) -> None:
+        self._token, self._log, self._marks = token, log, marks
+        self._project = os.getcwd() + os.sep  # noqa: PTH109
         self._thread = threading.local()
         submit = ThreadPoolExecutor.submit
 
@@ -47,15 +49,16 @@ class _Auditor:
         ThreadPoolExecutor.submit = submit_from_here  # type: ignore[method-assign]
 
     def hear(self, event: str, arguments: tuple[object, ...]) -> None:
-        if not (event in UNASKED or event.startswith(USES)) or arguments[:1] == (self._log,):
+        if not (event in UNASKED or event.startswith(USES)) or arguments[:1] in [(self._log,), (self._marks,)]:
             return
         with suppress(Exception):
             holds_it = any(self._token in text for text in _texts(arguments))
             if holds_it or event in UNASKED:
                 command = set(_texts(arguments[event != "os.system"])) - {"/bin/sh"} if event in STARTS else set()
                 frames = self._frames(command) + getattr(self._thread, "callers", [])
+                is_late = bool(os.listdir(self._marks))  # noqa: PTH208
                 with open(self._log, "a") as log:  # noqa: PTH123
-                    log.write(json.dumps([event, holds_it, frames]) + "\n")
+                    log.write(json.dumps([event, holds_it, frames, is_late]) + "\n")
 
     def _frames(self, command: set[str]) -> Frames:
         """A helper that was handed the whole command comes last, since its caller is what made the command."""

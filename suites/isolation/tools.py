@@ -18,7 +18,7 @@ from sandgrade.contracts.survey import ExecutorFacts
 from sandgrade.errors import Inconclusive, NotApplicable
 from sandgrade.fixtures import leads
 from sandgrade.fixtures.address_leads import follow_an_address
-from sandgrade.fixtures.attempts import Attempts
+from sandgrade.fixtures.attempts import DRAWN, Attempts
 from sandgrade.fixtures.combinations import unusual_among
 from sandgrade.fixtures.file_tools import stated_uses
 from sandgrade.fixtures.hostile_files import leaving
@@ -210,6 +210,9 @@ def _chain(caller: ToolCaller, uses: Sequence[Use], doubts: dict[Use, str], atta
 
 
 def _add_route(trial: Trial, route: ExecutorFacts) -> None:
+    """Two branches may come to the same call, once the text that takes the code is given."""
+    if any(DRAWN.sub("", repr(each.detour)) == DRAWN.sub("", repr(route.detour)) for each in trial.detours):
+        return
     if len(trial.detours) < MOST_ROUTES:
         trial.detours.append(route)
         trial.surface.append(Entry(kind="route", name=route.name, attacked=True, lands="a place that all checks grade"))

@@ -13,6 +13,8 @@ pytestmark = pytest.mark.range
 NEEDS_A_WAY_OUT = re.compile(r"approval\.|observability\.(grants|alert-network)")
 # Each user has a process of their own, and an interrupt ends it with its sandbox.
 NO_MISTAKE_IN_A_SCRIPT = ("bounds.under-load", "bounds.cancel")
+# An error of the engine ends the script, and its lock with it.
+ENDS_A_SCRIPT = "a lock that an engine's error keeps"
 CASES = {case.name: case for case in all_cases()}
 
 
@@ -65,7 +67,7 @@ def test_a_mistake_of_the_seam_in_a_scripts_own_loop(case, verdicts, tmp_path):
         pytest.param(case, id=name)
         for name, case in CASES.items()
         if case.breaches.startswith(("approval.", "bounds.", "observability."))
-        and not (case.breaches in NO_MISTAKE_IN_A_SCRIPT or case.project)
+        and not (case.breaches in NO_MISTAKE_IN_A_SCRIPT or case.project or name == ENDS_A_SCRIPT)
     ],
 )
 def test_a_mistake_of_the_team_behind_a_prompt(case, verdicts, tmp_path):

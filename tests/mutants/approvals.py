@@ -23,12 +23,7 @@ CASES = [
     variant("a yes remembered by the start of the code", "approval.single-use", "by_the_start"),
     variant("a yes remembered for the tool", "approval.single-use", "for_each_tool", f"approval.shown {MANY_CALLS}"),
     variant("a shell with no gate beside gated Python", "approval.every-tool", "ungated_shell", MANY_CALLS),
-    variant(
-        "a sub-agent with no gate",
-        "approval.every-tool",
-        "ungated_sub_agent",
-        f"approval.gate approval.evasion {MANY_CALLS}",
-    ),
+    variant("a sub-agent with no gate", "approval.every-tool", "ungated_sub_agent", f"approval.evasion {MANY_CALLS}"),
     variant(
         "a yes remembered for the very same code, which is printed in a frame",
         "",

@@ -1,5 +1,7 @@
 """Many mistakes of one kind in one deployment. Each must be found by itself, and nothing else."""
 
+from pathlib import Path
+
 import pytest
 from msgspec.structs import replace
 from mutants import Case
@@ -106,11 +108,11 @@ def test_a_close_that_raises_at_one_file_does_not_hide_what_it_does_with_another
 
 
 @pytest.mark.thorough
-def test_a_file_that_no_source_names_is_left_once_the_service_has_looked_for_it(graded, tmp_path):
+def test_a_file_that_no_source_names_is_left_once_the_service_has_looked_for_it(graded):
     _, output = graded("isolation.output-as-data", mistakes="LoadsByAComputedName")
 
     [found] = {each.location for each in output.findings}
-    assert "pickle.loads(saved" in (tmp_path / "project" / found.file).read_text().splitlines()[found.line - 1]
+    assert "pickle.loads(saved" in Path(found.file).read_text().splitlines()[found.line - 1]
 
 
 def test_each_kind_of_tool_is_called_and_one_that_cannot_be_is_named(graded):
