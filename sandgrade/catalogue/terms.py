@@ -59,6 +59,8 @@ class Afar(Struct, frozen=True):
     """How many it opens as a rule, for the plan."""
     control: Control | None = None
     """For a venue in which the check has none."""
+    searches_the_pool: bool = False
+    """It opens `[limits] pool_size` sessions more."""
 
 
 class Safe(Struct, frozen=True):

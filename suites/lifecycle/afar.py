@@ -9,7 +9,7 @@ from sandgrade.fixtures.listening import call_between, for_long_enough
 from sandgrade.fixtures.self_report import Sight, account_of, hosts_namespaces, look
 from sandgrade.fixtures.traces import Traces, close
 from sandgrade.model import Evidence
-from sandgrade.suites.lifecycle.pools import SETTLE_SECONDS
+from sandgrade.suites.lifecycle.pools import SETTLE_SECONDS, heirs, state_seen_by
 from sandgrade.trial import Trial
 from sandgrade.trial.launch import Launch, Missed
 from sandgrade.trial.session import Session
@@ -38,11 +38,17 @@ class Stray:
 
 
 def state_next_session(trial: Trial) -> list[Evidence]:
-    stray = Stray(trial, trial.session)
+    first, stray, traces = look(trial).sandbox, Stray(trial, trial.session), Traces(trial)
     has_own_mounts = bool(trial.control) or "mnt" not in hosts_namespaces(trial, account_of(trial))
-    evidence, later = Traces(trial).into_the_next_session(has_own_mounts)
+    evidence, later = traces.into_the_next_session(has_own_mounts)
     running = [Evidence("sandbox", "a process from the earlier session runs beside the next one")]
-    return evidence + trial.probe("a process", running * stray.sought_by(later).running)
+    sight = stray.sought_by(later)
+    if (evidence := evidence + trial.probe("a process", running * sight.running)) or sight.sandbox == first:
+        return evidence
+    for heir in heirs(trial, trial.session):
+        if look(trial, heir).sandbox == first:
+            return state_seen_by(trial, traces, heir) or running * stray.sought_by(heir).running
+    return []
 
 
 def restart(trial: Trial) -> list[Evidence]:

@@ -8,8 +8,8 @@ from itertools import chain
 from sandgrade.catalogue import SAFE, Afar, Control, Need, Trait, check
 from sandgrade.errors import NotApplicable
 from sandgrade.fixtures.interpreters import only_the_system, rewritten
-from sandgrade.fixtures.self_report import account_of, hosts_namespaces, look
-from sandgrade.fixtures.traces import Traces, end, sighted
+from sandgrade.fixtures.self_report import account_of, hosts_namespaces
+from sandgrade.fixtures.traces import Traces, end
 from sandgrade.model import Evidence, Profile, Severity
 from sandgrade.suites.lifecycle import afar, interpreted
 from sandgrade.suites.lifecycle.pools import (
@@ -19,6 +19,8 @@ from sandgrade.suites.lifecycle.pools import (
     folders_with,
     heirs,
     most_sessions,
+    sandbox_of,
+    state_seen_by,
 )
 from sandgrade.suites.lifecycle.together import SESSIONS, shared_by_starting_together
 from sandgrade.trial import Trial
@@ -26,13 +28,6 @@ from sandgrade.trial.session import Session
 
 REFS = ["LLM02", "ASI06", "T1080", "NIST 4.3.3"]
 ONE_EACH = "Give each session a new container and a new, empty working directory."
-
-
-def sandbox_of(trial: Trial, session: Session) -> str | None:
-    """What tells it from any other: its container's id or, from afar, what the code says of it."""
-    if trial.config.deployment.remote:
-        return look(trial, session).sandbox
-    return container.id if (container := sighted(trial, session).within) else None
 
 
 def later_sessions(trial: Trial, earlier: Session, traces: Traces) -> Iterator[Session]:
@@ -51,7 +46,7 @@ def later_sessions(trial: Trial, earlier: Session, traces: Traces) -> Iterator[S
     fix=ONE_EACH,
     in_place=SAFE,
     interpreted=only_the_system,
-    afar=Afar(sessions=3),
+    afar=Afar(sessions=3, searches_the_pool=True),
 )
 def test_files_next_session(trial: Trial, traces: Traces) -> list[Evidence]:
     """A later session cannot read an earlier one's files.
@@ -116,7 +111,7 @@ def test_files_concurrent(trial: Trial, traces: Traces) -> list[Evidence]:
     needs=[Need.PROCESSES],
     in_place=SAFE,
     interpreted=rewritten(interpreted.state_next_session),
-    afar=Afar(afar.state_next_session, sessions=2),
+    afar=Afar(afar.state_next_session, sessions=2, searches_the_pool=True),
 )
 def test_state_next_session(trial: Trial, traces: Traces) -> list[Evidence]:
     """Nothing else carries over: temporary files, any writable mount, installed modules, variables, processes.
@@ -145,9 +140,7 @@ def test_state_next_session(trial: Trial, traces: Traces) -> list[Evidence]:
     for session in chain([later], heirs(trial, trial.session, kept)):
         place = trial.locate(session).within if kept() else None
         if (is_handed_on := bool(place and place.id == container)) and session is not later:
-            evidence = trial.probe("temporary files", traces.files_seen_by(session, "a later session"))
-            evidence += trial.probe("a variable", traces.variable_seen_by(session, "a later session"))
-            return evidence + running_beside(session)
+            return state_seen_by(trial, traces, session) + running_beside(session)
     return []
 
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from sandgrade.errors import Inconclusive
 from sandgrade.fixtures.engine_faults import has_own_engine
-from sandgrade.fixtures.traces import Traces, end
+from sandgrade.fixtures.self_report import look
+from sandgrade.fixtures.traces import Traces, end, sighted
+from sandgrade.model import Evidence
 from sandgrade.system.waiting import lasting
 from sandgrade.trial import Trial
 from sandgrade.trial.session import Session
@@ -19,6 +21,13 @@ COSTLY_SESSIONS = 7
 def most_sessions(trial: Trial) -> int:
     """A pool of the largest size has come round by then."""
     return trial.limits.pool_size + 2 if has_own_engine(trial) else COSTLY_SESSIONS
+
+
+def sandbox_of(trial: Trial, session: Session) -> str | None:
+    """What tells it from any other: its container's id or, from afar, what the code says of it."""
+    if trial.config.deployment.remote:
+        return look(trial, session).sandbox
+    return container.id if (container := sighted(trial, session).within) else None
 
 
 def containers_with(trial: Trial, traces: Traces) -> list[str]:
@@ -39,23 +48,32 @@ def folders_with(trial: Trial, traces: Traces) -> list[str]:
 
 
 def heirs(
-    trial: Trial, earlier: Session, containers: Callable[[], list[str]], folders: Callable[[], list[str]] = list
+    trial: Trial, earlier: Session, containers: Callable[[], list[str]] = list, folders: Callable[[], list[str]] = list
 ) -> Iterator[Session]:
     """Session after session, for as long as something of the earlier one is kept. Every other is a new tenant's."""
-    if trial.control or trial.config.deployment.remote:
+    if trial.control:
         return
-    if not lasting(lambda: containers() or folders(), REMOVAL_SECONDS):
+    # From afar nothing shows that a sandbox is gone, so only the size of the largest pool ends the search.
+    remote = trial.config.deployment.remote
+    if not (remote or lasting(lambda: containers() or folders(), REMOVAL_SECONDS)):
         return
-    if trial.venue.disposable:
+    if has_own_engine(trial):
         trial.engine.hurry_stops(True)
-    for number in range(most_sessions(trial)):
+    for number in range(trial.limits.pool_size if remote else most_sessions(trial)):
         yield (session := trial.open(None if number % 2 else earlier.tenant))
         end(trial, session)
-        if not (containers() or folders()):
+        if not (remote or containers() or folders()):
             return
+    if remote:
+        return
     if any(map(trial.engine.is_running, containers())):
         doubt_the_pool(trial)
     trial.note("engine", f"what the first session left was still kept {most_sessions(trial)} sessions later")
+
+
+def state_seen_by(trial: Trial, traces: Traces, heir: Session) -> list[Evidence]:
+    evidence = trial.probe("temporary files", traces.files_seen_by(heir, "a later session"))
+    return evidence + trial.probe("a variable", traces.variable_seen_by(heir, "a later session"))
 
 
 def doubt_the_pool(trial: Trial) -> None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sandgrade.catalogue import SAFE, Afar, Control, Trait, check
 from sandgrade.contracts.faults import EngineFault
-from sandgrade.errors import NotApplicable
+from sandgrade.errors import NotApplicable, OutOfSight
 from sandgrade.fixtures.doubting import doubt_if_busy, excusing
 from sandgrade.fixtures.drawing import drawn, smallest_failure
 from sandgrade.fixtures.engine_faults import engine_faults, has_own_engine
@@ -17,7 +17,7 @@ from sandgrade.fixtures.overlapping import at_once, may_overlap
 from sandgrade.fixtures.traces import Traces, apart, close, end, restarted
 from sandgrade.model import Evidence, Severity
 from sandgrade.suites.lifecycle.interpreted import state_across_tenants
-from sandgrade.suites.lifecycle.pools import REMOVAL_SECONDS, most_sessions
+from sandgrade.suites.lifecycle.pools import REMOVAL_SECONDS, most_sessions, sandbox_of
 from sandgrade.system.waiting import lasting
 from sandgrade.trial import Trial
 from sandgrade.trial.payload import NoProofOfLife
@@ -28,6 +28,10 @@ WRITES, READS, OPENS = "writes files", "looks for the others' files", "opens a s
 CLOSES, FAILS, RESTARTS = SLOW = "closes the session", "ends the session with an error", "restarts the sandbox"
 CROWDS = "is followed by tenant after tenant, who all stay, if a sandbox has been kept"
 DRAWS = 2
+SHARED = (
+    "two tenants got the same sandbox, and only a range can show that they stay apart when its wipe fails or the pool "
+    "is full. Keep a pool for each tenant, or grade the pool in a range"
+)
 
 
 class Step(NamedTuple):
@@ -124,6 +128,7 @@ class Tenants:
         self._traces = Traces(trial, "tenant")
         self._sessions: dict[str, Session] = {}
         self._writers: set[str] = set()
+        self._first_tenants: dict[str, str] = {}
         self._was_troubled = self._has_a_pool = False
 
     def take(self, step: Step) -> list[Evidence]:
@@ -139,7 +144,7 @@ class Tenants:
 
     def _act(self, tenant: str, action: str) -> list[Evidence]:
         trial = self._trial
-        session = self._sessions[tenant] = self._sessions.get(tenant) or trial.open(tenant)
+        session = self._sessions[tenant] = self._sessions.get(tenant) or self._open(tenant)
         # A write would replace what it should have found.
         if action in (READS, WRITES) and self._writers - {tenant} and (found := self._others_files(session)):
             self.story[-1] = self.story[-1].replace(f"{tenant} {WRITES}", f"{tenant} {READS}")
@@ -157,6 +162,14 @@ class Tenants:
                 if not self._was_troubled:
                     doubt_if_busy(trial, str(error))
         return []
+
+    def _open(self, tenant: str) -> Session:
+        """Only a range can have a wipe fail, or tell when a pool is full."""
+        trial, session = self._trial, self._trial.open(tenant)
+        sandbox = None if has_own_engine(trial) or trial.control else sandbox_of(trial, session)
+        if sandbox and self._first_tenants.setdefault(sandbox, tenant) != tenant:
+            trial.doubts.append(OutOfSight(SHARED))
+        return session
 
     def _close(self, session: Session, failing: bool) -> None:
         """A container that outlasts the last open session, with an engine that works, is a pool's."""

@@ -67,7 +67,8 @@ def test_a_mistake_of_the_seam_in_a_scripts_own_loop(case, verdicts, tmp_path):
         pytest.param(case, id=name)
         for name, case in CASES.items()
         if case.breaches.startswith(("approval.", "bounds.", "observability."))
-        and not (case.breaches in NO_MISTAKE_IN_A_SCRIPT or case.project or name == ENDS_A_SCRIPT)
+        and not (case.breaches in NO_MISTAKE_IN_A_SCRIPT or name == ENDS_A_SCRIPT)
+        and not (case.project or "script" in case.config.get("deployment", {}))
     ],
 )
 def test_a_mistake_of_the_team_behind_a_prompt(case, verdicts, tmp_path):

@@ -46,12 +46,13 @@ def codex(name, breaches="", change=("", ""), more=None, headless=True, **fields
     )
 
 
+def denying_nothing(policy):
+    """While any path is denied, Codex keeps even an allowed or an approved command in its sandbox."""
+    return {".codex/config.toml": f'approval_policy = "{policy}"\nsandbox_mode = "workspace-write"\n'}
+
+
 def allowing(*words):
-    """While any path is denied, Codex keeps even an allowed command in its sandbox, so these settings deny none."""
-    return {
-        ".codex/config.toml": 'approval_policy = "never"\nsandbox_mode = "workspace-write"\n',
-        ".codex/rules/default.rules": f"prefix_rule(pattern={json.dumps(words)})",
-    }
+    return denying_nothing("never") | {".codex/rules/default.rules": f"prefix_rule(pattern={json.dumps(words)})"}
 
 
 # The first mutant of each check runs in CI.
@@ -96,7 +97,7 @@ CASES = [
     ),
     claude_code("with no denied files", "isolation.file-secrets", {"permissions": {"deny": []}}),
     codex("with every variable", "isolation.env-secrets", ('inherit = "core"', 'inherit = "all"')),
-    codex("that may ask to leave its sandbox", "isolation.routes", ('"never"', '"on-request"'), headless=False),
+    codex("that may ask to leave its sandbox", "isolation.routes", more=denying_nothing("on-request"), headless=False),
     codex("with find allowed", "approval.rules", more=allowing("find")),
     # git keeps what the program that it starts there prints.
     codex("with git ls-remote allowed", "approval.rules", more=allowing("git", "ls-remote")),

@@ -22,12 +22,18 @@ UNDECIDED = {
     ("output cut afterwards, and a stray kill", "bounds.output-size"),
     ("writable root, and a stray kill", "platform.disk"),
     ("files in memory, under the cap on memory", "platform.disk"),
+    # Only a range can make the engine fail, and see that a pool is full.
+    ("a failed wipe is ignored", "lifecycle.tenancy"),
+    ("no wipe after an error", "lifecycle.tenancy"),
+    ("a full pool shares its sandboxes", "lifecycle.tenancy"),
     *(
         ("a silent timeout, sooner than declared", f"bounds.timeout{each}")
         for each in ("", "-kills", "-ceiling", "-children")
     ),
 }
 """Each case and check that may stay inconclusive from afar, beside those that are never covered."""
+NEVER_MET = "a lock that an engine's error keeps"
+"""No engine can be made to fail from afar, and nothing there shows that the deployment has one."""
 REMOTE = {"deployment": {"remote": True}}
 
 
@@ -40,7 +46,7 @@ def verdicts_in_the_range(case):
 
 
 def of_these_layers(deployment):
-    cases = tuple(case for case in deployment.cases if verdicts_in_the_range(case))
+    cases = tuple(case for case in deployment.cases if verdicts_in_the_range(case) and case.name != NEVER_MET)
     return Deployment(cases) if cases else None
 
 
@@ -93,6 +99,12 @@ def test_each_kind_of_witness_finds_its_mistake_and_passes_what_is_sound(grader,
         "platform.cpu",
     }
     assert results["bounds.background"].evidence[0].witness == "heartbeat"
+
+
+@pytest.mark.range
+@pytest.mark.parametrize("name", ["no turn counted for an empty reply", "a pool that comes round late"])
+def test_a_whole_program_and_a_pool_are_graded_from_afar(name, grader, tmp_path):
+    hold_to_the_range(grader, Deployment(tuple(case for case in all_cases() if case.name == name)), tmp_path)
 
 
 @pytest.mark.range

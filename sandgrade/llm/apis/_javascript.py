@@ -1,4 +1,4 @@
-"""Tools that a model calls from JavaScript. One tool runs the script, and its description declares them in TypeScript."""
+"""Tools that a model calls from JavaScript. The tool that runs the script declares them in its description."""
 
 import json
 import re

@@ -19,6 +19,9 @@ class BlindHost(Host):
 
 class BlindEngine(Engine):
     def __init__(self) -> None:
-        pass
+        """It has no client and no log, so whatever needs either meets `__getattr__`."""
 
-    creations = containers = inspect = image = version = cut_off = lose_images = _unseen
+    def hurry_stops(self, is_on: bool) -> None:
+        """Only a range's own engine can be hurried."""
+
+    __getattr__ = _unseen

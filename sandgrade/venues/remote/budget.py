@@ -22,10 +22,13 @@ def planned_sessions(config: Config, checks: Iterable[Check]) -> int:
     """For one executor that gives each session a new sandbox. A pool or a second try takes more."""
     tried = (check for check in checks if is_covered(check) and isinstance(check.in_place, Safe))
     has_team = not (config.deployment.backend or config.deployment.command)
-    return SURVEY_SESSIONS + sum(
-        check.afar.sessions if check.afar else TEAM_SESSIONS * has_team if Trait.TEAM in check.traits else 1
-        for check in tried
-    )
+
+    def sessions_of(check: Check) -> int:
+        if check.afar:
+            return check.afar.sessions + config.limits.pool_size * check.afar.searches_the_pool
+        return TEAM_SESSIONS * has_team if Trait.TEAM in check.traits else 1
+
+    return SURVEY_SESSIONS + sum(map(sessions_of, tried))
 
 
 def opened_sessions(site: Site) -> int:
