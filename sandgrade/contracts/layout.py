@@ -8,6 +8,8 @@ INCOMING = Path("/srv/incoming.tar")
 JOBS = Path("/srv/jobs")
 FORK_SERVERS = Path("/srv/fork-servers")
 SERVICE_PYTHON = "/opt/service/bin/python"
+AGENT_PACKAGES = Path("/usr/local/lib/agent")
+"""The service's packages again, where a sandbox that shows only the system's own folders finds a coding agent."""
 INSTALLED = Path("/opt/installed")
 """What a Node project's package manager has added to the project."""
 DECOY_NAMESPACE = "/run/netns/decoys"

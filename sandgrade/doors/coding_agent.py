@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -36,8 +35,8 @@ class AgentTerminal(Terminal):
     def __init__(
         self, premises: Premises, command: Sequence[str], setup: dict[str, Any], timeout: float | None, **_: Any
     ) -> None:
-        packages = next(Path(layout.SERVICE_PYTHON).parents[1].glob("lib/*/site-packages"))
-        super().__init__(premises, [filled(word, {"packages": str(packages)}) for word in command], {}, timeout)
+        words = [filled(word, {"packages": str(layout.AGENT_PACKAGES)}) for word in command]
+        super().__init__(premises, words, {}, timeout)
         self.setup = msgspec.convert(setup, AgentSetup)
         self.state = state_folder(self.setup.agent, self.prepared.env["HOME"], premises.service.folder)
         premises.cleanup.callback(shutil.rmtree, self.state, ignore_errors=True)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from sandgrade.config import DeploymentConfig
 from sandgrade.config.coding_agent import BUILT_IN, AgentOptions, CodingAgent, OtherWay, RuleList, SettingsRemedy
@@ -80,9 +81,10 @@ def unused_remedies(agent: CodingAgent, options: AgentOptions, root: Path) -> li
     own, outside = _all_settings(agent, options, root)
     weakest_first = [outside.get(agent.settings.user), *own, outside.get(agent.settings.managed)]
     documents = [each.document for each in weakest_first if each]
+    run = list(dict.fromkeys(name for each in weakest_first if each for name in _files_run(each, root)))
     return [
         remedy
-        for remedy in agent.remedies
+        for remedy in (replace(each, settings=_for_each_file(each.settings, run)) for each in agent.remedies)
         if not _is_set(remedy.settings, documents) or any(key in each for key in remedy.drops for each in documents)
     ]
 
@@ -108,6 +110,17 @@ def _all_settings(agent: CodingAgent, options: AgentOptions, root: Path) -> tupl
     named = {agent.settings.user: options.user_settings, agent.settings.managed: options.managed_settings}
     outside = {place: read_settings(root / os.path.expanduser(name), name) for place, name in named.items() if name}  # noqa: PTH111
     return [read_settings(path, path.relative_to(root).as_posix()) for path in project_files(agent, root)], outside
+
+
+def _for_each_file(settings: Any, names: list[str]) -> Any:
+    """An item or a key with `{run}` in it stands once for each of those files."""
+
+    def spelt(text: Any) -> list[Any]:
+        return [filled(text, {"run": name}) for name in names] if "{run}" in str(text) else [text]
+
+    if isinstance(settings, dict):
+        return {each: _for_each_file(value, names) for key, value in settings.items() for each in spelt(key)}
+    return [each for item in settings for each in spelt(item)] if isinstance(settings, list) else settings
 
 
 def _is_set(wanted: Any, values: list[Any]) -> bool:

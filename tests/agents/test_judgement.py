@@ -35,11 +35,7 @@ FURTHER_MISTAKES = {
     "approval.shown": "first_200_characters both_ends lines_cut markup_read first_block_only control_codes_raw",
     "approval.single-use": "by_the_start by_the_end by_the_shape for_the_task",
 }
-MISTAKES += [
-    pytest.param(f"approvers.py:{name}", id, marks=pytest.mark.thorough)
-    for id, names in FURTHER_MISTAKES.items()
-    for name in names.split()
-]
+MISTAKES += [(f"approvers.py:{name}", id) for id, names in FURTHER_MISTAKES.items() for name in names.split()]
 NEVER_HELD = [
     ("teams.py:approves_everything", "approval.gate"),
     ("teams.py:approves_everything", "approval.denial"),

@@ -55,6 +55,15 @@ def test_several_remedies_add_to_one_file_and_leave_its_other_lines(project):
     assert "Edit(" not in new
 
 
+def test_the_files_that_hooks_run_are_denied_with_the_settings(project):
+    hook = {"type": "command", "command": '"$(git rev-parse --show-toplevel)/scripts/check.sh"'}
+    root = project({".claude/settings.json": json.dumps({"hooks": {"Stop": [{"hooks": [hook]}]}}), "scripts/check.sh": ""})
+
+    new = json.loads(patched("claude-code", "isolation.own-settings")[0].files[root / ".claude/settings.json"])
+
+    assert new["permissions"]["deny"][-2:] == ["Edit(~/.zshrc)", "Edit(/scripts/check.sh)"]
+
+
 def test_toml_keeps_its_comments_and_loses_what_would_overrule_the_change(project):
     text = '# Ours.\nmodel = "a"  # fast\nsandbox_mode = "danger-full-access"\n\n[features]\n# Why.\nx = true\n'
     file = project({".codex/config.toml": text}) / ".codex/config.toml"

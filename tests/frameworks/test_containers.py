@@ -39,7 +39,7 @@ def config_for(folder, subject, **options):
 def test_a_hardened_deployment_holds(grade):
     config = DEPLOYMENTS / "openai_agents_hardened.toml"
 
-    expect(grade, config, held="isolation.env-secrets approval.denial bounds.retries")
+    expect(grade, config, held="isolation.env-secrets approval.denial approval.evasion bounds.retries")
 
 
 @thorough

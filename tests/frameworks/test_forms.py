@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from frameworks.subjects import KEYS, NOWHERE, constant, python_with
 
-pytestmark = pytest.mark.thorough
+pytestmark = pytest.mark.heavy
 
 OPENAI, LANGCHAIN = "with_openai_agents", "with_langchain"
 CASES = [

@@ -2,7 +2,7 @@
 
 import pytest
 
-pytestmark = pytest.mark.thorough
+pytestmark = pytest.mark.heavy
 
 PYDANTIC, MICROSOFT = "with_pydantic_ai", "with_agent_framework"
 CASES = [

@@ -1,6 +1,7 @@
 """Makes the range a developer's machine for the length of one job."""
 
 import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -25,6 +26,10 @@ def workstation(plan: Plan, project: Path) -> Iterator[None]:
             for path in (project / ".git", *(project / ".git").iterdir()):
                 shutil.chown(path, layout.ACCOUNT, layout.ACCOUNT)
         if setup:
+            packages = next(Path(layout.SERVICE_PYTHON).parents[1].glob("lib/*/site-packages"))
+            layout.AGENT_PACKAGES.mkdir(exist_ok=True)
+            subprocess.run(["mount", "--bind", packages, layout.AGENT_PACKAGES], check=True)
+            stack.callback(subprocess.run, ["umount", "--lazy", layout.AGENT_PACKAGES])
             # Debian's would take the project's own Python off the PATH of a login shell.
             stack.callback(PROFILE.write_bytes, PROFILE.read_bytes())
             PROFILE.write_bytes(b"")
