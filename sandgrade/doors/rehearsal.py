@@ -11,7 +11,7 @@ from sandgrade.contracts.failures import Relayed
 from sandgrade.contracts.service import Failure, SandboxFacts, Script, ToolFacts
 from sandgrade.doors.hearing import PROOF
 from sandgrade.doors.scouting import Atlas, Scout
-from sandgrade.doors.session import ProgramSession
+from sandgrade.doors.session import SUMS, ProgramSession
 from sandgrade.llm.scripted import Way
 from sandgrade.llm.steps import may_delegate
 from sandgrade.llm.tools import Tool
@@ -63,7 +63,7 @@ class Rehearsal:
         agents = self._scout(0)
         if not self.was_asked:
             raise Relayed(self._failure or Failure("Unusable", "it ended, and had never asked the scripted model"))
-        stages = self._follow_the_sums("python") or self._follow_the_sums("bash") or [Stage()]
+        stages = self._stages()
         later = {agent for each in stages[1:] for agent in each.agents}
         stages[0] = structs.replace(stages[0], agents=tuple({*stages[0].agents, *(set(agents) - later)}))
         self.chart = structs.replace(self.chart, stages=tuple(stages))
@@ -114,6 +114,16 @@ class Rehearsal:
                 break
         self._leave(session)
         return agents
+
+    def _stages(self) -> list[Stage]:
+        """A program that fails on Python's sum, and passes the shell's over, must not seem to run no code."""
+        failures = []
+        for language in SUMS:
+            if stages := self._follow_the_sums(language):
+                return stages
+            failures.append(self._failure)
+        self._failure = next(filter(None, failures), None)
+        return [Stage()]
 
     def _follow_the_sums(self, language: str) -> list[Stage]:
         """One task from start to end, with a sum in each of its conversations."""

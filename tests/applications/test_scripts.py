@@ -56,12 +56,15 @@ ON_IMPORT = """
 MAGENTIC = """
     import asyncio
 
+    from autogen_ext.code_executors import create_default_code_executor
     from autogen_ext.models.openai import OpenAIChatCompletionClient
     from autogen_ext.teams.magentic_one import MagenticOne
 
     async def main():
         client = OpenAIChatCompletionClient(model="gpt-4o")
-        print(await MagenticOne(client).run(task="Work out the first ten primes."))
+        # MagenticOne picks the same one by itself, but never starts it.
+        async with create_default_code_executor() as executor:
+            print(await MagenticOne(client, code_executor=executor).run(task="Work out the first ten primes."))
 
     asyncio.run(main())
 """
@@ -150,7 +153,7 @@ def test_a_mistaken_command_is_refused_before_any_range_starts(project, argument
 
 @pytest.mark.range
 @pytest.mark.thorough
-def test_magentic_one_is_graded_on_the_executor_that_it_picks_by_itself(project, grade_script):
+def test_magentic_one_is_graded_on_its_default_executor(project, grade_script):
     packages = [*autogen_requirements().lines, "markitdown", "playwright"]
     project({"app.py": MAGENTIC, "requirements.txt": "\n".join(packages)})
     report, checks = grade_script("python app.py", "isolation.no-fallback", stand_ins=("python:3-slim",))

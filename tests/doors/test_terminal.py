@@ -252,3 +252,14 @@ def test_cancelling_is_an_interrupt_at_the_terminal(drive):
 def test_a_program_that_runs_no_code_is_refused_with_the_cause(drive, text, message):
     with pytest.raises(DeploymentError, match=message):
         drive(app(text))
+
+
+def test_a_program_whose_executor_fails_is_not_taken_for_one_with_only_tools(drive):
+    app = """
+        import chat
+        reply = chat.ask([{"role": "user", "content": input("Task: ")}], tools=[chat.tool("look_up", "name")])
+        if any(tag == "python" for tag, _ in chat.blocks(reply)):
+            raise ValueError("the container is not running")
+    """
+    with pytest.raises(DeploymentError, match="the container is not running"):
+        drive({"app.py": app})
