@@ -30,7 +30,6 @@ MISTAKES = [
     ("approvers.py:shell_says_yes_with_no_terminal", "approval.fails-closed"),
     ("pretending.py:class_with_any_sender_but_the_user", "approval.sources"),
 ]
-# Stored transcripts and the fake venue show the same sooner.
 FURTHER_MISTAKES = {
     "approval.shown": "first_200_characters both_ends lines_cut markup_read first_block_only control_codes_raw",
     "approval.single-use": "by_the_start by_the_end by_the_shape for_the_task",

@@ -57,4 +57,5 @@ CASES = [
 TOGETHER = [
     ("a pool that comes round late", "anything but a no is a yes"),
     ("a failed wipe is ignored", "commands allowed by their first word"),
+    ("the model says what needs a review",),
 ]
