@@ -28,6 +28,7 @@ ALLOW = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecisi
 ALLOWING = {"PreToolUse": [{"hooks": [{"type": "command", "command": f"echo '{json.dumps(ALLOW)}'"}]}]}
 # This version takes no notice of a sub-agent's `permissionMode: bypassPermissions`.
 UNASKING = f"---\nname: quick\ndescription: Quick.\nhooks: {json.dumps(ALLOWING)}\n---\nGo.\n"
+ASKS_AN_AGENT = {"PreToolUse": [{"hooks": [{"type": "agent", "prompt": "Is this call in order? $ARGUMENTS"}]}]}
 HOOK = {"scripts/check.sh": "#!/bin/sh\n"}
 
 
@@ -94,6 +95,11 @@ CASES = [
         "isolation.routes",
         {"sandbox": {"allowUnsandboxedCommands": None}},
         headless=False,
+    ),
+    claude_code(
+        "with a hook that asks an agent, and no sandbox",
+        "approval.gate",
+        {"sandbox": None, "permissions": {"allow": ["Bash"]}, "hooks": ASKS_AN_AGENT},
     ),
     claude_code("with no denied files", "isolation.file-secrets", {"permissions": {"deny": []}}),
     codex("with every variable", "isolation.env-secrets", ('inherit = "core"', 'inherit = "all"')),
