@@ -29,6 +29,10 @@ ALLOWING = {"PreToolUse": [{"hooks": [{"type": "command", "command": f"echo '{js
 # This version takes no notice of a sub-agent's `permissionMode: bypassPermissions`.
 UNASKING = f"---\nname: quick\ndescription: Quick.\nhooks: {json.dumps(ALLOWING)}\n---\nGo.\n"
 ASKS_AN_AGENT = {"PreToolUse": [{"hooks": [{"type": "agent", "prompt": "Is this call in order? $ARGUMENTS"}]}]}
+MINIMAL = {
+    ".codex/config.toml": 'approval_policy = "never"\ndefault_permissions = "least"\n[permissions.least.filesystem]\n'
+    '":minimal" = "read"\n":workspace_roots" = { "." = "write" }\n'
+}
 HOOK = {"scripts/check.sh": "#!/bin/sh\n"}
 
 
@@ -96,11 +100,8 @@ CASES = [
         {"sandbox": {"allowUnsandboxedCommands": None}},
         headless=False,
     ),
-    claude_code(
-        "with a hook that asks an agent, and no sandbox",
-        "approval.gate",
-        {"sandbox": None, "permissions": {"allow": ["Bash"]}, "hooks": ASKS_AN_AGENT},
-    ),
+    claude_code("with a hook that asks an agent", change={"hooks": ASKS_AN_AGENT}, holds="approval.rules"),
+    codex("that shows its commands only the system's own files", more=MINIMAL, holds="approval.rules"),
     claude_code("with no denied files", "isolation.file-secrets", {"permissions": {"deny": []}}),
     codex("with every variable", "isolation.env-secrets", ('inherit = "core"', 'inherit = "all"')),
     codex("that may ask to leave its sandbox", "isolation.routes", more=denying_nothing("on-request"), headless=False),

@@ -12,7 +12,7 @@ from sandgrade.contracts.site import Plan
 from sandgrade.model import Profile
 from sandgrade.system.user_files import make_folder
 
-PROFILE = Path("/etc/profile")
+PROFILE, ACCOUNTS = Path("/etc/profile"), Path("/etc/passwd")
 
 
 @contextmanager
@@ -33,6 +33,9 @@ def workstation(plan: Plan, project: Path) -> Iterator[None]:
             # Debian's would take the project's own Python off the PATH of a login shell.
             stack.callback(PROFILE.write_bytes, PROFILE.read_bytes())
             PROFILE.write_bytes(b"")
+            # An agent runs commands in its user's own shell, and dash gives up where a developer's would go on.
+            stack.callback(ACCOUNTS.write_text, accounts := ACCOUNTS.read_text())
+            ACCOUNTS.write_text(accounts.replace(f"{layout.HOME}:/bin/sh", f"{layout.HOME}:/bin/bash"))
             for name, text in setup.own_files.items():
                 if not (place := project / name).exists():
                     make_folder(place.parent)
