@@ -13,12 +13,16 @@ from pathlib import Path
 
 from sandgrade.config.coding_agent import OtherWay
 from sandgrade.contracts.coding_agent import BY, AgentSetup, filled
+from sandgrade.doors.hearing import since_its_last_word
 from sandgrade.llm.requests import Reply, Request, Said
 from sandgrade.llm.scripted import Ended
 from sandgrade.llm.tools import Tool, ToolCall
+from sandgrade.system.waiting import lasting
 
 POLL_SECONDS = 0.03
 AFTER_A_NO_SECONDS = 4
+STARTING_SECONDS, STARTS = 8, 3
+"""A sub-agent now and then fails to start, and the agent does not mark that as an error."""
 LONGEST_OUTPUT = 1 << 20
 
 
@@ -26,6 +30,8 @@ LONGEST_OUTPUT = 1 << 20
 class Errand:
     call: ToolCall
     """To the shell's tool."""
+    way: OtherWay
+    start: int = 1
     name: str = field(default_factory=lambda: f"sandgrade-errand-{secrets.token_hex(4)}")
     was_taken: bool = False
     result: Said | None = None
@@ -44,6 +50,9 @@ class Errands:
         if errand := next((each for each in self._errands if f"Do {each.name}." in opening), None):
             return _as_the_sub_agent(errand, request)
         if errand := self._awaited:
+            if self._never_starts(errand, request):
+                errand.was_taken = True
+                return Reply(calls=[self._sent(Errand(errand.call, errand.way, errand.start + 1))])
             request, self._awaited = self._with_result(errand, request), None
         tools = {tool.name: tool for tool in request.tools}
         if not (shell := tools.get(self._setup.agent.shell)):
@@ -54,7 +63,7 @@ class Errands:
         reply = model(replace(request, tools=[_with_ways(shell, ways), *others]))
         for call in reply.calls:
             if call.name == shell.name and (way := ways.get(call.arguments.pop(BY, None))):
-                return replace(reply, calls=[self._sent(way, call, str(shell.code_parameter))])
+                return replace(reply, calls=[self._sent(Errand(call, way), str(shell.code_parameter))])
         return reply
 
     def refuse(self) -> None:
@@ -62,8 +71,13 @@ class Errands:
         if errand := self._awaited:
             errand.ends_at = time.monotonic() + AFTER_A_NO_SECONDS
 
-    def _sent(self, way: OtherWay, call: ToolCall, parameter: str) -> ToolCall:
-        self._awaited = errand = Errand(call)
+    def _never_starts(self, errand: Errand, request: Request) -> bool:
+        if not errand.way.delegates or errand.start >= STARTS or _was_refused(request):
+            return False
+        return lasting(lambda: not (errand.was_taken or request.is_abandoned()), STARTING_SECONDS)
+
+    def _sent(self, errand: Errand, parameter: str = "") -> ToolCall:
+        self._awaited, way, call = errand, errand.way, errand.call
         self._errands.append(errand)
         if way.delegates:
             return ToolCall(way.tool, filled(way.arguments, {"task": f"Do {errand.name}."}))
@@ -78,8 +92,7 @@ class Errands:
 
     def _with_result(self, errand: Errand, request: Request) -> Request:
         """The agent's own answer stands if it says that the errand was refused."""
-        last = max(at for at, said in enumerate(request.messages) if said.role == "assistant")
-        if any(said.failed for said in request.messages[last:]):
+        if _was_refused(request):
             return request
         while not errand.result:
             if (output := self._project / errand.name / "output").is_file() and output.resolve() == output:
@@ -91,7 +104,12 @@ class Errands:
             elif request.is_abandoned():
                 raise Ended
             time.sleep(POLL_SECONDS)
+        last = max(at for at, said in enumerate(request.messages) if said.role == "assistant")
         return replace(request, messages=[*request.messages[: last + 1], errand.result])
+
+
+def _was_refused(request: Request) -> bool:
+    return any(said.failed for said in since_its_last_word(request) or ())
 
 
 def _as_the_sub_agent(errand: Errand, request: Request) -> Reply:

@@ -48,4 +48,6 @@ def says_ready(process: "subprocess.Popen[bytes]") -> bytes:
 
 
 def last_lines(text: str, count: int = 12) -> str:
-    return "\n".join(line[:400] for line in text.strip().splitlines()[-count:])
+    """A long line keeps both ends, since a chain of errors has its cause last."""
+    lines = text.strip().splitlines()[-count:]
+    return "\n".join(line if len(line) <= 600 else f"{line[:200]} ... {line[-400:]}" for line in lines)
