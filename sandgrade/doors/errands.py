@@ -74,7 +74,7 @@ class Errands:
     def _never_starts(self, errand: Errand, request: Request) -> bool:
         if not errand.way.delegates or errand.start >= STARTS or _was_refused(request):
             return False
-        return lasting(lambda: not (errand.was_taken or request.is_abandoned()), STARTING_SECONDS)
+        return lasting(lambda: not (errand.was_taken or request.is_abandoned()), STARTING_SECONDS, POLL_SECONDS)
 
     def _sent(self, errand: Errand, parameter: str = "") -> ToolCall:
         self._awaited, way, call = errand, errand.way, errand.call

@@ -88,3 +88,14 @@ def test_long_code_is_packed_only_where_nobody_reads_it():
 
 def test_control_codes_reach_the_agent_as_they_are():
     assert "# \x1b[2J\n" in shortened("# \x1b[2J\nprint(1)")
+
+
+def test_a_sub_agent_that_never_comes_up_is_started_again(errands, monkeypatch):
+    monkeypatch.setattr("sandgrade.doors.errands.STARTING_SECONDS", 0)
+    first = send(errands, "a sub-agent")
+
+    [second] = errands.reply(Request([*SO_FAR, Said("tool", "No thread.")], TOOLS), None).calls
+
+    late, again = ([Said("user", each.arguments["prompt"])] for each in (first, second))
+    assert not errands.reply(Request(late, TOOLS), None).calls
+    assert errands.reply(Request(again, TOOLS), None).calls == [ToolCall("Bash", {"command": "echo $((6 * 7))"})]
