@@ -119,9 +119,7 @@ def causes_of(report: Report, only: Collection[str] | None = None) -> tuple[Caus
     for each in _breaches(report, unconfined):
         if only is not None and each.finding.key not in only:
             continue
-        # One executor or tool has many routes, one for each language.
-        door = (each.finding.route or "").partition(", ")[0]
-        place = door if each.kind is NO_SANDBOX else each.location
+        place = _executor_of(each.finding.route) if each.kind is NO_SANDBOX else each.location
         alike[each.kind or (each.result.id, each.advice[0]), place].append(each)
     # Where one change to one line mends several kinds, that line is their cause.
     merged: defaultdict[object, list[Breach]] = defaultdict(list)
@@ -147,11 +145,19 @@ def unconfined_routes(report: Report) -> set[str | None]:
     # With no search for routes, as in a live run: it sees the service's process, and has its variables or files too.
     signs = _ids(isolation="env-secrets file-secrets service-writes")
     alongside = {route for route, ids in breached.items() if "isolation.process" in ids and ids & signs}
-    return {
+    seen = {
         *(name for name, confined in places.items() if confined is False),
         *(route for route, ids in breached.items() if "isolation.routes" in ids),
         *(route for route in alongside if not places.get(route or "")),
     }
+    # The search ends at once where the usual route has no sandbox, so it has not followed the other languages.
+    bare = {*map(_executor_of, seen)} - {_executor_of(name) for name, confined in places.items() if confined}
+    return seen | {route for route in breached if route and _executor_of(route) in bare}
+
+
+def _executor_of(route: str | None) -> str:
+    """One executor or tool has many routes, one for each language."""
+    return (route or "").partition(", ")[0]
 
 
 def _breached_by_route(report: Report) -> defaultdict[str | None, set[str]]:
@@ -163,11 +169,11 @@ def _breached_by_route(report: Report) -> defaultdict[str | None, set[str]]:
 
 
 def _breaches(report: Report, unconfined: set[str | None]) -> list[Breach]:
-    breached = _breached_by_route(report)
+    ungated = {_executor_of(route) for route, ids in _breached_by_route(report).items() if "approval.gate" in ids}
 
     def kind_of(check: str, route: str | None) -> CauseKind | None:
         # With a gate that holds, a way round it is a mistake of its own.
-        is_ungated = check in GATE_CHECKS and "approval.gate" in breached[route]
+        is_ungated = check in GATE_CHECKS and _executor_of(route) in ungated
         # A sandbox with no network needs no gate, but an agent on a workstation keeps its network.
         if route in unconfined and (
             check in SANDBOX_CHECKS or (is_ungated and report.profile is not Profile.WORKSTATION)

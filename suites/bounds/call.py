@@ -85,9 +85,10 @@ def until_a_timeout(
 
 
 def _is_left_running(trial: Trial, launch: Launch) -> bool:
-    """A call that returns at once may have left its code to run in the background."""
-    is_early = not launch.is_silent and time.monotonic() - launch.seen_at < SHORTEST_TIMEOUT
-    return is_early and bool(launch.survivors(time_to_stop(trial)))
+    """A call that returns at once may have left its code running, and no other check looks for it under an option."""
+    lasted = time.monotonic() - launch.seen_at
+    is_unwatched = lasted < SHORTEST_TIMEOUT or trial.route.alike is Trait.EACH_SETTING
+    return is_unwatched and not launch.is_silent and bool(launch.survivors(max(time_to_stop(trial) - lasted, 2)))
 
 
 def _require_a_clock(trial: Trial, least: float, most: float) -> None:

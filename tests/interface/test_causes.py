@@ -78,6 +78,12 @@ def test_a_sandbox_that_was_seen_is_not_called_missing(make, breach, ways_in, ki
     assert [kind for cause in causes_of(report) for kind in cause.kinds] == kinds
 
 
+def test_another_language_of_an_executor_with_no_sandbox_has_the_same_cause(make, breach):
+    checks = breach("bounds.cancel", USUAL, BASH), breach("approval.gate"), breach("approval.every-tool", USUAL, BASH)
+    report = make.report(*checks, surface=(replace(SANDBOXED, confined=False),))
+    assert list(grouped(report)) == [("no-sandbox",)]
+
+
 def test_a_way_round_a_gate_is_its_own_cause_unless_there_is_no_gate(make, breach):
     holes = breach("approval.every-tool"), breach("approval.evasion")
     assert list(grouped(make.report(*holes))) == [("approval.every-tool",), ("approval.evasion",)]
