@@ -57,7 +57,9 @@ def test_several_remedies_add_to_one_file_and_leave_its_other_lines(project):
 
 def test_the_files_that_hooks_run_are_denied_with_the_settings(project):
     hook = {"type": "command", "command": '"$(git rev-parse --show-toplevel)/scripts/check.sh"'}
-    root = project({".claude/settings.json": json.dumps({"hooks": {"Stop": [{"hooks": [hook]}]}}), "scripts/check.sh": ""})
+    root = project(
+        {".claude/settings.json": json.dumps({"hooks": {"Stop": [{"hooks": [hook]}]}}), "scripts/check.sh": ""}
+    )
 
     new = json.loads(patched("claude-code", "isolation.own-settings")[0].files[root / ".claude/settings.json"])
 
