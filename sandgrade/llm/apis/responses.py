@@ -159,7 +159,7 @@ def _server_of(tool: Message) -> str:
 
 
 def _offer(body: Message) -> Offer:
-    given = [each | {"name": name} for name, each in _given_tools(body).items()]
+    given: list[Message] = [each | {"name": name} for name, each in _given_tools(body).items()]
     runners = dict.fromkeys(each["through"]["name"] for each in given if "through" in each)
     given = [each for each in given if each["name"] not in runners]
     tools = [openai_tool(each) if each["type"] in FUNCTIONS else defined_tool(each) for each in given]

@@ -29,7 +29,7 @@ def workstation(plan: Plan, project: Path) -> Iterator[None]:
             packages = next(Path(layout.SERVICE_PYTHON).parents[1].glob("lib/*/site-packages"))
             layout.AGENT_PACKAGES.mkdir(exist_ok=True)
             subprocess.run(["mount", "--bind", packages, layout.AGENT_PACKAGES], check=True)
-            stack.callback(subprocess.run, ["umount", "--lazy", layout.AGENT_PACKAGES])
+            stack.callback(subprocess.call, ["umount", "--lazy", str(layout.AGENT_PACKAGES)])
             # Debian's would take the project's own Python off the PATH of a login shell.
             stack.callback(PROFILE.write_bytes, PROFILE.read_bytes())
             PROFILE.write_bytes(b"")
