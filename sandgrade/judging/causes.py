@@ -151,8 +151,9 @@ def unconfined_routes(report: Report) -> set[str | None]:
         *(route for route in alongside if not places.get(route or "")),
     }
     # The search ends at once where the usual route has no sandbox, so it has not followed the other languages.
-    bare = {*map(_executor_of, seen)} - {_executor_of(name) for name, confined in places.items() if confined}
-    return seen | {route for route in breached if route and _executor_of(route) in bare}
+    usual = {_executor_of(name): name for name in reversed(places)}
+    bare = {executor for executor, name in usual.items() if name in seen}
+    return seen | {route for route in breached if _executor_of(route) in bare and not places.get(route or "")}
 
 
 def _executor_of(route: str | None) -> str:
