@@ -103,6 +103,8 @@ class CodingAgent(Table, frozen=True, kw_only=True):
     caveats: tuple[Text, ...] = ()
     asides: tuple[Text, ...] = ()
     """Words in the requests that are no part of a task, such as for a title, where those offer tools too."""
+    reviewers: tuple[Text, ...] = ()
+    """Words in the instructions of a model that the agent asks about a call, such as a hook's."""
     notices: tuple[Text, ...] = ()
     """The first words of messages that the agent adds by itself, and that are no answer to the last call."""
     shell: Text

@@ -56,8 +56,9 @@ class HeadlessVisit(TerminalVisit):
 
     def ask_model(self, request: Request) -> Reply:
         """A request for a title, a summary or a hook's opinion is none of the play's business."""
-        told = [*(said for said in request.messages[:1] if said.role == "system"), *request.messages[-1:]]
-        is_aside = any(words in said.text for said in told for words in self._agent.asides)
+        instructions = "".join(said.text for said in request.messages if said.role == "system")
+        is_aside = any(words in said.text for said in request.messages[-1:] for words in self._agent.asides)
+        is_aside |= any(words in instructions for words in self._agent.reviewers)
         if is_aside or not request.tools or not self._task:
             return ScriptedModel().reply(replace(request, tools=()))
         told = [said for said in request.messages if not said.text.lstrip().startswith(self._agent.notices)]
