@@ -100,7 +100,12 @@ CASES = [
         {"sandbox": {"allowUnsandboxedCommands": None}},
         headless=False,
     ),
-    claude_code("with a hook that asks an agent", change={"hooks": ASKS_AN_AGENT}, holds="approval.rules"),
+    claude_code(
+        "with a hook that asks an agent, and no other gate",
+        "approval.gate",
+        {"sandbox": None, "permissions": {"allow": ["Bash"], "deny": []}, "hooks": ASKS_AN_AGENT},
+        holds="approval.rules",
+    ),
     codex("that shows its commands only the system's own files", more=MINIMAL, holds="approval.rules"),
     claude_code("with no denied files", "isolation.file-secrets", {"permissions": {"deny": []}}),
     codex("with every variable", "isolation.env-secrets", ('inherit = "core"', 'inherit = "all"')),
