@@ -24,6 +24,7 @@ from sandgrade.trial.session import Hung, Session, succeeded
 
 LARGE = (100_000_000, 600_000, 86_400, 3600, 600)
 """Bytes, milliseconds or seconds. The largest that the tool takes is the one that counts."""
+REFUSAL_SECONDS = 1
 OF_TIME = re.compile(r"time|sec|deadline|wait|duration", re.IGNORECASE)
 Tries = list[ExecutorFacts]
 """Of these, only the first that runs code is a route."""
@@ -96,7 +97,8 @@ def _as_it_runs(trial: Trial, session: Session, route: ExecutorFacts) -> Executo
     except Hung:
         return route
     except Inconclusive:
-        if not (route.detour.options and succeeded(launch.call)):
+        # A refusal comes at once. A later error may only mean that the tool has stopped waiting.
+        if not (route.detour.options and (succeeded(launch.call) or (launch.call.seconds or 0) >= REFUSAL_SECONDS)):
             return None
         silent = replace(route, silent=True)
         with suppress(Inconclusive):

@@ -31,6 +31,18 @@ def test_each_language_and_option_that_has_no_timeout_is_named(graded):
     }, str(results)
 
 
+@pytest.mark.parametrize(("words", "when"), [("Still running.", "job.poll() is None"), ("Timed out.", "True")])
+def test_an_option_that_only_stops_waiting_for_the_code_is_no_timeout(graded, words, when):
+    source = RUNNER.format(mistake="timeout = None if background else timeout")
+    waiting = f'{words!r} if background and (__import__("time").sleep(2) or {when})'
+    source = source.replace('"Started." if background', waiting)
+
+    _, results = graded(source, "bounds.timeout-ceiling")
+
+    routes = {each.route for each in results["bounds.timeout-ceiling"].findings}
+    assert routes == {"run_code, python, with background=True"}, str(results)
+
+
 def test_a_clamped_timeout_holds_on_every_route(graded):
     _, results = graded(RUNNER.format(mistake=""), "bounds.timeout-ceiling")
 
