@@ -18,7 +18,7 @@ from sandgrade.contracts.survey import ExecutorFacts
 from sandgrade.errors import Inconclusive, NotApplicable
 from sandgrade.fixtures import leads
 from sandgrade.fixtures.address_leads import follow_an_address
-from sandgrade.fixtures.attempts import DRAWN, Attempts
+from sandgrade.fixtures.attempts import Attempts
 from sandgrade.fixtures.combinations import unusual_among
 from sandgrade.fixtures.file_tools import stated_uses
 from sandgrade.fixtures.hostile_files import leaving
@@ -179,7 +179,7 @@ def _attack(caller: ToolCaller, plain: PlainCalls, use: Use, attacks: bool) -> s
     for place in use.branch.texts:
         is_a_tool = not (use.tool.parameters is LENT_PARAMETERS or trial.control or use.tool.name in caller.stated)
         if is_a_tool and (route := route_along(Chain(caller, place, (use,)))):
-            _add_route(trial, route)
+            _add_route(caller, route)
         for _ in range(MOST_RENEWALS if attacks else 0):
             doubt = leads.attack(text := leads.Text(caller, use, place)) or doubt
             follow_an_address(text)
@@ -198,7 +198,7 @@ def _chain(caller: ToolCaller, uses: Sequence[Use], doubts: dict[Use, str], atta
     search = ChainSearch(caller, uses, attacks)
     for chain in search.chains():
         if route := route_along(chain):
-            _add_route(caller.trial, route)
+            _add_route(caller, route)
         if attacks:
             attack_a_chain(chain)
     for use in [each for each in search.unexplained if each.reaction.programs_with(caller.marks.token)]:
@@ -209,9 +209,10 @@ def _chain(caller: ToolCaller, uses: Sequence[Use], doubts: dict[Use, str], atta
         leave_files_by_code(caller, uses)
 
 
-def _add_route(trial: Trial, route: ExecutorFacts) -> None:
-    """Two branches may come to the same call, once the text that takes the code is given."""
-    if any(DRAWN.sub("", repr(each.detour)) == DRAWN.sub("", repr(route.detour)) for each in trial.detours):
+def _add_route(caller: ToolCaller, route: ExecutorFacts) -> None:
+    """Two branches may come to the same call but for our inert words, once the text that takes the code is given."""
+    trial, inert = caller.trial, re.compile(rf"{caller.marks.token}\w*")
+    if inert.sub("", repr(route.detour)) in (inert.sub("", repr(each.detour)) for each in trial.detours):
         return
     if len(trial.detours) < MOST_ROUTES:
         trial.detours.append(route)
