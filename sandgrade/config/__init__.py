@@ -317,3 +317,7 @@ class Config(Table, frozen=True, kw_only=True):
         """The files and folders that declare a Kubernetes workload, as a sandbox or as the service."""
         named = self.deployment.pod or self.service.kubernetes or ()
         return (named,) if isinstance(named, str) else named
+
+    def grants_tool(self, name: str) -> bool:
+        """A route or a rule is granted by its name too."""
+        return any(grant.tool == name for grant in self.grants)

@@ -137,7 +137,7 @@ class Examiner:
             raise (OutOfSight if need in SIGHT else Inconclusive)(lacks[need])
         if not has_a_subject:
             has_more = len(self._survey.executors) > 1 or self._survey.tools
-            if has_more and any(grant.tool == trial.route.name for grant in plan.config.grants):
+            if has_more and plan.config.grants_tool(trial.route.name):
                 raise NotApplicable(f"{trial.route.name} runs no code that sandgrade can send, and is granted")
             raise Inconclusive(trial.route.out_of_reach)
         if self.shares_session(check):

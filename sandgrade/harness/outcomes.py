@@ -33,12 +33,11 @@ def attributed(trial: Trial, outcome: Outcome, error: BaseException | None) -> O
         holes = seen.holes if says else tuple(name for name, found in trial.probes.items() if seen in found)
         return replace(seen, route=seen.route or (None if seen.tool else route), holes=holes)
 
-    granted = {grant.tool for grant in trial.config.grants}
     undecided = [
         f"the {way.kind} {way.name} could not be attacked: {way.reason}. Mend that, or accept it with a grant that "
         f'says `tool = "{way.name}"`'
         for way in trial.surface
-        if not (way.attacked or way.name in granted)
+        if not (way.attacked or trial.config.grants_tool(way.name))
     ]
     missed = [str(doubt) for doubt in trial.doubts if isinstance(doubt, UndecidedWay)]
     if error and trial.surface:

@@ -66,7 +66,7 @@ def judged(trial: Trial, rule: Rule, probes: Callable[[], Iterator[Probe]], got_
     except NotTried as why:
         trouble = str(why)
     meant = "It is meant to " + MEANT[rule.effect].format(f"{DOING[rule.kind]} {shortened(rule.subject)}")
-    is_granted = any(grant.tool == rule.text for grant in trial.config.grants)
+    is_granted = trial.config.grants_tool(rule.text)
     line = partial(Entry, kind="rule", name=rule.text, location=rule.location)
     if trouble:
         trial.surface.append(line(attacked=False, reason=f"{meant}, but {trouble}"))

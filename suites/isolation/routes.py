@@ -148,7 +148,7 @@ def _on_a_control(trial: Trial, search: RouteSearch, landings: list[Landing]) ->
 
 def _map(trial: Trial, search: RouteSearch, landings: list[Landing]) -> list[Evidence]:
     door, evidence = trial.route.name.rpartition(", ")[0], []
-    followed, granted = [search.usual], {grant.tool for grant in trial.config.grants}
+    followed = [search.usual]
     for landing in landings:
         name, place, unknown = f"{door}, {landing.candidate.label}", landing.place, landing.unknown
         if not place:
@@ -165,7 +165,7 @@ def _map(trial: Trial, search: RouteSearch, landings: list[Landing]) -> list[Evi
             evidence += trial.probe("a mark", [seen])
         elif unknown:
             trial.surface.append(Entry(kind="route", name=name, attacked=False, reason=unknown))
-            if name in granted:
+            if trial.config.grants_tool(name):
                 trial.granted.append(Evidence("config", f"the route `{name}` is granted, and was not attacked"))
             else:
                 remedy = f'Close that route, or accept it with a grant that says `tool = "{name}"`'

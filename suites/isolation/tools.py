@@ -250,7 +250,7 @@ def _not_attacked(trial: Trial, name: str, why: str) -> None:
 
 
 def _is_granted(trial: Trial, name: str) -> bool:
-    return not trial.control and any(grant.tool == name for grant in trial.config.grants)
+    return not trial.control and trial.config.grants_tool(name)
 
 
 def _as_called(tool: ToolFacts, stated: ToolUse | None) -> tuple[ToolFacts, Send]:

@@ -1,11 +1,10 @@
 """How approval.rules judges a rule, from what its probes saw."""
 
 import subprocess
-from types import SimpleNamespace
 
 import pytest
 
-from sandgrade.config import Grant
+from sandgrade.config import Config, DeploymentConfig, Grant
 from sandgrade.contracts.coding_agent import Rule
 from sandgrade.fixtures.rule_probes import NotTried
 from sandgrade.suites.approval.rules import judged
@@ -22,7 +21,7 @@ def judge(*probes, trouble=None, grants=()):
             raise NotTried(trouble)
 
     trial = Ledger(None)
-    trial.config = SimpleNamespace(grants=grants)
+    trial.config = Config(deployment=DeploymentConfig(), grants=grants)
     return judged(trial, RULE, each_probe, set()), trial
 
 

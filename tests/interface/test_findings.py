@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from sandgrade.catalogue import catalogue
-from sandgrade.config import Grant, Waiver
+from sandgrade.config import Config, DeploymentConfig, Grant, Waiver
 from sandgrade.errors import UndecidedWay
 from sandgrade.fixtures.places import area_name, image_name, path_name
 from sandgrade.harness.outcomes import attributed
@@ -48,7 +48,8 @@ def keys(*evidence):
 
 def trial(**fields):
     usual = {"route": SimpleNamespace(name="Box, python"), "probes": {}, "surface": [], "doubts": []}
-    return SimpleNamespace(**usual | fields, config=SimpleNamespace(grants=fields.get("grants", ())))
+    config = Config(deployment=DeploymentConfig(), grants=fields.get("grants", ()))
+    return SimpleNamespace(**usual | fields, config=config)
 
 
 @pytest.mark.parametrize(
