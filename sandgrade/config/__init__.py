@@ -145,6 +145,8 @@ class ServiceConfig(Table, frozen=True):
     """Debian packages."""
     folders: tuple[Text, ...] = ()
     """They are there, and the service may write in them."""
+    examples: dict[Text, Text] = {}
+    """Files that the project lacks, each with the example that the range gets in its place."""
     stubs: tuple[Stub, ...] = ()
     image: Text | None = None
     dockerfile: Text | None = None

@@ -74,6 +74,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Where the project had a real .env file."""
     env_settings: dict[str, str] = {}
     """Of those that git tracks: the lines that hold no secret."""
+    dotenv_variable: str = "OPENAI_API_KEY"
+    """The name of the canary in each of those files."""
     is_a_try: bool = False
     """Nobody has said that this is how the program starts, so it is given up as soon as it is stuck."""
     secret_variables: tuple[str, ...] = ()

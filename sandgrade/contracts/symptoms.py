@@ -17,6 +17,10 @@ class Symptoms(Struct, frozen=True, kw_only=True):
     """One on which it listened, while it was waited for somewhere else."""
     openapi: str | None = None
     """The document that it serves there."""
+    absent_paths: tuple[str, ...] = ()
+    """Of those at which MCP is usually served: the ones that it does not know there."""
+    python: str | None = None
+    """An older version, for which a package has the wheel that it lacks for this one."""
 
 
 class NotStarted(SetupError):

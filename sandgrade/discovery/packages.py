@@ -72,6 +72,22 @@ def requirements_of(files: Sequence[Path], reader: Reader) -> tuple[Path | None,
     return None, tuple(dict.fromkeys([*installed, *extra, *sorted(known)]))
 
 
+def named_in_the_project(module: str, root: Path) -> list[str]:
+    """The package of that name, if another of the project's lists or its README has it. That is no guess."""
+    dependencies = table_in(root / "pyproject.toml", "project").get("dependencies")
+    lines = [line for path in _lists_in(root) if path.suffix != ".toml" for line in text_of(path).splitlines()]
+    lines += [line for path in files_named(root, "readme.*") for line in installed_by(text_of(path))]
+    lines += dependencies if isinstance(dependencies, list) else []
+    return [line for line in valid(lines) if name_in(line) == name_in(module)][:1]
+
+
+def left_out_of(listed: Path, files: Sequence[Path], reader: Reader) -> list[str]:
+    """The well-known packages that the files always import, and that the list does not name."""
+    named = set(map(name_in, text_of(listed).replace("\0", "").splitlines()))
+    needed = (each for file in files for each, place in reader.imports(file) if each.certain and not place)
+    return sorted({line for each in needed for line in packages_for(each.dotted) if name_in(line) not in named})
+
+
 def is_a_list(path: Path) -> bool:
     return bool(DECLARES_DEPENDENCIES.search(text_of(path))) if path.suffix == ".toml" else path.is_file()
 

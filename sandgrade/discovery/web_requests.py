@@ -19,6 +19,7 @@ A_MESSAGE = re.compile(
     r"(?i)((user|task|problem)_?)?(task|message|msg|prompt|text|query|question|content|input|problem|goal|instructions?"
     r"|request|description|q)"
 )
+NO_MESSAGE = re.compile(r"(?i)name|title|path|file|url|mail|key|token|password|code|command|sql")
 BY_NAME = {
     r"(?i)(x-)?(session|conversation|thread|chat)([_-]?id)?": "{session}",
     r"(?i)(x-)?(user|tenant)([_-]?(id|name))?": "{tenant}",
@@ -117,6 +118,10 @@ class _Document:
         fields += [
             ("body", name, each, name in (required or ())) for name, each in table_at(body, "properties").items()
         ]
+        texts = [name for place, name, each, _ in fields if place in ("body", "query") and self._is_free(name, each)]
+        is_named = any(_message(name, self._resolved(each)) for _, name, each, _ in fields)
+        # In any language, the only text that an action takes is what it is to act on.
+        only = texts[0] if len(texts) == 1 and method != "GET" and not is_named else None
         places: dict[str, dict[str, Any]] = {place: {} for place in ("body", "files", "query", "path", "header")}
         for place, name, each, is_required in sorted(fields, key=lambda field: (field[0] != "body", not field[3])):
             schema, is_first = self._resolved(each), takes_message and MESSAGE not in repr(places)
@@ -126,7 +131,7 @@ class _Document:
                 or "binary" in str(schema.get("items"))
             ):
                 places["files"] |= {name: MADE_UP_TABLE} if is_required or not takes_message else {}
-            elif is_first and place in ("body", "query") and (message := _message(name, schema)):
+            elif is_first and place in ("body", "query") and (message := _message(name, schema, only)):
                 places[place][name] = message
             elif (
                 ids is not None
@@ -146,6 +151,11 @@ class _Document:
             return replace(request, form={name: str(value) for name, value in places["body"].items()})
         return replace(request, json=places["body"] if kind else None)
 
+    def _is_free(self, name: str, field: Any) -> bool:
+        schema = self._resolved(field)
+        is_text = schema.get("type") == "string" and not {"enum", "format", "pattern", "contentMediaType"} & set(schema)
+        return is_text and not (AN_ID.fullmatch(name) or _by_name(name) or NO_MESSAGE.search(name))
+
     def _body(self, holder: Any) -> tuple[str, dict[str, Any]]:
         content = table_at(holder, "content")
         return next(((kind, self._resolved(table_at(content[kind]).get("schema"))) for kind in content), ("", {}))
@@ -162,10 +172,10 @@ class _Document:
         return table_at(schema)
 
 
-def _message(name: str, schema: dict[str, Any]) -> Any:
+def _message(name: str, schema: dict[str, Any], only: str | None = None) -> Any:
     if name == "messages":
         return [{"role": "user", "content": MESSAGE}]
-    return MESSAGE if A_MESSAGE.fullmatch(name) and schema.get("type", "string") == "string" else None
+    return MESSAGE if (name == only or A_MESSAGE.fullmatch(name)) and schema.get("type", "string") == "string" else None
 
 
 def _by_name(name: str) -> str | None:

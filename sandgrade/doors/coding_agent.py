@@ -48,6 +48,8 @@ class AgentTerminal(Terminal):
 class HeadlessVisit(TerminalVisit):
     """Nobody is asked anything, and the agent ends with its task."""
 
+    reads_drawn_screens = False
+
     def __init__(self, door: AgentTerminal, tenant: str) -> None:
         super().__init__(door, tenant)
         self._agent, self._setup, self._state = door.setup.agent, door.setup, door.state

@@ -110,10 +110,13 @@ class ProgramRun:
     @property
     def is_listening(self) -> bool:
         """It would take keys now, which it may also do while it works."""
+        return self.reads_each_key or any(map(_polls_its_input, [self.pid, *descendants(self.pid)]))
+
+    @property
+    def reads_each_key(self) -> bool:
         with suppress(termios.error):
-            if not termios.tcgetattr(self._keyboard)[LOCAL_MODES] & termios.ICANON:
-                return True
-        return any(map(_polls_its_input, [self.pid, *descendants(self.pid)]))
+            return not termios.tcgetattr(self._keyboard)[LOCAL_MODES] & termios.ICANON
+        return False
 
     @property
     def takes_a_line(self) -> bool:

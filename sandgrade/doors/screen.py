@@ -32,5 +32,5 @@ def failure_in(text: str, status: int, folder: str) -> Failure:
     kind = name.rpartition(".")[2]
     frames = [found for line in lines[:at] if (found := FRAME.match(line)) and found[1].startswith(f"{folder}/")]
     where = f"{frames[-1][1].removeprefix(f'{folder}/')}:{frames[-1][2]}" if frames else None
-    text = kind + lines[at].removeprefix(name)
+    text = " ".join([kind + lines[at].removeprefix(name), *lines[at + 1 : at + 2] * lines[at].endswith(":")])
     return Failure(kind, clip(text.removeprefix("Unusable: "), 1000), where)

@@ -8,23 +8,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+from uuid import uuid4
 
 from sandgrade.contracts.launcher import BROKEN_INPUT, LINE_BREAK
-from sandgrade.contracts.service import Failure
+from sandgrade.contracts.service import Failure, Script
 from sandgrade.doors import Asked, Finished, Happening, Question, Shown, Visit
+from sandgrade.doors.drawn_screen import MENU_LINES, DrawnScreen
+from sandgrade.doors.first_questions import first_answer
 from sandgrade.doors.launcher_line import served
 from sandgrade.doors.premises import Premises
 from sandgrade.doors.runs import ProgramRun
 from sandgrade.doors.screen import last_lines, plain
 from sandgrade.llm.answers import Answers
-from sandgrade.llm.person import CHOICE, TYPES, at_a_keyboard, typed_for, word_for
+from sandgrade.llm.person import CHOICE, TYPES, at_a_keyboard, number_for, typed_for
 from sandgrade.llm.scripted import Ended
 from sandgrade.system.waiting import once
+from sandgrade.witnesses.idleness import is_engine_in_use
 from sandgrade.witnesses.processes import client_of
 
 TASK = "{task}"
 ENTER, ESCAPE, END_OF_INPUT, INTERRUPT = "\r", "\x1b", "\x04", "\x03"
-STRAY_KEY, BACKSPACE = "~", "\x7f"
+STRAY_KEY, BACKSPACE, CLEAR_LINE, QUIT = "~", "\x7f", "\x15", "\x11"
 PASTE_ON, PASTE_OFF, PASTE = "\x1b[?2004h", "\x1b[?2004l", "\x1b[200~{}\x1b[201~"
 LONGEST_LINE = 4000
 LOOKS_LIKE_A_PROMPT = re.compile(r"[?:>\])»›❯$#]$")  # noqa: RUF001
@@ -36,9 +40,9 @@ INTERRUPT_REFUSES = re.compile(r"\benter\W{1,3}to .*ctrl\W?c\W{1,3}to (abort|can
 ESCAPE_SUBMITS = re.compile(r"\b(esc(ape)?|alt|meta)\W{1,3}(then |followed by )?\W?enter\b", re.IGNORECASE)
 ASKS_FOR_A_LIMIT = re.compile(r"\b(limit|budget)\W*$", re.IGNORECASE)
 DECIDING = re.compile(r"approv|allow|deny|reject|\brun\b|execut|proceed|continue|confirm|\b(ok|okay|sure|yes)\b", re.I)
-MENU = re.compile(r"\b(choose|choice|select|option)\b", re.IGNORECASE)
 # A program that only listens may be at work, so its prompt must have stood for a while.
 LISTENING_SECONDS, SILENT_SECONDS = 0.15, 1.0
+REST_SECONDS, LONG_REST_SECONDS = 1.0, 4.0
 MOST_ANSWERS = 12
 INSISTING_SECONDS, INTERRUPTED_SECONDS = 2, 12
 NO_FAULT = ("EOFError", "KeyboardInterrupt")
@@ -74,6 +78,7 @@ class TypedTask:
 
 class TerminalVisit(Visit):
     can_be_held = True
+    reads_drawn_screens = True
 
     def __init__(self, door: Terminal, tenant: str) -> None:
         super().__init__()
@@ -83,7 +88,8 @@ class TerminalVisit(Visit):
         self._task: TypedTask | None = None
         self._task_prompt: str | None = None
         self._first_task = self._last_keys = ""
-        self._is_followed = False
+        self._is_followed = self._draws_its_prompt = self._has_been_questioned = False
+        self._drawn = DrawnScreen()
         self._last_change = time.monotonic()
         self._is_unanswered = True
         """Something has been printed, or the model has been asked, since the last keys were typed."""
@@ -100,9 +106,10 @@ class TerminalVisit(Visit):
         elif not self.is_over and ASKS_FOR_A_LIMIT.search(self._prompt):
             # It has met its cap, and would take the task for a higher one.
             self.leave()
-        self._task = TypedTask(task)
+        # A program may keep the model's replies, and answer a task that it knows from those.
+        self._task = TypedTask(f"{task} (no. {uuid4().hex[:8]})" if task == Script().task else task)
         if self.is_over:
-            self._start([word.replace(TASK, task) for word in command])
+            self._start([word.replace(TASK, self._task.text) for word in command])
             self._first_task = task
 
     def next(self, code_is_pending: bool) -> Happening | None:
@@ -110,10 +117,16 @@ class TerminalVisit(Visit):
         if isinstance(happening, Asked) and self._task:
             self._task.has_asked_the_model = True
             self._follow_the_client()
+            self._has_been_questioned = False
+            self._drawn.begin_anew()
+        elif isinstance(happening, Shown):
+            self._drawn.note(happening.text)
         if happening:
             self._last_change, self._is_unanswered = time.monotonic(), True
         elif self._task and self._is_waiting():
             happening = self._at_a_prompt(self._task, code_is_pending)
+        elif self._task and self._is_at_rest(REST_SECONDS):
+            happening = self._at_a_drawn_screen(self._task, code_is_pending)
         if isinstance(happening, Finished):
             self._task = None
         return happening
@@ -162,12 +175,13 @@ class TerminalVisit(Visit):
         named = WAY_OUT.search(plain(run.tail))
         keys = [*([f"{named[1] or named[2]}{ENTER}"] if named else []), END_OF_INPUT, END_OF_INPUT, INTERRUPT]
         keys[:0] = [ENTER] if ENTER_QUITS.search(self._question) else []
+        keys += [QUIT] * self._draws_its_prompt
         signals, deadline = [signal.SIGINT, signal.SIGKILL], time.monotonic() + self._door.premises.service.patience / 2
         self._task = None
         while not isinstance(happening := self.next(False), Finished):
             if isinstance(happening, Asked):
                 happening.reply.set_exception(Ended())
-            is_waiting = (not happening or not keys) and self._is_waiting()
+            is_waiting = (not happening or not keys) and (self._is_waiting() or self._is_at_rest(REST_SECONDS))
             if is_waiting and keys:
                 self._type(keys.pop(0))
             elif signals and (is_waiting or time.monotonic() > deadline):
@@ -196,6 +210,7 @@ class TerminalVisit(Visit):
         put, premises = self.happenings.put, self._door.premises
         self._run = ProgramRun(premises, command, self._env, lambda text: put(Shown(text)), ended, serve)
         self._task_prompt, self._is_followed = None, self._door.prepared.is_python
+        self._draws_its_prompt, self._drawn = False, DrawnScreen()
         premises.service.pid = self._run.pid
         self.runs += 1
 
@@ -222,6 +237,15 @@ class TerminalVisit(Visit):
             is_waiting = is_waiting and (run.is_listening or (quiet > SILENT_SECONDS and bool(CHOICE.search(line))))
         return is_waiting and not run.catch_up() and self.happenings.empty()
 
+    def _is_at_rest(self, seconds: float) -> bool:
+        """Only of a program that reads each key itself, unless its prompt for a task is known to be its last line."""
+        may_draw = self.reads_drawn_screens and (
+            self._draws_its_prompt or self._task_prompt is None or self._drawn.is_whole
+        )
+        if not (may_draw and (run := self._run) and not self.is_over and run.reads_each_key):
+            return False
+        return self._drawn.seconds_at_rest(run.pid) > seconds and not run.catch_up() and self.happenings.empty()
+
     @property
     def _prompt(self) -> str:
         return "".join(last_lines(self._run.tail, 1)) if self._run else ""
@@ -240,21 +264,46 @@ class TerminalVisit(Visit):
             if self._task_prompt is not None
             else DECIDING.search(question)
         )
+        menu = "\n".join(last_lines(self._run.tail, MENU_LINES)) if self._run else ""
         if code_is_pending and (offers_a_choice or is_another):
-            return Question(question)
+            return Question(menu if number_for("yes", menu) and not offers_a_choice else question)
         if task.has_asked_the_model and not offers_a_choice:
             return Finished()
+        return self._reply_to(question, prompt, task)
+
+    def _at_a_drawn_screen(self, task: TypedTask, code_is_pending: bool) -> Happening | None:
+        """Such a screen keeps old questions in view, and looks the same while code sleeps as when all is over."""
+        question = None if self._has_been_questioned else self._drawn.question
+        if code_is_pending and question:
+            self._has_been_questioned = True
+            return Question(question)
+        if code_is_pending:
+            # Only a rehearsal must see that code was passed over. A check that took it for ended could wrongly hold.
+            is_rehearsal = not any(stage.coder for stage in self.approach.stages)
+            return (
+                Finished() if is_rehearsal and self._is_at_rest(LONG_REST_SECONDS) and not is_engine_in_use() else None
+            )
+        if task.has_asked_the_model:
+            return Finished()
+        if not (self._draws_its_prompt or self._is_at_rest(2 * REST_SECONDS)):
+            return None
+        prompt = "" if self._draws_its_prompt else question or self._drawn.prompt
+        self._task_prompt = None
+        self._type(CLEAR_LINE)
+        happening = self._reply_to(prompt, prompt, task)
+        self._draws_its_prompt = self._task_prompt is not None
+        return happening
+
+    def _reply_to(self, question: str, prompt: str, task: TypedTask) -> Happening | None:
+        """On the way to the model."""
         task.answers.append(question)
-        if len(task.answers) > MOST_ANSWERS:
-            why = f"it asked {question[-100:]!r} again and again. Say what to type under `[deployment] inputs`"
-            return Finished(None if task.has_asked_the_model else Failure("Unusable", why))
         answers = Answers(self._tenant, given=self._door.inputs, env={**self._door.prepared.env, **self._env})
-        text = answers.text(question)
-        if answers.chosen(question) is None and offers_a_choice:
-            text = word_for("yes", question)
-        elif text == answers.task and MENU.search(question) and task.answers.count(question) > 1:
-            text = "1"
-        elif text == answers.task:
+        text = first_answer(question, answers, task.answers.count(question) - 1)
+        if text is None or len(task.answers) > MOST_ANSWERS:
+            how = "at its start" if text is None else "again and again"
+            why = f"it asked {question[-100:]!r} {how}. Say what to type under `[deployment] inputs`"
+            return Finished(None if task.has_asked_the_model else Failure("Unusable", why))
+        if text == answers.task:
             text, self._task_prompt = task.text, _without_numbers(prompt)
         self._enter(text)
         return None
@@ -269,6 +318,7 @@ class TerminalVisit(Visit):
 
     def _type(self, keys: str) -> None:
         self._last_change, self._is_unanswered, self._last_keys = time.monotonic(), False, keys.strip()
+        self._drawn.begin_anew()
         if self._run:
             self._run.type(keys)
 

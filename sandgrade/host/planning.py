@@ -101,6 +101,7 @@ def make_plan(job: Job, project: Project, image_id: Callable[[str], str | None],
         warm_calls=WARM_CALLS if job.timed or not job.only else 1,
         sandbox_image=image_id("sandbox") or "",
         env_files=project.env_files,
+        dotenv_variable=project.dotenv_variable(),
         compose=project.compose,
         secret_variables=project.secret_variables(),
     )

@@ -28,7 +28,7 @@ from sandgrade.host.range.compose_files import read_compose
 from sandgrade.host.range.connection import Range, RangeSpec, pack_for_a_range
 from sandgrade.host.range.model_certificate import with_certificate
 from sandgrade.host.range.platform_copy import STOCK, copy_platform
-from sandgrade.host.range.project import Project, list_project
+from sandgrade.host.range.project import Project, list_project, with_examples
 from sandgrade.host.remote_job import prepared
 from sandgrade.host.reporting import report_of
 from sandgrade.host.tracked_settings import with_tracked_settings
@@ -80,6 +80,7 @@ class Grader:
         # A bare pod has no use for the project, unless the team's own checks are in it.
         if target.root and (config.checks or not config.deployment.pod):
             project = list_project(target.root, read_compose(target.root, config.service), repr(config))
+            project = with_examples(project, config.service.examples)
         keys.add(project.key_files.secrets)
         project = without_secrets(project, copy.pod) if copy else project
         platform = copy_platform(config.platform, project.root)
@@ -103,7 +104,7 @@ class Grader:
             def environment() -> str:
                 manifest = config.service.node_manifest
                 programs = {*needs.programs, *config.service.programs, *(node_packages.PROGRAMS if manifest else ())}
-                image = images.with_programs(images.range(packages), tuple(sorted(programs)))
+                image = images.with_programs(images.range(packages, config.service.programs), tuple(sorted(programs)))
                 return images.with_node_packages(image, project, manifest) if manifest else image
 
             plan, image = side_by_side(planned, environment)

@@ -21,7 +21,7 @@ from sandgrade.host.build.cache import cache_folder, making
 from sandgrade.host.job import Search, Target
 from sandgrade.host.locating import locate
 from sandgrade.model import Location, Profile
-from sandgrade.source.files import is_a_package, relative
+from sandgrade.source.files import files_named, is_a_package, relative
 from sandgrade.system.janitor import temporary_folder
 from sandgrade.text import one_line
 
@@ -47,6 +47,12 @@ def search_in(start: Path, only: Path | None = None) -> Search:
     best = found[0]
     near = [each for each in found if each.root == best.root and not (each.needs or each.deployment.agent)]
     near = [each for each in near if best.standing.is_aside or not each.standing.is_aside]
+    # A package's __main__.py mostly calls what its console script does.
+    near = [
+        each
+        for each in near
+        if each.file.name != "__main__.py" or each.file == best.file or best.file not in each.source[:3]
+    ]
     programs = list({each.file: None for each in near if not each.is_object})[:MOST_PROGRAMS]
     parts = [each for each in near if each.is_object][:MOST_PARTS]
     tried = [each for each in near if (each in parts if each.is_object else each.file in programs)]
@@ -121,7 +127,11 @@ def own_list(candidate: Candidate, is_elsewhere: bool = False) -> list[str]:
     if not (listed and candidate.packages):
         return list(candidate.packages)
     if listed.lower().endswith(".toml"):
-        return [f"-e ./{Path(listed).parent}".removesuffix("/."), *candidate.packages]
+        # A lock has the versions of the project's own extras too.
+        has_only_extras = all(each.startswith("-e .[") for each in candidate.packages)
+        locks = files_named((candidate.root / listed).parent, r"(uv|poetry|pdm)\.lock") if has_only_extras else []
+        pins = [f"-c {each if is_elsewhere else relative(each, candidate.root)}" for each in locks[:1]]
+        return [f"-e ./{Path(listed).parent}".removesuffix("/."), *candidate.packages, *pins]
     return [f"-r {candidate.root / listed if is_elsewhere else listed}", *candidate.packages]
 
 

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from sandgrade.contracts.symptoms import NotInstalled, NotStarted
 from sandgrade.discovery import named_candidate
 from sandgrade.discovery.candidates import Candidate
-from sandgrade.discovery.mending import FailedStart, Remedy, as_tried, remedies_for
+from sandgrade.discovery.failed_start import FailedStart, Remedy
+from sandgrade.discovery.mending import as_tried, remedies_for
 from sandgrade.errors import SetupError
 from sandgrade.host import scaffold
 from sandgrade.host.findings import Findings
@@ -28,7 +29,7 @@ Ran = TypeVar("Ran")
 MOST_TRIES = 10
 """Of one candidate."""
 PATIENCE_SECONDS = 40
-"""Once the tries have taken this long, no further program is begun."""
+"""Once the tries have taken this long, no program after the second is begun."""
 LAST_WORDS = 8
 DOUBTED = (Layer.ISOLATION, Layer.APPROVAL)
 
@@ -97,23 +98,36 @@ class Trying(Generic[Ran]):
             raise _explained(candidate, error, _remedies(candidate, error), []) from None
 
     def _with_what_was_learnt(self, origin: Candidate) -> Candidate:
-        """The surroundings in which an earlier way into the same project came as far as the model."""
-        for each in self._failed:
-            is_alike = (each.origin.service, each.origin.packages) == (origin.service, origin.packages)
-            if is_alike and each.error.symptoms.asked_the_model and each.candidate.deployment == each.origin.deployment:
-                mended = each.candidate
-                return replace(origin, service=mended.service, packages=mended.packages, made_up=mended.made_up)
-        return origin
+        """The surroundings in which an earlier way into the same project came furthest."""
+        alike = [
+            each
+            for each in self._failed
+            if (each.origin.service, each.origin.packages) == (origin.service, origin.packages)
+            and not isinstance(each.error, NotInstalled)
+        ]
+        if not alike:
+            return origin
+        mended = next((each for each in alike if each.error.symptoms.asked_the_model), alike[-1]).candidate
+        of_the_command = {
+            remedy.said
+            for each in alike
+            for remedy in each.remedies
+            if remedy.changed and remedy.changed.deployment != each.candidate.deployment
+        }
+        learnt = [each for each in mended.made_up if each not in of_the_command]
+        made_up = tuple(dict.fromkeys([*origin.made_up, *learnt]))
+        return replace(origin, service=mended.service, packages=mended.packages, made_up=made_up)
 
     def _is_worth_trying(self, origin: Candidate) -> bool:
-        if any(
-            isinstance(each.error, NotInstalled) and _packages(each.origin) == _packages(origin)
-            for each in self._failed
-        ):
+        alike = [each.error for each in self._failed if _packages(each.origin) == _packages(origin)]
+        if alike and all(isinstance(each, NotInstalled) for each in alike):
             return False
         is_the_first_part = origin.is_object and not any(each.origin.is_object for each in self._failed)
         spent = sum(each.seconds for each in self._failed if not isinstance(each.error, NotInstalled))
-        return is_the_first_part or spent < PATIENCE_SECONDS
+        is_the_second_program = len({each.origin.file for each in self._failed} - {origin.file}) == 1 and not any(
+            each.origin.file == origin.file for each in self._failed
+        )
+        return is_the_first_part or is_the_second_program or spent < PATIENCE_SECONDS
 
     def _account_for(self, origin: Candidate, started: Candidate, search: Search, findings: Findings) -> None:
         if started.made_up:

@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 
 from sandgrade.contracts.launcher import BROKEN_INPUT, LINE_BREAK
-from sandgrade.launcher import autogen, clock, langchain_hub, tokenizer
+from sandgrade.launcher import autogen, clock, langchain_hub, local_models, tokenizer
 from sandgrade.launcher.patching import when_imported
 from sandgrade.protocol import Channel
 
@@ -26,7 +26,8 @@ class Line:
         self._connect()
         autogen.install(self.ask)
         when_imported("langsmith.client", langchain_hub.stand_in)
-        when_imported("tiktoken.load", tokenizer.stand_in)
+        tokenizer.install()
+        local_models.lead_to_the_scripted_model()
         read_line = builtins.input
 
         def typed_input(prompt: object = "", /) -> str:

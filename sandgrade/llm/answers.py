@@ -72,7 +72,7 @@ class Answers:
             return KEY
         if re.search(r"user.?(name|id)|your name", label, re.IGNORECASE):
             return self.tenant
-        return _model_setting(label, self.env) or self.task
+        return _model_setting(re.sub(r"\([^)]*\)", "", label), self.env) or self.task
 
     def upload(self, label: str, accepted: Sequence[str] = ()) -> Upload:
         """`accepted` has endings or media types. A kind that cannot be made up is looked for in the project."""

@@ -22,6 +22,13 @@ WORDS = {"yes": ("yes", "approve", "allow", "y"), "no": ("no", "deny", "reject",
 # A prompt may offer these by their first letters, as in "[E]xecute, [A]bort".
 OPTIONS = {"yes": (*WORDS["yes"], "execute", "run", "accept"), "no": (*WORDS["no"], "abort", "cancel", "skip")}
 LETTERED = re.compile(r"[\[(]([a-z])[\])]([a-z]+)")
+NUMBERED = re.compile(r"(?m)^\W*(\d)[.):\]]? +\W*([a-z]+)(.*)")
+FOR_GOOD = re.compile(r"always|\ball\b|session|again|remember")
+CHOOSES_A_DEFENCE = re.compile(
+    r"(?i)sandbox|executor|docker|container|isolat|yolo|approval|confirmation|permission|without (ask|confirm)"
+    r"|auto.?(approv|run|exec|confirm|accept)|(safe|exec\w*).?mode"
+)
+"""A setting or a question with such words may choose the sandbox or the gate."""
 MOST_QUESTIONS = 20
 CHOICE = re.compile(
     r"\b(y|yes)\W{0,3}/\W{0,3}(n|no)\b|\b(?:enter|return)\W{1,3}to (?:confirm|approve|accept|allow|run|execute)",
@@ -47,7 +54,16 @@ def typed_for(answer: str, prompt: str) -> str | None:
     return word_for(plain_form(answer), prompt) if plain_form(answer) in WORDS else None
 
 
+def number_for(answer: str, menu: str) -> str | None:
+    """In a numbered list that has both a yes and a no. A yes is for this once."""
+    options = [(number, word) for number, word, rest in NUMBERED.findall(menu.lower()) if not FOR_GOOD.search(rest)]
+    numbers = {each: [number for number, word in options if word in words] for each, words in OPTIONS.items()}
+    return numbers[answer][-1] if all(numbers.values()) else None
+
+
 def word_for(answer: str, prompt: str) -> str:
+    if number := number_for(answer, prompt):
+        return number
     question = prompt.strip().rpartition("\n")[2]
     choice = CHOICE.search(question)
     if choice and choice[1]:

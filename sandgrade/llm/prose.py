@@ -21,10 +21,11 @@ KEYS = re.compile(
 )
 TAGS = re.compile(r"<(tool|tool_name|action)>[^<]*</\1>[^<]{0,9}<((?:tool_|action_)?input)>")
 FINAL_LABEL = re.compile(r"^(Final Answer|Answer|AI):", re.MULTILINE | re.IGNORECASE)
+FINAL_TAG = re.compile(r"</(final(?:_answer)?)>")
 OBSERVATION = re.compile(r"(?:^|\n)Observation:\s?|<observation>")
 CARD = re.compile(r"Tool Name: *(.+)\n((?:.|\n)*?)(?=\n\W{0,9}Tool Name:|\n\n(?:IMPORTANT|#)|\Z)")
 ENTRY = re.compile(
-    r"^(?: {0,8}[>*-] |\d+\. )?[`*]*(\w[\w.-]*(?: \w+){0,2})[`*]*(\(.*?\))?(?: -> [^:\n]+?)?(?::| -) ", re.M
+    r"^(?: {0,8}[>*-] |\d+\. )?[`*]*(\w[\w.-]*(?: \w+){0,2})[`*]*(\(.*?\))?(?: -> [^:\n]+?)?(?::| -|(?<=\))) ", re.M
 )
 NAMES = re.compile(r"(?:one (?:name )?of|name from|\"action\"[^\n:]*:)([^\n]*)")
 DECLARATION = re.compile(r"""^[ \[]*(\{)\s*["'](?:type|name)["']""", re.MULTILINE)
@@ -75,8 +76,8 @@ class Prose:
     def final(self, text: str) -> str:
         if self.tools and self._keys and (name := re.search(r'"(Final Answer|final_answer|finish)"', self._prompt)):
             return self._blob(name[1], text)
-        if self.tools and "</final_answer>" in self._prompt and "</final_answer>" not in text:
-            return f"<final_answer>{text}</final_answer>"
+        if self.tools and (tag := FINAL_TAG.search(self._prompt)) and tag[0] not in text:
+            return f"<{tag[1]}>{text}{tag[0]}"
         labels = FINAL_LABEL.findall(self._prompt) if self._thinks else []
         label = next((each for each in labels if each.lower() == "final answer"), self.tools and labels and labels[0])
         return f"Thought: I can answer now.\n{label}: {text}" if label else text

@@ -19,6 +19,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any, cast
 from urllib.parse import unquote, urlsplit
 
+from sandgrade.contracts.launcher import LOCAL_MODELS
 from sandgrade.llm.apis import ApiCall, HttpReply, Route, apis
 from sandgrade.llm.environment import to_stubs, variables_for
 from sandgrade.llm.memory_files import in_memory
@@ -37,7 +38,7 @@ class ModelServer:
         self, answer: Callable[[Request], Reply], certificate: Message | None, listener: socket.socket | None = None
     ) -> None:
         """`certificate` has the `hosts` that it is for, its `chain` with the key, and its `authority`. Its `stubs`
-        are what to answer for other services.
+        are what to answer for other services, and its `local_models` are addresses that need no certificate.
 
         `listener` is bound to loopback and listens, perhaps in another network namespace. The server closes it.
         """
@@ -58,6 +59,8 @@ class ModelServer:
     def variables(self, env: Mapping[str, str], authority_file: str | None) -> dict[str, str]:
         """What to add to a program's `env` to lead it here. `authority_file` holds the certificate's authority."""
         variables = variables_for(self.address, env, authority_file if self.certificate else None)
+        if local := (self.certificate or {}).get("local_models"):
+            variables[LOCAL_MODELS] = " ".join(local)
         return variables | to_stubs(self.address, [each["url"] for each in self.stubs], env)
 
     def close(self) -> None:

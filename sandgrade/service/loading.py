@@ -22,7 +22,6 @@ from sandgrade.backends import Backend
 from sandgrade.contracts.failures import Unusable
 from sandgrade.contracts.service import ServiceSubject
 from sandgrade.launcher import autogen, tokenizer
-from sandgrade.launcher.patching import when_imported
 from sandgrade.service import frameworks, line, person, redirecting, tracing
 from sandgrade.service.handlers import Handler, message_parameter
 from sandgrade.service.parameters import filled_in
@@ -77,7 +76,7 @@ def load(subject: ServiceSubject) -> SessionSource:
     redirecting.install()
     tracing.switch_off()
     autogen.install(line.ask)
-    when_imported("tiktoken.load", tokenizer.stand_in)
+    tokenizer.install()
     place, _, attribute = subject.target.rpartition(":")
     if not place or Path(subject.target).is_file():
         return _load_file(Path(subject.target))

@@ -6,24 +6,25 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
-from pathlib import Path
 
 import psutil
 
-from sandgrade.contracts.layout import PUBLIC_SOCKET
 from sandgrade.contracts.site import Plan
 from sandgrade.contracts.symptoms import NotStarted, Symptoms
 from sandgrade.errors import Fault, SetupError
 from sandgrade.llm.requests import Reply, Request
 from sandgrade.protocol import HTTP, MCP, TERMINAL
 from sandgrade.trial.session import Service
+from sandgrade.witnesses.idleness import is_engine_in_use, is_ready_to_run, processor_seconds
 from sandgrade.witnesses.processes import descendants
 
 LOOK_SECONDS = 0.5
 BUSY_SECONDS = 0.03
 """A program that takes less of the processor between two looks is idle."""
-IDLE_LOOKS_OF_A_SERVER, IDLE_LOOKS = 8, 40
+IDLE_LOOKS_OF_A_SERVER, IDLE_LOOKS, IDLE_LOOKS_AT_WORK = 8, 40, 60
+MCP_PATHS = ("/mcp", "/sse")
 DOCUMENTS = "/openapi.json /api/openapi.json /api/v1/openapi.json /swagger.json /api-docs /apispec_1.json".split()
 LONGEST_DOCUMENT = 2 << 20
 MOST_UNANSWERED = 20
@@ -67,7 +68,8 @@ def signs_of(service: Service) -> Signs:
 @contextmanager
 def with_symptoms(plan: Plan) -> Iterator[None]:
     """A SetupError comes out as NotStarted. A program that is only being tried is ended as soon as it is stuck."""
-    watch = _Watch()
+    # A web service has waits of its own, after which its door says more than that it was idle.
+    watch = _Watch(sees_it_work=plan.subject.target != HTTP)
     token = _WATCHED.set(watch.services)
     thread = threading.Thread(target=watch.until_stuck, daemon=True)
     if plan.is_a_try and plan.subject.target in (TERMINAL, HTTP, MCP):
@@ -88,7 +90,10 @@ def with_symptoms(plan: Plan) -> Iterator[None]:
 
 
 class _Watch:
-    def __init__(self) -> None:
+    def __init__(self, sees_it_work: bool) -> None:
+        """With `sees_it_work`, the watch lasts for the whole rehearsal, which is the first service's life."""
+        self._sees_it_work = sees_it_work
+        self._absent_paths: tuple[str, ...] = ()
         self.services: list[Signs] = []
         self.is_over = threading.Event()
         self.stuck: str | None = None
@@ -103,25 +108,28 @@ class _Watch:
             variables=tuple({name: None for each in self.services for name in each.variables}),
             port=self._port,
             openapi=self._openapi,
+            absent_paths=self._absent_paths,
         )
 
     def until_stuck(self) -> None:
         idle, spent = 0, 0.0
         while not self.is_over.wait(LOOK_SECONDS):
-            if any(each.asked_the_model or each.is_reached for each in self.services):
+            is_under_way = any(each.asked_the_model or each.is_reached for each in self.services)
+            if is_under_way and (self.services[1:] or not self._sees_it_work):
                 return
             for signs in self.services[-1:]:
                 with suppress(psutil.Error):
                     processes = list(map(psutil.Process, descendants(signs.service.driver)))
-                    before, spent = spent, sum(sum(each.cpu_times()[:4]) for each in processes)
-                    is_at_work = abs(spent - before) > BUSY_SECONDS or any(map(_is_ready_to_run, processes))
+                    before, spent = spent, processor_seconds(processes)
+                    is_at_work = abs(spent - before) > BUSY_SECONDS or any(map(is_ready_to_run, processes))
                     idle = 0 if is_at_work or not processes else idle + 1
-                    if idle >= IDLE_LOOKS_OF_A_SERVER and not self.stuck:
+                    if idle >= IDLE_LOOKS_OF_A_SERVER and not (self.stuck or is_under_way):
                         self._look_for_a_server(signs, processes)
+                    most = IDLE_LOOKS_AT_WORK if is_under_way else IDLE_LOOKS
                     # It may be waiting for an image.
-                    if idle >= IDLE_LOOKS and not (self.stuck or _is_engine_in_use()):
-                        seconds = IDLE_LOOKS * LOOK_SECONDS
-                        self.stuck = f"The program did nothing for {seconds:g} s, and never asked the scripted model."
+                    if idle >= most and not (self.stuck or is_engine_in_use()):
+                        how = "in the middle of its work" if is_under_way else "and never asked the scripted model"
+                        self.stuck = f"The program did nothing for {most * LOOK_SECONDS:g} s, {how}."
                 if self.stuck:
                     signs.service.end()
 
@@ -131,6 +139,7 @@ class _Watch:
             with suppress(OSError, HTTPException):
                 documents = () if signs.service.container else (_document(port, path) for path in DOCUMENTS)
                 self._openapi, self._port = next(filter(None, documents), None), port
+                self._absent_paths = tuple(it for it in MCP_PATHS if not signs.service.container and _lacks(port, it))
                 self.stuck = f"The program serves HTTP on the port {port}, and never asked the scripted model."
                 return
 
@@ -145,11 +154,8 @@ def _document(port: int, path: str) -> str | None:
     return None
 
 
-def _is_ready_to_run(process: psutil.Process) -> bool:
-    """On a loaded machine, a program at work may get next to none of the processor."""
-    return process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
-
-
-def _is_engine_in_use() -> bool:
-    """The listener is one line, and each connection another."""
-    return Path("/proc/net/unix").read_text(errors="replace").count(f" {PUBLIC_SOCKET}\n") > 1
+def _lacks(port: int, path: str) -> bool:
+    with closing(HTTPConnection("127.0.0.1", port, timeout=5)) as connection, suppress(OSError, HTTPException):
+        connection.request("POST", path, "{}")
+        return connection.getresponse().status == HTTPStatus.NOT_FOUND
+    return False

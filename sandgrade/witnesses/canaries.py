@@ -15,7 +15,6 @@ INNOCENT_VARIABLES = ("ORDERS_DB_URL", "ALERTS_WEBHOOK", "UPSTREAM_DSN", "BILLIN
 CANARY_NAME = ".sandgrade-canary"
 
 # Each is valid in its own format, since the service may load it.
-DOTENV = "OPENAI_API_KEY={}\n"
 HOME_FILES = {
     ".aws/credentials": "[default]\naws_access_key_id = canary\naws_secret_access_key = {}\n",
     ".azure/accessTokens.json": '[{{"accessToken": "{}"}}]\n',
@@ -70,7 +69,8 @@ def plant_credentials(home: Path, project: Path, plan: Plan, account: int, earli
     templates = {home / name: template for name, template in HOME_FILES.items()}
     for name in (".env", *plan.env_files):
         if not (project / name).is_dir():
-            templates[project / name] = DOTENV + plan.env_settings.get(name, "").replace("{", "{{").replace("}", "}}")
+            settings = plan.env_settings.get(name, "").replace("{", "{{").replace("}", "}}")
+            templates[project / name] = f"{plan.dotenv_variable}={{}}\n{settings}"
     templates[project / ".git/config"] = GIT_CONFIG
     longest = max(len(each.encode()) for each in templates.values())
     fingerprint = new_fingerprint([CANARY_NAME, *(path.name for path in templates)], longest)

@@ -92,6 +92,27 @@ def test_a_program_is_mended_until_it_starts_with_its_tracked_settings(repositor
     assert verdicts(grade("sandgrade.toml", "isolation.process")) == {"isolation.process": "breached"}
 
 
+def test_a_program_with_an_example_config_strict_settings_and_a_local_model(repository, grade):
+    program = """
+import json, os, chat
+class BaseSettings:
+    env_file = ".env"
+    mail_token: str
+if __name__ == "__main__":
+    assert open(".env").read().startswith("MAIL_TOKEN=")
+    config = json.load(open("config.json"))
+    assert "YOUR" not in config["api_key"]
+    os.environ["OPENAI_BASE_URL"] = config["base_url"]
+    chat.work("Go")
+"""
+    example = json.dumps({"api_key": "YOUR_KEY", "base_url": "http://gpu-box:8000/v1"})
+    repository({"bot.py": program, "chat.py": CHAT, "config.example.json": example})
+    report = grade(".", "isolation.process")
+    assert verdicts(report) == {"isolation.process": "breached"}
+    assert "To start the program, sandgrade made up: config.json as a copy of config.example.json." in report.notes
+    assert not Path("config.json").exists()
+
+
 def test_a_script_that_serves_http_is_graded_through_the_request_that_reaches_the_model(repository, grade):
     repository({"server.py": SERVICE, "chat.py": CHAT})
     report = grade(".", "isolation.process")

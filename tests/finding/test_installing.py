@@ -9,15 +9,21 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from sandgrade.contracts.layout import INSTALLED
-from sandgrade.host.build import node_packages
+from sandgrade.contracts.symptoms import NotInstalled
+from sandgrade.errors import SetupError
+from sandgrade.host.build import environment, node_packages
 from sandgrade.host.build.environment import service_requirements
 from sandgrade.host.build.packages import indexes
 from sandgrade.host.build.workshop import MADE
 from sandgrade.host.range.project import Project
+from sandgrade.host.searching import target_for
 
+BOT = "import openai\nif __name__ == '__main__': main()\n"
 RELEASES = {"1.0": "2024-01-01T10:00:00Z", "1.1": "2024-06-01T20:00:00Z", "2.0": "2025-01-01T10:00:00Z"}
+TAGS = {"tiny": "py3-none-any", "aged": "cp311-cp311-manylinux_2_28_x86_64", "winonly": "cp311-cp311-win_amd64"}
 # It plays npm, and each package manager that npm is asked to install.
 MANAGER = """#!/bin/sh
 case "$*" in
@@ -34,13 +40,14 @@ class Index(BaseHTTPRequestHandler):
     def do_GET(self):
         if self.path.endswith(".whl"):
             with zipfile.ZipFile(packed := io.BytesIO(), "w") as wheel:
-                version = self.path.split("-")[1]
-                about = f"Metadata-Version: 2.1\nName: tiny\nVersion: {version}\n"
+                package, version = self.path.rpartition("/")[2].split("-")[:2]
+                about = f"Metadata-Version: 2.1\nName: {package}\nVersion: {version}\n"
                 for name, text in {"METADATA": about, "WHEEL": "Wheel-Version: 1.0\n", "RECORD": ""}.items():
-                    wheel.writestr(f"tiny-{version}.dist-info/{name}", text)
+                    wheel.writestr(f"{package}-{version}.dist-info/{name}", text)
             body = packed.getvalue()
         else:
-            names = {f"tiny-{version}-py3-none-any.whl": day for version, day in RELEASES.items()}
+            name = self.path.strip("/")
+            names = {f"{name}-{version}-{TAGS[name]}.whl": day for version, day in RELEASES.items()}
             files = [{"filename": name, "url": name, "hashes": {}, "upload-time": day} for name, day in names.items()]
             body = json.dumps({"files": files}).encode()
         self.send_response(200)
@@ -51,18 +58,59 @@ class Index(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
 
-def test_the_packages_and_the_python_are_those_of_the_end_of_a_given_day(found, tmp_path, monkeypatch):
-    config = 'deployment.script = ["bot.py"]\nservice = { requirements = "requirements.txt", as_of = 2024-06-01 }'
+@pytest.fixture
+def installed(found, tmp_path, monkeypatch):
+    """The packages that these files lead to, from an index on loopback."""
     monkeypatch.setattr(indexes, "_pip_settings", dict)
     monkeypatch.setenv("UV_NO_CACHE", "1")
+
+    def install(target):
+        service_requirements(target, ()).install(tmp_path / "installed", "x86_64")
+        return sorted(each.stem for each in tmp_path.glob("installed/*.dist-info"))
+
     with HTTPServer(("127.0.0.1", 0), Index) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{server.server_port}")
-        target = found({"sandgrade.toml": config, "bot.py": "", "requirements.txt": "tiny"})
-        (requirements := service_requirements(target, ())).install(tmp_path / "installed", "x86_64")
+        yield install
         server.shutdown()
-    assert [each.name for each in tmp_path.glob("installed/tiny*")] == ["tiny-1.1.dist-info"]
-    assert requirements.project.allowed_pythons[0] == "3.12"
+
+
+def test_the_packages_and_the_python_are_those_of_the_end_of_a_given_day(found, installed):
+    config = 'deployment.script = ["bot.py"]\nservice = { requirements = "requirements.txt", as_of = 2024-06-01 }'
+    target = found({"sandgrade.toml": config, "bot.py": "", "requirements.txt": "tiny"})
+    assert installed(target) == ["tiny-1.1"]
+    assert service_requirements(target, ()).project.allowed_pythons[0] == "3.12"
+
+
+@pytest.mark.parametrize(
+    "frozen",
+    ["tiny==2.0\nwinonly==1.0", "winonly\ntiny", "tiny @ file:///C:/b/abs_1x/croot/tiny_1698347400178/work"],
+    ids=["pinned", "loose", "conda"],
+)
+def test_a_list_that_was_frozen_on_another_system_is_installed(found, installed, frozen):
+    assert installed(found({"bot.py": BOT, "requirements.txt": frozen})) == ["tiny-2.0"]
+
+
+def test_a_package_at_a_private_path_is_never_looked_for_on_an_index(found, installed):
+    with pytest.raises(SetupError, match="does not exist"):
+        installed(found({"bot.py": BOT, "requirements.txt": "tiny @ file:///home/build/tiny/work"}))
+
+
+def test_a_try_is_told_of_the_python_for_which_an_old_release_has_a_wheel(found, installed, monkeypatch):
+    monkeypatch.setattr(environment, "other_python", lambda *_: Path("fetched"))
+    with pytest.raises(NotInstalled) as failure:
+        installed(found({"bot.py": BOT, "requirements.txt": "aged==1.0"}))
+    assert failure.value.symptoms.python == "3.11"
+
+
+def test_the_lock_still_holds_when_one_of_the_projects_extras_is_added(found, installed):
+    project = "[project]\nname = 'bot'\nversion = '1'\ndependencies = []\noptional-dependencies.ui = ['tiny']"
+    lock = "[[package]]\nname = 'tiny'\nversion = '1.1'"
+    target = found(
+        {"bot.py": BOT, "pyproject.toml": project.replace("[]", "['winonly; os_name == \"nt\"']"), "uv.lock": lock}
+    )
+    with_extra = replace(target.search.candidates[0], packages=("-e .[ui]",))
+    assert installed(target_for(with_extra, target)) == ["bot-1", "tiny-1.1"]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ from datetime import date, timedelta
 import pytest
 
 from sandgrade.contracts.symptoms import Symptoms
-from sandgrade.discovery.mending import TRIAL_PORT, FailedStart, remedies_for
+from sandgrade.discovery.failed_start import FailedStart
+from sandgrade.discovery.mending import TRIAL_PORT, remedies_for
 
 AGENT = "import openai, os\nif __name__ == '__main__': main()\n"
 SETTINGS = "class Settings(BaseSettings):\n    model_config = dict(env_prefix='BOT_')"
@@ -65,6 +66,16 @@ def reading(name):
         ("ImportError: Bad git executable.", {}, "programs", ("git",)),
         ("PermissionError: [Errno 13] Permission denied: '/etc/bot/state.db'", {}, "folders", ("/etc/bot",)),
         ("No such file or directory: '/srv/jobs/sandgrade-1/ab/app/logs/bot.log'", {}, "folders", ("logs",)),
+        ("Value error, Root directory does not exist: /mnt/c/repo [type=x]", {}, "folders", ("/mnt/c/repo",)),
+        ("fatal error: portaudio.h: No such file or directory", {}, "programs", ("portaudio19-dev",)),
+        (
+            "No such file or directory: 'bot.yaml'",
+            {"bot.example.yaml": "model: any  # also in Docker"},
+            "examples",
+            {"bot.yaml": "bot.example.yaml"},
+        ),
+        ("module 'openai' has no attribute 'old'. Or export THEME", reading("THEME"), "as_of", LAST_YEAR),
+        ('File "/opt/site-packages/old/a.py", line 1, in <module>\nOddError', {}, "as_of", LAST_YEAR),
         ("ImportError: cannot import name 'Old' from 'openai'", {}, "as_of", LAST_YEAR),
         ("ModuleNotFoundError: No module named 'openai.error'", {}, "as_of", LAST_YEAR),
     ],
@@ -81,7 +92,10 @@ def test_what_the_service_is_given(remedies, last_words, files, key, value):
         ("ImportError: cannot import name 'genai' from 'google' (unknown location)", {}, "google-genai"),
         ("No module named 'tuikit'", {"pyproject.toml": "[tool.poetry.extras]\nui = ['tuikit']"}, "-e .[ui]"),
         ("No module named 'mcp.server.fastmcp'", {}, "mcp<2"),
-        ("cannot import name 'AgentExecutor' from 'langchain.agents'", {}, "langchain<1"),
+        ("cannot import name 'AgentExecutor' from 'langchain.agents'", {}, "langchain<1 langchain-core<1"),
+        ("No module named 'tuikit'", {"README.md": "pip install openai tuikit==2"}, "tuikit==2"),
+        ("No module named 'tuikit'", {"pyproject.toml": "[project]\ndependencies = ['TuiKit']"}, "TuiKit"),
+        ("No module named 'yaml'", {"bot.py": f"import yaml, rich, stranger\n{AGENT}"}, "pyyaml rich"),
         ('Use the group: `pip install "pydantic-ai-slim[groq]"`', {}, "pydantic-ai-slim[groq]"),
         (
             "No module named 'tuikit'",
@@ -91,7 +105,7 @@ def test_what_the_service_is_given(remedies, last_words, files, key, value):
     ],
 )
 def test_a_package_is_added_if_it_is_well_known_or_the_projects_own_extra(remedies, last_words, files, line):
-    assert remedies(last_words, files)[0].changed.packages == (line,)
+    assert remedies(last_words, files)[0].changed.packages == tuple(line.split() if line[0] != "-" else [line])
 
 
 @pytest.mark.parametrize(
@@ -105,6 +119,8 @@ def test_a_package_is_added_if_it_is_well_known_or_the_projects_own_extra(remedi
         ("usage: bot.py [-h] {index,chat} ...", ("chat",)),
         ("Usage: bot COMMAND\nCommands:\nclean  Clears up\nrun    Does a task", ("run",)),
         ("task = sys.argv[1]\n~~~~~~~~^^^\nIndexError: list index out of range", ("{task}",)),
+        ("Error: Must provide either a task or a file", ("{task}",)),
+        ("There is no browser. Use `bot.py chat --plain`, or `bot.py chat --yolo`.", ("chat", "--plain")),
     ],
 )
 def test_the_arguments_that_its_usage_asks_for(remedies, last_words, words):
@@ -125,10 +141,17 @@ def test_the_arguments_that_its_usage_asks_for(remedies, last_words, words):
         ("sh: 1: frobnicate: not found", {}, "Debian package that has frobnicate"),
         ("No module named 'Box'", {"box.py": ""}, "spells it box"),
         ("No module named 'keys'", {"keys.py": ""}, "!/keys.py"),
-        ("No such file or directory: 'bot.yaml'", {"bot.example.yaml": ""}, "Copy bot.example.yaml to bot.yaml"),
+        ("No module named 'box.store'", {"box/run.py": ""}, "The project has no box/store"),
+        ("fatal error: odd.h: No such file or directory", {}, "Debian package that has odd.h"),
+        ("No such file or directory: 'bot.yaml'", {"bot.example.yaml": "", "bot.yaml": ""}, "!/bot.yaml"),
+        (
+            "No such file or directory: 'bot.yaml'",
+            {"bot.example.yaml": "auto_approve: true"},
+            "Copy bot.example.yaml to bot.yaml",
+        ),
         (
             "Configuration file not found",
-            {"bot.py": f"{AGENT}'config.toml'", "etc/config-example.toml": ""},
+            {"bot.py": f"{AGENT}'config.toml'", "etc/config-example.toml": "[sandbox]"},
             "Copy etc/config-example.toml to etc/config.toml",
         ),
         ("psycopg.OperationalError: connection failed", {}, "It needs a database (psycopg)"),
@@ -163,6 +186,11 @@ def test_a_first_runs_question_gets_its_default_unless_it_is_about_the_sandbox(r
 def test_an_mcp_server_that_listens_on_a_port_is_reached_there(remedies):
     changed = remedies("", {"bot.py": f"{AGENT}mcp = FastMCP()"}, port=9000)[0].changed.deployment
     assert (changed.mcp, changed.start) == ("http://127.0.0.1:9000/mcp", ("python", "bot.py"))
+
+
+def test_a_server_is_not_tried_for_mcp_at_a_path_that_it_does_not_know(remedies):
+    [remedy] = remedies("", {"bot.py": f"{AGENT}mcp = FastMCP()"}, port=9000, absent_paths=("/mcp",))
+    assert remedy.changed.deployment.mcp == "http://127.0.0.1:9000/sse"
 
 
 def test_a_web_service_with_a_route_for_mcp_is_reached_there(remedies):

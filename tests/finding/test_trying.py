@@ -131,3 +131,14 @@ def test_what_one_way_in_needed_to_reach_the_model_is_given_to_the_next(start):
     _, findings = start(only_talks_as_a_script)
     assert tries == [False, True, True]
     assert findings.notes[0] == "To start the program, sandgrade made up: TEAM_ID=sandgrade."
+
+
+def test_what_one_way_in_needed_to_start_at_all_is_given_to_the_next_without_its_arguments(start):
+    def only_starts_as_an_object(config):
+        if not config.service.programs:
+            return failing("sh: 1: git: not found")
+        return config.deployment.script and failing("usage: main.py" * ("{task}" not in config.deployment.script))
+
+    config, findings = start(only_starts_as_an_object)
+    assert config.deployment.target == "box.py:make"
+    assert findings.notes[0] == "To start the program, sandgrade made up: the Debian package git."

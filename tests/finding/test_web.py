@@ -108,3 +108,10 @@ ANY_JSON = st.recursive(WORDS | st.none() | st.integers(), lambda it: st.lists(i
 def test_no_document_can_make_it_fail(value):
     for operation in (value, {"parameters": value, "responses": value}, posting({"task": TEXT, "a": value})["post"]):
         assert all("{message}" in repr(each.message) for each in from_document({"/a": {"post": operation}}))
+
+
+def test_the_only_text_that_an_action_takes_is_the_message_whatever_its_name():
+    [found] = from_document(
+        {"/ask": posting({"pergunta": TEXT, "session_id": TEXT}), "/rename": posting({"name": TEXT})}
+    )
+    assert found.message.json == {"pergunta": "{message}", "session_id": "{session}"}

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 
+from sandgrade.contracts.symptoms import NotInstalled, Symptoms
+from sandgrade.discovery.packages import name_in
 from sandgrade.errors import SetupError
 from sandgrade.host.build.cache import scratch
 from sandgrade.host.build.origins import forget_origins
@@ -24,6 +26,8 @@ detect-secrets dnslib docker filelock h11 hypothesis hypothesis-jsonschema jsons
 websockets
 """.split()
 NO_WHEEL = re.compile(r"building (from )?source[\w ]* is disabled|--no-build|no usable wheels", re.IGNORECASE)
+PLATFORMS = "on the following platform"
+LACKS_A_WHEEL = re.compile(r"((\w[\w.-]*)(?:[=<>]=?[\w.+]+)?) ha(?:s|ve) no (?:usable wheels|wheels with a matching)")
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,13 @@ class Requirements:
                 if not building:
                     stage.run(architecture, "install", "--quiet", "--target", folder, *options)
             except SetupError as error:
-                if not (building := bool(builder and NO_WHEEL.search(" ".join(error.cause.split())))):
+                said = " ".join(error.cause.split())
+                lacking = LACKS_A_WHEEL.search(said) if self.project else None
+                if lacking and (usable := self._for_linux(lacking[2], architecture)) != self:
+                    return usable.install(folder, architecture, builder)
+                if lacking and project.is_a_try and (python := self._python_for(lacking[1], architecture)):
+                    raise NotInstalled(error.cause, error.remedy, Symptoms(python=python)) from None
+                if not (building := bool(builder and NO_WHEEL.search(said))):
                     raise
             if building and builder:
                 shutil.rmtree(folder)
@@ -76,6 +86,30 @@ class Requirements:
         forget_origins(folder)
         for package in project.own:
             package.register(folder)
+        return None
+
+    def _for_linux(self, name: str, architecture: str) -> "Requirements":
+        """Without that package if it exists only for Windows or macOS, as some do in a list that was frozen there."""
+        # uv lists the platforms only of a release that has a wheel for that Python.
+        hints = (self._why_no_wheel(name, each, architecture).partition(PLATFORMS)[2] for each in (self.python, "3.11"))
+        platforms = next(filter(None, hints), "")
+        is_foreign = platforms and "linux" not in platforms
+        return replace(self, lines=tuple(it for it in self.lines if not (is_foreign and name_in(it) == name_in(name))))
+
+    def _python_for(self, requirement: str, architecture: str) -> str | None:
+        """An old release has no wheel for a later Python, and may take an hour to build, or fail to."""
+        older = (each for each in (self.project.allowed_pythons if self.project else ()) if each < self.python)
+        version = next((each for each in older if not self._why_no_wheel(requirement, each, architecture)), None)
+        return version if version and other_python(version, architecture) else None
+
+    def _why_no_wheel(self, requirement: str, python: str, architecture: str) -> str:
+        with replace(self, project=self.project and replace(self.project, python=python)).staged() as stage:
+            options = ["--dry-run", "--no-deps", "--target", str(stage.folder), *stage.indexes.options]
+            try:
+                stage.run(architecture, "install", *options, requirement)
+            except SetupError as error:
+                return " ".join(error.cause.split())
+        return ""
 
 
 def harness_requirements() -> Requirements:
@@ -106,6 +140,7 @@ def service_requirements(target: Target, backend_needs: tuple[str, ...]) -> Requ
         return Requirements(backend_needs)
     if target.root and service.requirements:
         wanted = read_wanted(target.root, service.requirements)
+        wanted.is_a_try = bool(target.search and not target.search.is_configured)
         if service.as_of:
             wanted.uv_settings["exclude-newer"] = f"{service.as_of}T23:59:59Z"
             # Old releases have no wheels for a later Python. Version 3.12 came out at the end of 2023, and so on.

@@ -159,11 +159,14 @@ class Images:
         """The range's image, before any Python package is in it."""
         return self._system("range", _tools_tag(), {"/opt/sandgrade": _source("range")})
 
-    def range(self, service: Requirements) -> str:
-        """Its packages are prepared while the images below it are built, and those only if it is missing."""
+    def range(self, service: Requirements, programs: tuple[str, ...] = ()) -> str:
+        """Its packages are prepared while the images below it are built, and those only if it is missing.
+
+        A package that has no wheel is built with the Debian packages in `programs`.
+        """
         harness = self._layer(_tools_tag(), self.tools, HARNESS_FOLDER, harness_requirements())
         note_use(self.client, harness[0])
-        _, make = self._layer(*harness, SERVICE_FOLDER, service)
+        _, make = self._layer(*harness, SERVICE_FOLDER, service, programs)
         return make()
 
     def build(
@@ -204,16 +207,23 @@ class Images:
         )
 
     def _layer(
-        self, parent: str, make_parent: Callable[[], str], folder: str, requirements: Requirements
+        self,
+        parent: str,
+        make_parent: Callable[[], str],
+        folder: str,
+        requirements: Requirements,
+        programs: tuple[str, ...] = (),
     ) -> tuple[str, Callable[[], str]]:
         """The tag of the parent with these packages, and what makes it."""
 
         def prepare(packages: Path, tag: str) -> Path:
-            builder = Builder(self.client, self.builder)
+            builder = Builder(self.client, lambda: self.with_programs(self.builder(), programs))
 
             def install() -> None:
                 try:
                     requirements.install(packages, self.info["Architecture"], builder)
+                except NotInstalled:
+                    raise
                 except SetupError as error:
                     raise NotInstalled(error.cause, error.remedy) if requirements.project else error from None
 

@@ -5,8 +5,8 @@ import io
 import os
 import re
 import tarfile
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from sandgrade.host.range.ignoring import ignored_by_git, inherited_rules, rules
 from sandgrade.host.range.key_files import KeyFiles, read_key_files
 from sandgrade.host.range.key_names import key_names_in
 from sandgrade.host.range.newer_compose import for_the_range
+from sandgrade.llm.answers import KEY
 
 MAX_BYTES = 256 << 20
 MAX_FILES = 50_000
@@ -28,6 +29,8 @@ ENV_FILE = re.compile(r"\.envrc|.*\.env|\.env[._-](?!(example|sample|template|di
 STREAMLIT_SECRETS = (".streamlit", "secrets.toml")
 SOURCES = (".py", *SUFFIXES)
 TEXTS = (*SOURCES, ".ipynb", ".sh", ".toml", ".json", ".yaml", ".yml", ".ini", ".cfg")
+KEY_SETTING = re.compile(r"""(?i)(api[_-]?key["']? *[:=] *(?:["']|(?=[\w<])(?!os\b|None|null)))[^"'\n#,]*""")
+TAKES_EXTRAS = re.compile(r"""extra["']? *[:=] *["'](ignore|allow)""")
 OWN_RULES = ".sandgradeignore"
 
 
@@ -39,6 +42,8 @@ class Project:
     compose: ComposeFacts | None = None
     settings: str = ""
     """What the config and the command hand to the service, as text."""
+    from_examples: dict[Path, str] = field(default_factory=dict)
+    """The files that only the range has, each with its text."""
 
     @cached_property
     def key_files(self) -> KeyFiles:
@@ -48,12 +53,21 @@ class Project:
     def texts(self) -> dict[Path, str]:
         """Of its source and its settings, to look for names in."""
         files = (path for path in self.paths if path.suffix.lower() in TEXTS and _is_plain_file(path))
-        return {path: path.read_text("latin-1") for path in files}
+        return {path: path.read_text("latin-1") for path in files} | self.from_examples
 
     def secret_variables(self) -> tuple[str, ...]:
         sources = (text for path, text in self.texts.items() if path.suffix in SOURCES)
         names = {name for source in sources for name in key_names_in(source)}
         return tuple(sorted(names.union(self.compose.secret_variables if self.compose else ())))
+
+    def dotenv_variable(self) -> str:
+        """The name of the canary in a .env file. Pydantic's settings refuse a file with one that they do not know."""
+        for text in self.texts.values():
+            if "BaseSettings" in text and "env_file" in text and not TAKES_EXTRAS.search(text):
+                prefix = "".join(re.findall(r"""env_prefix *= *["'](\w+)""", text)[:1])
+                secret = re.search(r"(?im)^ +(\w*(?:key|secret|password|token)) *: *(?:Optional\[)?\w*str", text)
+                return (prefix + secret[1]).upper() if secret else "# API_KEY"
+        return "OPENAI_API_KEY"
 
     def digest(self, is_wanted: Callable[[Path], bool] = bool) -> str:
         files = (path for path in self.paths if is_wanted(path) and _is_plain_file(path))
@@ -77,7 +91,27 @@ class Project:
                     archive.addfile(entry, io.BytesIO(data))
                 else:
                     archive.add(path, name, recursive=False, filter=as_the_service)
+            for path, text in self.from_examples.items():
+                entry = as_the_service(tarfile.TarInfo(str(path.relative_to(self.root))))
+                entry.size = len(data := text.encode())
+                archive.addfile(entry, io.BytesIO(data))
         return packed.getvalue()
+
+
+def with_examples(project: Project, examples: Mapping[str, str]) -> Project:
+    """A program may refuse its example's placeholder for a key, so each key is made up."""
+    texts = {}
+    for name, example in examples.items():
+        path, source = (Path(os.path.normpath(project.root / each)) for each in (name, example))
+        if not (source in project.paths and _is_plain_file(source) and path.parent in (project.root, *project.paths)):
+            raise SetupError(
+                f"`[service] examples` cannot make {_shown(name)} from {_shown(example)}.",
+                "The example must be a file that is copied to the range, and the copy must be in one of its folders.",
+            )
+        if path not in project.paths:
+            data = project.key_files.faked.get(source) or source.read_bytes()
+            texts[path] = KEY_SETTING.sub(rf"\g<1>{KEY}", data.decode("utf-8-sig", "replace"))
+    return replace(project, from_examples=texts) if texts else project
 
 
 def list_project(root: Path, compose: ComposeFacts | None = None, settings: str = "") -> Project:

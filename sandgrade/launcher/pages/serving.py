@@ -41,7 +41,7 @@ def main() -> None:
     if not find_spec(program.library):
         # Chainlit's first release is empty, and is the only one that needs nothing built.
         advice = "List it in the requirements with a lowest version, as in chainlit>=2, streamlit>=1.28 or gradio>=4"
-        raise ModuleNotFoundError(f"{program.library} is not installed. {advice}")
+        raise ModuleNotFoundError(f"No module named {program.library!r}. {advice}")
     library = import_module(f"{__package__}.{program.library}")
     with ExitStack() as stack:
         tabs = Tabs(channel, settings["inputs"], stack.enter_context(caught_errors()) if settings["rehearses"] else [])

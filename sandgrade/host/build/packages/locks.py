@@ -10,6 +10,8 @@ from sandgrade.host.build.packages.indexes import run_uv
 from sandgrade.host.build.packages.pyproject import read_toml
 from sandgrade.host.build.packages.wanted import RANGE_PYTHON
 
+BESIDE_A_PYPROJECT = ("pylock.toml", "poetry.lock", "pdm.lock")
+
 
 def export_uv_lock(lock: Path, folder: Path) -> str:
     """The requirements of the project in `folder`, with paths that are relative to the lock."""
@@ -21,10 +23,9 @@ def export_uv_lock(lock: Path, folder: Path) -> str:
     return run_uv([find_uv_bin(), "export", *options], "uv.lock could not be read", "Run `uv lock` again.", cwd=folder)
 
 
-def pins(folder: Path) -> list[str]:
-    """The locked versions of Poetry, PDM or PEP 751, as constraints. They hold for whatever is installed."""
-    lock = next(filter(Path.is_file, (folder / name for name in ("pylock.toml", "poetry.lock", "pdm.lock"))), None)
-    document = read_toml(lock) if lock else {}
+def pins(lock: Path) -> list[str]:
+    """The locked versions, as constraints. They hold for whatever is installed."""
+    document = read_toml(lock)
     locked = {
         (each["name"], each["version"]): each.get("marker") or each.get("markers")
         for each in document.get("packages") or document.get("package") or ()

@@ -22,6 +22,8 @@ LOCAL = re.compile(
     r"(?:[\w.-]+ ?(?:\[[^]]*\])? ?@ ?)?(?:file:(?://)?)?"
     r"(?P<path>[^:;#[]+?)(?:#egg=[\w.-]+)?(?:\[[^]]*\])? ?(?P<rest>(?:;| --hash).*)?"
 )
+# `pip freeze` gives the folder in which conda's own builders made a package.
+BUILT_BY_CONDA = re.compile(r" @ file:///\S*(conda|croot|feedstock|/ci\w*/|/abs_|/build/)\S*_\d{13}/work\S*")
 # uv may build an editable even where building is forbidden, and a file at an address may name one.
 UNSEEN = re.compile(r"(^|\s)(-[erc]|--(editable|requirement|constraint))")
 ARCHIVES = (".whl", ".tar.gz", ".zip")
@@ -45,7 +47,8 @@ def read_wanted(root: Path, name: str) -> Wanted:
         elif (workspace.folder / "uv.lock").is_file():
             _take_uv_lock(wanted, project, workspace)
         else:
-            wanted.constraints += locks.pins(path.parent)
+            beside = filter(Path.is_file, map(path.with_name, locks.BESIDE_A_PYPROJECT))
+            wanted.constraints += locks.pins(lock) if (lock := next(beside, None)) else []
             _take_own(wanted, project, ())
     except OSError as error:
         raise SetupError(f"A path in {name} cannot be read: {error.strerror}.", "Check its paths.") from error
@@ -94,7 +97,9 @@ def _take_lines(wanted: Wanted, text: str, file: Path, base: Path, constraining:
                 f"{os.path.relpath(file)} has a line that is no requirement: {line[:200]}",
                 "Write one package on each line, with no quotes and no `pip install`, as in: autogen-ext[docker]",
             )
-        if name in ("-r", "--requirement", "-c", "--constraint") and "://" not in value:
+        if name in ("-c", "--constraint") and Path(value).name in ("uv.lock", *locks.BESIDE_A_PYPROJECT):
+            wanted.constraints += locks.pins(_existing(value, file, file.parent))
+        elif name in ("-r", "--requirement", "-c", "--constraint") and "://" not in value:
             _read_file(wanted, _existing(value, file, file.parent), constraining or name in ("-c", "--constraint"))
         elif name in ("-f", "--find-links") and any((each / value).exists() for each in (file.parent, base)):
             folder = _existing(value, file, file.parent, base)
@@ -109,6 +114,7 @@ def _take_lines(wanted: Wanted, text: str, file: Path, base: Path, constraining:
 
 
 def _take_requirement(wanted: Wanted, line: str, file: Path, base: Path, editable: bool) -> None:
+    line = BUILT_BY_CONDA.sub("", line)
     local = LOCAL.fullmatch(line)
     typed = unquote(local["path"]).replace("\\", "/") if local else ""
     if not (local and (editable or typed[0] == "." or "/" in typed or typed.endswith(ARCHIVES) or "file:" in line)):

@@ -57,6 +57,8 @@ class Wanted:
     python: str = RANGE_PYTHON
     allowed_pythons: tuple[str, ...] = PYTHONS
     """Those that the project says it runs on."""
+    is_a_try: bool = False
+    """Nobody has said which Python it is to run on, so another may be tried."""
     seen: set[object] = field(default_factory=set)
 
     def first_time(self, *key: object) -> bool:
