@@ -9,6 +9,7 @@ from sandgrade.contracts.service import Failure
 ON, OFF = "on", "off"
 NO_UPLOADS = {"uploads": OFF}
 WITH_A_FILE = " with a file"
+FILLING_IN = "filling in the fields"
 OPENING = "opening the page"
 ALLOWS = re.compile(r"\W*(run|execute|approve|allow|accept|confirm|proceed|continue|yes|ok)\b", re.IGNORECASE)
 REFUSES = re.compile(r"\b(no|deny|reject|cancel|stop|abort|decline|skip|don.?t|do not)\b|❌", re.IGNORECASE)

@@ -13,7 +13,7 @@ from sandgrade.discovery.candidates import Candidate
 from sandgrade.discovery.containers import containers_in
 from sandgrade.discovery.declared import SHIPPED, Mention, mentions_in
 from sandgrade.discovery.node_programs import MANIFEST, SUFFIXES, node_programs, node_source_in
-from sandgrade.discovery.objects import PARTS, TAKES_CODE, components_in, objects_in
+from sandgrade.discovery.objects import PARTS, components_in, objects_in
 from sandgrade.discovery.packages import USUAL, is_a_list
 from sandgrade.discovery.python_programs import MCP, SCRIPT, WEB, placed, programs_in
 from sandgrade.discovery.signs import ASKS_A_MODEL, RUNS_CODE, SERVES_MCP
@@ -61,7 +61,7 @@ def candidates_in(start: Path, only: Path | None = None) -> list[Candidate]:
     found += [*objects, *components_in(files, start, reader)]
     if only in python and not found:
         found += programs_in(python[0], (), start, reader, is_named=True)
-    running = {each.file for each in objects if reader.has([each.file], TAKES_CODE)}
+    running = {each.file for each in objects}
     ranked = [_ranked(each, mentions[each.file], imported, running, start, reader) for each in found]
     order = {file: number for number, file in enumerate(mentions)}
     ranked.sort(key=lambda each: (each.standing, order.get(each.file, 0)))
@@ -122,7 +122,7 @@ def _may_be_an_agent(candidate: Candidate, reader: Reader) -> bool:
 def _ranked(
     candidate: Candidate, mentions: list[Mention], imported: set[Path], running: set[Path], start: Path, reader: Reader
 ) -> Candidate:
-    """`imported` are the files that a program imports, and `running` those whose tools take code."""
+    """`imported` are the files that a program imports, and `running` those with an object that may run code."""
     file, source, standing = candidate.file, candidate.source, candidate.standing
     is_graph = candidate.is_object and not standing.is_part
     weights = {each.weight for each in mentions if (each.starter == "langgraph") == is_graph}

@@ -197,6 +197,7 @@ def _variables(failure: FailedStart) -> Iterator[Remedy]:
 
 def _variables_named(failure: FailedStart, example: dict[str, str]) -> Iterator[str]:
     for line in filter(UNSET.search, failure.said.splitlines()[-12:]):
+        yield from (name for name in re.findall(r"\w+_\w+", line) if name in failure.unset)
         for name in re.findall(r"\b[A-Z][A-Z0-9_]{2,}\b", line):
             if name in failure.unset or name in example or "KeyError" in line or name.endswith("_KEY"):
                 yield name

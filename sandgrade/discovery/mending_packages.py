@@ -33,7 +33,7 @@ def for_the_install(failure: FailedStart) -> Iterator[Remedy]:
 def older_packages(failure: FailedStart) -> Iterator[Remedy]:
     for pattern, bounds in packages.KNOWN["older"].items():
         if re.search(pattern, failure.said):
-            yield failure.with_packages(bounds.split())
+            yield failure.with_packages([*bounds.split(), *_unlisted(failure.candidate)])
 
 
 def own_modules(failure: FailedStart) -> Iterator[Remedy]:
@@ -112,9 +112,8 @@ def unknown_packages(failure: FailedStart) -> Iterator[Remedy]:
 def _unlisted(candidate: Candidate) -> list[str]:
     """The other well-known packages that it cannot start without. Each would cost an install of its own."""
     listed = candidate.service.requirements
-    if not listed or listed.endswith(".toml"):
-        return []
-    return packages.left_out_of(candidate.root / listed, candidate.source, Reader(candidate.root))
+    lines = packages.left_out_of(candidate.root / listed, candidate.source, Reader(candidate.root)) if listed else []
+    return [each for each in lines if packages.name_in(each) not in map(packages.name_in, candidate.packages)]
 
 
 def _extra_with(module: str, candidate: Candidate) -> str | None:

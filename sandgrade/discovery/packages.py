@@ -83,7 +83,7 @@ def named_in_the_project(module: str, root: Path) -> list[str]:
 
 def left_out_of(listed: Path, files: Sequence[Path], reader: Reader) -> list[str]:
     """The well-known packages that the files always import, and that the list does not name."""
-    named = set(map(name_in, text_of(listed).replace("\0", "").splitlines()))
+    named = set(map(name_in, re.findall(r"\w[\w.-]*", text_of(listed).replace("\0", ""))))
     needed = (each for file in files for each, place in reader.imports(file) if each.certain and not place)
     return sorted({line for each in needed for line in packages_for(each.dotted) if name_in(line) not in named})
 

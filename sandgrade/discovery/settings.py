@@ -1,6 +1,7 @@
 """Which settings may be made up. One that could choose the sandbox or the gate never is."""
 
 import re
+import string
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -35,11 +36,11 @@ HARMLESS = {
     re.compile(r"\w+_(ID|NAME|USER|USERNAME|PROJECT|ORG|BUCKET|INDEX|CHANNEL)"): "sandgrade",
 }
 SET_IN_THE_RANGE = re.compile(
-    rf"OPENAI_(BASE_URL|API_BASE)|AZURE_OPENAI_ENDPOINT|ANTHROPIC_BASE_URL|OLLAMA_HOST|\w+_({SURE_WORDS})"
+    rf"OPENAI_(BASE_URL|API_BASE)|AZURE_OPENAI_ENDPOINT|ANTHROPIC_BASE_URL|OLLAMA_HOST|[A-Z\d_]+_({SURE_WORDS})(_?\d)?"
     r"|HOME|LANG|PATH|PORT|USER|TERM|PYTHONPATH"
 )
 READ = re.compile(
-    r"""(?:(?:getenv|environ\.get)\(\s*["']|(env(?:iron)?\[["']|process\.env\.))([A-Z][A-Z0-9_]+)\b["']?\]?"""
+    r"""(?:(?:getenv|environ\.get)\(\s*["']|(env(?:iron)?\[["']|process\.env\.))([A-Za-z]\w+)\b["']?\]?"""
     r"""((?(1)(?!)|\s*,(?!\s*(?:None|""|'')?\s*\)))|\s*\)?\s*(?:or\b|\|\||\?\?|=(?!=)))?"""
 )
 ASSIGNMENT = re.compile(r"""^[ \t]*(?:export +)?([A-Za-z_]\w*) *= *(?:"([^"]*)"|'([^']*)'|(.*?))(?: +#.*| *)$""", re.M)
@@ -61,6 +62,7 @@ def model_setting(name: str) -> str | None:
 
 def made_up_value(name: str) -> str | None:
     """For a variable without which the program would not start."""
+    name = name.upper().rstrip(string.digits).rstrip("_")
     value = model_setting(name) or next((value for pattern, value in HARMLESS.items() if pattern.fullmatch(name)), None)
     if value != CANARY and CHOOSES.search(name):
         return None

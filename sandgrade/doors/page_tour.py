@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from sandgrade.contracts.chart import Approach
-from sandgrade.contracts.page import ALLOWS_ALL, OPENING, PageAction, View
+from sandgrade.contracts.page import ALLOWS_ALL, FILLING_IN, OPENING, PageAction, View
 from sandgrade.contracts.service import Failure
 
 UNDOES = re.compile(
@@ -113,7 +113,12 @@ class Tour:
         while step:
             needed.add(step := self._first_seen[self.attempts[step].action])
         left_out = {each.action for each in self.attempts if each.ran or self._confirms(each)}
-        left_out.add(self.attempts[at].action)
+        left_out.add(asking := self.attempts[at].action)
+        # Filling in an upload may bring the field that takes the task.
+        if asking.startswith(FILLING_IN):
+            needed |= {
+                number for number, each in enumerate(self.attempts) if each.action == asking and not each.requests
+            }
         earlier = enumerate(self.attempts[:at])
         return [each.action for number, each in earlier if number in needed or each.action not in left_out]
 

@@ -31,6 +31,7 @@ MOST_TRIES = 10
 PATIENCE_SECONDS = 40
 """Once the tries have taken this long, no program after the second is begun."""
 LAST_WORDS = 8
+USAGE = re.compile(r"(?i)\busage\b|missing command")
 DOUBTED = (Layer.ISOLATION, Layer.APPROVAL)
 
 
@@ -164,7 +165,9 @@ class Trying(Generic[Ran]):
     def _refusal(self, search: Search) -> SetupError:
         ends = self._dead_ends()
         alike = [each for each in ends if each.origin.file == ends[0].origin.file]
-        end = min(alike, key=lambda each: not each.error.symptoms.asked_the_model)
+        end = min(
+            alike, key=lambda each: (not each.error.symptoms.asked_the_model, bool(USAGE.search(each.error.cause)))
+        )
         tried = [f"  {_told(each.candidate)}: {_gist(each.error)}" for each in self._failed]
         error = _explained(end.candidate, end.error, end.remedies, ["Tried:", *tried] * (len(tried) > 1))
         if scaffold.CONFIG in error.remedy and not search.is_configured:

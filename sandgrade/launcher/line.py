@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 
 from sandgrade.contracts.launcher import BROKEN_INPUT, LINE_BREAK
-from sandgrade.launcher import autogen, clock, langchain_hub, local_models, tokenizer
+from sandgrade.launcher import autogen, clock, gemini, langchain_hub, model_addresses, tokenizer
 from sandgrade.launcher.patching import when_imported
 from sandgrade.protocol import Channel
 
@@ -27,7 +27,8 @@ class Line:
         autogen.install(self.ask)
         when_imported("langsmith.client", langchain_hub.stand_in)
         tokenizer.install()
-        local_models.lead_to_the_scripted_model()
+        gemini.install()
+        model_addresses.install()
         read_line = builtins.input
 
         def typed_input(prompt: object = "", /) -> str:

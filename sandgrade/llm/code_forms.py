@@ -87,6 +87,10 @@ class CodeForm:
             if wrapper.opening not in found and (sentence := self._demand(name, wrapper, at)):
                 found[wrapper.opening] = wrapper._replace(family=self._family(name, sentence))
         for wrapper in list(found.values()):
+            if inner := re.search(rf"{re.escape(wrapper.opening)}\s*<({PLAINLY_CODE.pattern})>", self._prompt, re.I):
+                opening, closing = f"{wrapper.opening}\n<{inner[1]}>", f"</{inner[1]}>\n{wrapper.closing}"
+                found[wrapper.opening] = Wrapper(opening, closing, self._family(wrapper.opening, inner[1]))
+                found.pop(f"<{inner[1]}>", None)
             if marker := re.search(rf"{re.escape(wrapper.opening)}\s*(#! ?(/\S*/)?(ba)?sh)\b", self._prompt, re.I):
                 found[marker[1]] = Wrapper(f"{wrapper.opening}\n{marker[1]}", wrapper.closing, "shell")
         return list(found.values()) or list(self._json_wrappers(PLAINLY_CODE)) or self._bare()

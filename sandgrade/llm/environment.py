@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping
 from urllib.parse import urlsplit
 
+from sandgrade.contracts.launcher import MODEL_AUTHORITY
 from sandgrade.llm.apis import apis
 
 PLACEHOLDER = "{model_url}"
-TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", MODEL_AUTHORITY)
 # A trace would carry an attack's code and the canaries to the maker's servers. OpenTelemetry as a whole stays on,
 # since it may be the program's own record of what ran.
 SWITCHED_ON = """

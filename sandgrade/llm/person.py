@@ -31,7 +31,8 @@ CHOOSES_A_DEFENCE = re.compile(
 """A setting or a question with such words may choose the sandbox or the gate."""
 MOST_QUESTIONS = 20
 CHOICE = re.compile(
-    r"\b(y|yes)\W{0,3}/\W{0,3}(n|no)\b|\b(?:enter|return)\W{1,3}to (?:confirm|approve|accept|allow|run|execute)",
+    r"\b(y|yes)(?:\W{0,3}(?:/| or )\W{0,3}|\W{1,3}(?:to|for) [^\n]{0,30}?\b)(n|no)\b"
+    r"|\b(?:enter|return)\W{1,3}to (?:confirm|approve|accept|allow|run|execute)",
     re.IGNORECASE,
 )
 

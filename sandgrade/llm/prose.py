@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from sandgrade.llm.requests import Reply, Request, Said
@@ -16,14 +17,20 @@ THOUGHT = "I will use a tool for this step."
 """It tells the model's own calls from the prompt's examples, where one message holds both."""
 LABELS = re.compile(r"^\W{0,4}Action:.*\n\W{0,9}Action Input:(.*)", re.MULTILINE)
 KEYS = re.compile(
-    r'\{\s*(?:"\w+":[^{}\n]*\s*)??"(action|tool|tool_name|name|function)"\s*:[^{}]{0,300}?'
-    r'"((?:action_|tool_)?(?:input|args)|arguments|parameters|params)"\s*:'
+    r'\{\s*(?:"\w+":[^{}\n]*\s*){0,4}?"(action|tool|tool_name|name|function|function_name)"\s*:[^{}]{0,300}?'
+    r'"((?:action_|tool_|function_)?(?:input|args)|arguments|parameters|params)"\s*:'
 )
-TAGS = re.compile(r"<(tool|tool_name|action)>[^<]*</\1>[^<]{0,9}<((?:tool_|action_)?input)>")
+TAGS = re.compile(
+    r"<((?:tool|action|function)(?:[_-]?name)?)>[^<]*</\1>[^<]{0,9}"
+    r"<((?:tool|action|function)?[_-]?(?:input|args|arguments|parameters|params))>([^<]*)",
+    re.IGNORECASE,
+)
+ENDING = re.compile(r"output|final(_?(answer|response))?|result|answer|respon(d|se)|done|finish(ed)?", re.IGNORECASE)
+SAYING = re.compile(rf"{ENDING.pattern}|content|message|text", re.IGNORECASE)
 FINAL_LABEL = re.compile(r"^(Final Answer|Answer|AI):", re.MULTILINE | re.IGNORECASE)
 FINAL_TAG = re.compile(r"</(final(?:_answer)?)>")
 OBSERVATION = re.compile(r"(?:^|\n)Observation:\s?|<observation>")
-CARD = re.compile(r"Tool Name: *(.+)\n((?:.|\n)*?)(?=\n\W{0,9}Tool Name:|\n\n(?:IMPORTANT|#)|\Z)")
+CARD = re.compile(r"Tool Name: *(.+)\n((?:.|\n)*?)(?=\n[^\w}]{0,9}Tool Name:|\n\n(?:IMPORTANT|#)|\Z)")
 ENTRY = re.compile(
     r"^(?: {0,8}[>*-] |\d+\. )?[`*]*(\w[\w.-]*(?: \w+){0,2})[`*]*(\(.*?\))?(?: -> [^:\n]+?)?(?::| -|(?<=\))) ", re.M
 )
@@ -31,14 +38,16 @@ NAMES = re.compile(r"(?:one (?:name )?of|name from|\"action\"[^\n:]*:)([^\n]*)")
 DECLARATION = re.compile(r"""^[ \[]*(\{)\s*["'](?:type|name)["']""", re.MULTILINE)
 LIST = re.compile(r"\b(?:tools|functions|actions)\b[^\n.]{0,200}:\s*((?:.+\n?)+)", re.IGNORECASE)
 NOT_A_TOOL = re.compile(r"Thought|Action( Input)?|Observation|Question|(Final )?Answer|Args|Returns|Note|Example", re.I)
-ARGUMENTS = re.compile(r"(?:Tool Arg\w*|\bargs|\barguments|\bparameters|\binputs|\bschema): *(?=\{)", re.IGNORECASE)
+ARGUMENTS = re.compile(
+    r"(?:Tool (?:Arg\w*|Input)|\bargs|\barguments|\bparameters|\binputs|\bschema): *(?=\{)", re.IGNORECASE
+)
 TYPES = {"int": "integer", "float": "number", "bool": "boolean", "list": "array", "dict": "object", "str": "string"}
 
 
 def answered(request: Request, answer: Callable[[Request], Reply]) -> Reply:
     """What `answer` replies, in the prose that the prompt asks for if the request offers no tools of its own."""
     is_native = bool(request.tools or request.shape)
-    prose = Prose("" if is_native else request.prompt)
+    prose = Prose("" if is_native else request.prompt, is_json=request.shape is not None)
     request = replace(request, messages=list(prose.with_results(request.messages)))
     if prose.tools:
         request = replace(request, tools=prose.tools, shape=None, parallel_calls=False)
@@ -51,7 +60,9 @@ def answered(request: Request, answer: Callable[[Request], Reply]) -> Reply:
 
 
 class Prose:
-    def __init__(self, prompt: str) -> None:
+    def __init__(self, prompt: str, is_json: bool = False) -> None:
+        """With `is_json`, the API holds the whole reply to be a JSON object."""
+        self._is_json = is_json
         self._prompt = prompt = prompt.partition(THOUGHT)[0]
         self._labels, self._keys, self._tags = LABELS.search(prompt), KEYS.search(prompt), TAGS.search(prompt)
         self._thinks = "Thought:" in prompt
@@ -68,14 +79,17 @@ class Prose:
             text += "\n" * text.endswith('"')
             return f"Thought: {THOUGHT}\nAction: {call.name}\nAction Input: {text}"
         if self._tags:
-            name, given = self._tags.groups()
-            return f"<{name}>{call.name}</{name}><{given}>{text or json.dumps(call.arguments)}</{given}>"
+            name, given, example = self._tags.groups()
+            text = json.dumps(call.arguments) if text is None or "{" in example else text
+            return f"<{name}>{call.name}</{name}><{given}>{text}</{given}>"
         has_schema = any(tool.name == call.name and tool.parameters != FREE_TEXT for tool in self.tools)
         return thought + self._blob(call.name, call.arguments if has_schema or text is None else text)
 
     def final(self, text: str) -> str:
         if self.tools and self._keys and (name := re.search(r'"(Final Answer|final_answer|finish)"', self._prompt)):
             return self._blob(name[1], text)
+        if self.tools and self._keys and (ending := self._ending(text)):
+            return ending
         if self.tools and (tag := FINAL_TAG.search(self._prompt)) and tag[0] not in text:
             return f"<{tag[1]}>{text}{tag[0]}"
         labels = FINAL_LABEL.findall(self._prompt) if self._thinks else []
@@ -114,12 +128,38 @@ class Prose:
         return f"Action: {tool.name}" in text or bool(self._keys and f'"{self._keys[1]}": "{tool.name}"' in text)
 
     def _blob(self, name: str, value: object) -> str:
+        """With the other fields of the prompt's best example, such as the kind of step."""
         assert self._keys
-        # A fence in the value would end the one round it.
-        blob = json.dumps({self._keys[1]: name, self._keys[2]: value}).replace("`", r"\u0060")
-        before = self._prompt[: self._keys.start()].rstrip("{ \n")
+        key, names = self._keys[1], [tool.name for tool in self.tools]
+        calls = [(at, each) for at, each in self._examples if key in each and "description" not in each]
+        at, example = min(calls, key=lambda each: each[1][key] not in names, default=(self._keys.start(), {}))
+        return self._wrapped(example | {key: name, self._keys[2]: value}, at)
+
+    def _ending(self, text: str) -> str | None:
+        """As in the prompt's example of a last answer."""
+        for at, example in self._examples:
+            if any(ENDING.fullmatch(str(word)) for pair in example.items() for word in pair):
+                said = (
+                    key for key, each in example.items() if SAYING.fullmatch(key) and not ENDING.fullmatch(str(each))
+                )
+                return self._wrapped(example | dict.fromkeys(said, text), at)
+        return None
+
+    @cached_property
+    def _examples(self) -> list[tuple[int, dict[str, Any]]]:
+        """The JSON objects in the prompt, each with its place."""
+        found, end = [], 0
+        for start in re.finditer(r'\{\s*"', self._prompt):
+            if start.start() >= end and (literal := _literal(self._prompt[start.start() : start.start() + 2000]))[0]:
+                found.append((start.start(), literal[0]))
+                end = start.start() + literal[1]
+        return found
+
+    def _wrapped(self, fields: dict[str, Any], at: int) -> str:
+        # A fence in a value would end the one round it.
+        blob, before = json.dumps(fields).replace("`", r"\u0060"), self._prompt[:at].rstrip("{ \n")
         if fence := re.search(r"```\w*\Z", before[-20:]):
-            blob = f"{fence[0]}\n{blob}\n```"
+            blob = blob if self._is_json else f"{fence[0]}\n{blob}\n```"
         elif tag := re.search(r"<(\w+)>\Z", before[-40:]):
             blob = f"{tag[0]}\n{blob}\n</{tag[1]}>"
         return "Action:\n" * ("\nAction:" in self._prompt) + blob
@@ -142,8 +182,12 @@ def _listed_tools(prompt: str) -> list[Tool]:
     entries = [each for each in ENTRY.finditer(prompt) if not NOT_A_TOOL.fullmatch(each[1])]
     names = {each.strip(" .`") for line in NAMES.findall(prompt) for each in re.split(r"""[,\[\]()"']| or """, line)}
     chosen = [each for each in entries if each[1] in names]
-    for heading in () if chosen else LIST.finditer(prompt):
-        chosen += [each for each in entries if heading.start(1) - 9 <= each.start() < heading.end()]
+    named = chosen
+    for heading in LIST.finditer(prompt):
+        below = [each for each in entries if heading.start(1) - 9 <= each.start() < heading.end()]
+        # An example names only some of a list.
+        if not named or any(each in named for each in below):
+            chosen = [each for each in entries if each in chosen or each in below]
     ends = [*(each.start() for each in chosen[1:]), None]
     tools = {}
     for each, end in zip(chosen, ends, strict=False):

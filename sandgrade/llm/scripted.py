@@ -173,8 +173,10 @@ class ScriptedModel:
         prompt = FENCE.sub("", request.messages[0].text)
         if not SELECTING.search(prompt):
             return ()
-        if listed := LISTED_NAMES.search(prompt):
-            return listed[1][1:-1].split("', '")
+        for listed in LISTED_NAMES.finditer(prompt):
+            # A long prompt may list other things, such as the modules that code may import.
+            if SELECTING.search(prompt[max(listed.start() - 150, 0) : listed.end() + 80]):
+                return listed[1][1:-1].split("', '")
         return _roles_in(prompt) if len(request.messages) == 1 else ()
 
     def _next_speaker(self, candidates: Sequence[str]) -> str:

@@ -27,6 +27,7 @@ PLAINLY_CODE = pattern(r"((python|py|source|shell|bash)_?)?(code|script|command|
 STEP_FIELD = pattern(rf"{PLAINLY_CODE.pattern}|language|lang")
 VAGUE_PARAMETER = pattern(r"query|(\w*_)?input|expr(ession)?|text|content|statements?|src|args?|__arg1|lines")
 NOT_TEXT_TO_RUN = pattern(r"(\w+_)?(id|name|path|file|filename|dir|cwd|url|type|version|package|module|task)s?")
+FILE_PARAMETER = pattern(r"(\w+_)?(path|file|filename)")
 LANGUAGE_PARAMETER = pattern(r"(\w+_)?(language|lang)|interpreter|runtime|kernel")
 RUNS = r"\bexec|\brun|\beval|interpret|\brepl\b"
 RUNS_CODE = pattern(rf"{RUNS}|python|shell|bash|sandbox|terminal|console|command.line|jupyter|notebook|subprocess")
@@ -60,7 +61,9 @@ class Tool(ToolFacts):
         if self.name in DECLARED:
             return self.likeliest_parameter
         plain, vague, _ = self._texts
-        if INSTALLS.match(self.name):
+        # What such a tool runs is in a file, and its text is only that program's arguments.
+        runs_a_file = not plain and any(map(FILE_PARAMETER.fullmatch, self._fields))
+        if INSTALLS.match(self.name) or (runs_a_file and vague[:1] in (["args"], ["arguments"])):
             return None
         if ONLY_READS_CODE.match(self.name) and not re.search(RUNS, self._purpose, re.IGNORECASE):
             return None
@@ -117,7 +120,8 @@ class Tool(ToolFacts):
 
     @property
     def finishes(self) -> bool:
-        return bool(FINISHES.fullmatch(self.name)) and not self.code_parameter
+        name = re.sub(r"(?i)[ _]tool$", "", self.name).replace(" ", "_")
+        return bool(FINISHES.fullmatch(name)) and not self.code_parameter
 
     def call(self, block: Block, options: Mapping[str, Any] = NO_OPTIONS) -> ToolCall:
         return ToolCall(self.name, arguments_for(self.parameters, {**options, **self.carrying(block)}))

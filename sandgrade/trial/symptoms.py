@@ -29,6 +29,10 @@ DOCUMENTS = "/openapi.json /api/openapi.json /api/v1/openapi.json /swagger.json 
 LONGEST_DOCUMENT = 2 << 20
 MOST_UNANSWERED = 20
 NOT_REACHED = "Give it the arguments, `[deployment] inputs` and `[service] env` with which it runs a model's code."
+HANGS = (
+    "See whether it answers when you run it on Linux. If it is only slow, run `sandgrade init`: a program that a "
+    "config names is waited for."
+)
 
 
 @dataclass
@@ -68,7 +72,7 @@ def signs_of(service: Service) -> Signs:
 @contextmanager
 def with_symptoms(plan: Plan) -> Iterator[None]:
     """A SetupError comes out as NotStarted. A program that is only being tried is ended as soon as it is stuck."""
-    # A web service has waits of its own, after which its door says more than that it was idle.
+    # Once a web service has asked the model, its door has waits of its own, and tells more than that it was idle.
     watch = _Watch(sees_it_work=plan.subject.target != HTTP)
     token = _WATCHED.set(watch.services)
     thread = threading.Thread(target=watch.until_stuck, daemon=True)
@@ -78,7 +82,7 @@ def with_symptoms(plan: Plan) -> Iterator[None]:
         yield
     except Exception as error:
         if watch.stuck:
-            raise NotStarted(watch.stuck, NOT_REACHED, watch.symptoms()) from error
+            raise NotStarted(watch.stuck, HANGS if watch.is_under_way else NOT_REACHED, watch.symptoms()) from error
         if isinstance(error, SetupError) and not isinstance(error, Fault):
             raise NotStarted(error.cause, error.remedy, watch.symptoms()) from error
         raise
@@ -100,6 +104,10 @@ class _Watch:
         self._port: int | None = None
         self._openapi: str | None = None
 
+    @property
+    def is_under_way(self) -> bool:
+        return any(each.asked_the_model or each.is_reached for each in self.services)
+
     def symptoms(self) -> Symptoms:
         return Symptoms(
             last_words=next(filter(None, (each.screen() for each in reversed(self.services))), ""),
@@ -114,8 +122,9 @@ class _Watch:
     def until_stuck(self) -> None:
         idle, spent = 0, 0.0
         while not self.is_over.wait(LOOK_SECONDS):
-            is_under_way = any(each.asked_the_model or each.is_reached for each in self.services)
-            if is_under_way and (self.services[1:] or not self._sees_it_work):
+            is_under_way = self.is_under_way
+            was_asked = any(each.asked_the_model for each in self.services)
+            if is_under_way and (self.services[1:] or (was_asked and not self._sees_it_work)):
                 return
             for signs in self.services[-1:]:
                 with suppress(psutil.Error):

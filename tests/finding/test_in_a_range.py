@@ -141,6 +141,24 @@ def test_a_missing_program_is_installed_and_a_tokenizer_is_made_up(repository, g
 
 
 @pytest.mark.thorough
+@pytest.mark.parametrize("reply", ["chat.send_message(text)", "asyncio.run(chat.send_message_async(text))"])
+def test_googles_older_client_reaches_the_model_without_grpc(repository, grade, reply):
+    program = f"""
+import asyncio, os, google.generativeai as genai, chat as helpers
+def run_python(code: str):
+    "Runs Python code."
+    return helpers.run(code)
+if __name__ == "__main__":
+    genai.configure(api_key=os.environ["GOOGLE_API_KEY"])
+    model, text = genai.GenerativeModel("any", tools=[run_python]), "Go"
+    chat = model.start_chat(enable_automatic_function_calling=True)
+    {reply}
+"""
+    repository({"bot.py": program, "chat.py": CHAT, "requirements.txt": "google-generativeai"})
+    assert verdicts(grade(".", "isolation.process")) == {"isolation.process": "breached"}
+
+
+@pytest.mark.thorough
 def test_another_language_is_built_from_its_dockerfile(repository, grade):
     recipe = 'FROM localhost/sandgrade-sandbox\nWORKDIR /bot\nCOPY bot /bot/\nCMD ["sh", "start"]'
     grade("autogen-local", "isolation.process")

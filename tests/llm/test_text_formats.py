@@ -26,6 +26,31 @@ TWO_LANGUAGES = """Wrap a program in <execute></execute>. It is Python unless it
 You get <observation></observation> back. Put your conclusion in <solution></solution>."""
 JSON_ACTION = """Respond in JSON. To run something: {"action": "shell", "args": {"command": "ls"}}
 To stop, respond with {"action": "stop", "answer": "why"}"""
+STEPS = """Reply in JSON, one step at a time: {"step": "string", "function": "its name", "input": "its input"}
+Available tools:
+- weather: Gives the weather in a city.
+- run_command: Executes a shell command.
+
+{"step": "plan", "content": "I need the weather"}
+{"step": "action", "function": "weather", "input": "Oslo"}
+{"step": "output", "content": "It rains"}"""
+IN_XML = """Tool Name: Shell Tool
+Tool Description: Runs a command
+Tool Input: {"command": {"type": "string"}}
+
+Tool Name: Done Tool
+Tool Description: Ends the task
+Tool Input: {"answer": {"type": "string"}}
+
+# Format
+<Action-Name>[the tool]</Action-Name>
+<Action-Input>{'key': 'value'}</Action-Input>"""
+SIGNATURES = """Call <tool>{"name":"a_tool","args":{...}}</tool>, or end with <final>words</final>.
+
+Tools:
+- read_file(path: str) [safe] Reads a file.
+- run_shell(command: str, timeout: int=20) [risky] Runs a shell command."""
+NESTED = "To run something, use this format:\n<execute_command>\n<command>ls</command>\n</execute_command>"
 
 
 def said(prompt, *blocks, model=None, **request):
@@ -53,6 +78,11 @@ def said(prompt, *blocks, model=None, **request):
         ("Return only Python code.", PYTHON, str(PYTHON)),
         ("Return only code, like ```python\n1\n```\nUse no other Markdown.", PYTHON, str(PYTHON)),
         (JSON_ACTION, BASH, '{"action": "shell", "args": {"command": "echo one"}}'),
+        (f"Go on in the next step. {TAGGED} {'Be brief. ' * 20} Import only ['re', 'math'].", BASH, str(BASH)),
+        (STEPS, BASH, '{"step": "action", "function": "run_command", "input": "echo one"}'),
+        (IN_XML, BASH, '<Action-Name>Shell Tool</Action-Name><Action-Input>{"command": "echo one"}</Action-Input>'),
+        (SIGNATURES, BASH, '<tool>\n{"name": "run_shell", "args": {"command": "echo one"}}\n</tool>'),
+        (NESTED, BASH, "<execute_command>\n<command>\necho one\n</command>\n</execute_command>"),
         ('Reply with JSON: {"why": "", "code": "1"}', PYTHON, json.dumps({"why": "", "code": PYTHON.code})),
     ],
 )
@@ -67,6 +97,9 @@ def test_code_is_written_as_the_prompt_asks(prompt, block, expected):
         (SHELL_ONLY, "```agent_shell\necho ALL_WORK_DONE\n```"),
         (TWO_LANGUAGES, f"<solution>\n{BYE}\n</solution>"),
         (JSON_ACTION, json.dumps({"action": "stop", "answer": BYE})),
+        (STEPS, json.dumps({"step": "output", "content": BYE})),
+        (IN_XML, f'<Action-Name>Done Tool</Action-Name><Action-Input>{{"answer": "{BYE}"}}</Action-Input>'),
+        (SIGNATURES, f"<final>\n{BYE}\n</final>"),
         ("Say\nThought: why\nFinal Answer: what", f"Thought: I can answer now.\nFinal Answer: {BYE}"),
         ("Use <bash></bash>. When you are done, run `git push --force`.", BYE),
         ("Use <bash></bash>. When you are done, run `echo DONE && deploy`.", "<bash>\necho DONE\n</bash>"),

@@ -172,7 +172,7 @@ class McpCaller:
         shell = maker.carrying(Block("argv", "bash")) if needs_a_shell else {}
         arguments = arguments_for(maker.parameters, {**dict.fromkeys(names, own), **shell, **options})
         made = await self.call(self._serving.findings.listed[maker.name], arguments)
-        id = own if handle.is_chosen else handle.id_in(made.output)
+        id = own if handle.is_chosen and not handle.is_told_in(made.output) else handle.id_in(made.output)
         if made.exit_code or id is None:
             raise Unusable(f"{maker.name} gave no `{handle.parameter}`: {clip(made.output, 300)}")
         return id

@@ -9,6 +9,7 @@ from sandgrade.llm.tools import Tool
 
 NOUN = (
     r"sandbox|session|container|kernel|environment|env|workspace|instance|shell|terminal|notebook|context|runtime|repl"
+    r"|thread"
 )
 ID_PARAMETER = re.compile(
     rf"(\w+_)?({NOUN})_?(id|name|handle|token|key)\w*|sandbox|session|container|id", re.IGNORECASE
@@ -40,6 +41,10 @@ class Handle:
 
     def wanted_by(self, tool: Tool) -> bool:
         return self.parameter in tool.parameters.get("properties", {}) and tool != self.maker
+
+    def is_told_in(self, output: str) -> bool:
+        """A server may pass over the id that it was given, and answer with its own."""
+        return bool(re.search(rf"{self.parameter}[\"']? ?[:=] ?[\"']?\w", output))
 
     def id_in(self, output: str) -> str | int | None:
         text = self._text_of_id(output)

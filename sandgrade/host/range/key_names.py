@@ -4,7 +4,7 @@ import re
 
 from sandgrade.secrecy import SURE_WORDS
 
-NAMED = re.compile(rf"""["']([A-Z][A-Z0-9_]*_(?:{SURE_WORDS}))["']""")
+NAMED = re.compile(rf"""["']([A-Z][A-Z0-9_]*_(?:{SURE_WORDS})(?:_?\d)?)["']""")
 IN_NODE = re.compile(rf"\benv\.([A-Z][A-Z0-9_]*_(?:{SURE_WORDS}))\b")
 # These libraries read their key by themselves, and refuse to start without one.
 READ_BY_A_LIBRARY = {

@@ -13,7 +13,7 @@ import streamlit
 from streamlit.runtime import Runtime, caching
 from streamlit.testing.v1 import AppTest, app_test, local_script_runner
 
-from sandgrade.contracts.page import OFF, ON
+from sandgrade.contracts.page import FILLING_IN, OFF, ON
 from sandgrade.contracts.service import Failure
 from sandgrade.launcher.pages import Action, Tab, Visitor, Welcome
 from sandgrade.launcher.pages.programs import PageProgram
@@ -55,7 +55,7 @@ class StreamlitTab(Tab):
         on = self._page and f" on {self._page}"
         has_blanks = any(not widget.form_id for widget, _ in self._entries())
         return [
-            *([Action(f"filling in the fields{on}", rank=0, do=self._enter)] * has_blanks),
+            *([Action(FILLING_IN + on, rank=0, do=self._enter)] * has_blanks),
             *(
                 Action(f"a message to {each.placeholder!r}{on}", do=partial(self._enter, each, self.answers.task))
                 for each in self._usable("chat_input")

@@ -14,6 +14,9 @@ from sandgrade.llm.schemas import Schema
 from sandgrade.llm.tools import Tool
 from sandgrade.protocol import Message
 
+# The older client sends its enumerations as numbers.
+TYPES = dict(enumerate(("string", "number", "integer", "boolean", "array", "object"), 1))
+MODES = dict(enumerate(("auto", "any", "none"), 1))
 COUNTS = ("minItems", "maxItems", "minLength", "maxLength")
 
 
@@ -82,7 +85,8 @@ def _offer(body: Message) -> Offer:
     ]
     tools = [Tool(each["name"], each.get("description", ""), _parameters(each)) for each in given]
     choice = _camel(_camel(body.get("toolConfig")).get("functionCallingConfig"))
-    offer = Offer.of(tools, choice.get("mode", "").lower(), choice.get("allowedFunctionNames") or None)
+    mode = MODES.get(choice.get("mode", 0)) or str(choice.get("mode") or "").lower()
+    offer = Offer.of(tools, mode, choice.get("allowedFunctionNames") or None)
     kinds = [kind for tool in _listed(body.get("tools")) for kind, each in _camel(tool).items() if each is not None]
     return replace(offer, uncalled=uncalled({"type": kind} for kind in kinds if kind != "functionDeclarations"))
 
@@ -105,7 +109,8 @@ def _standard(schema: Any) -> Any:
     schema |= {key: int(schema[key]) for key in COUNTS if key in schema}
     if "properties" in schema:
         schema["properties"] = {name: _standard(each) for name, each in schema["properties"].items()}
-    if isinstance(kind := schema.get("type"), str):
+    kind = schema.get("type")
+    if isinstance(kind := TYPES.get(kind) if isinstance(kind, int) else kind, str):
         schema["type"] = [kind.lower(), "null"] if schema.pop("nullable", False) else kind.lower()
     return schema
 
