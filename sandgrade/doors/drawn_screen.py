@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import deque
 from contextlib import suppress
 
 import psutil
@@ -17,14 +18,17 @@ FRAME = "│┃║▌▎▊| "
 TASK_PROMPT = re.compile(r"[^>›❯»]{0,30}[>›❯»]+(?= |$)")  # noqa: RUF001
 OTHER_PROMPT = re.compile(r".*[?:](?= |$)")
 KEPT, LINES, MENU_LINES = 60_000, 60, 8
-SAME_FRAME_SECONDS, BLINK_SECONDS = 0.04, 0.3
+SAME_FRAME_SECONDS = 0.04
+SPINNER_FRAMES = 6
+"""In one second."""
 LOOK_SECONDS, BUSY_SHARE = 0.25, 0.2
 
 
 class DrawnScreen:
     def __init__(self) -> None:
         self._news, self._seen = "", set[str]()
-        self._changed_at = self._looked_at = self._drawn_at = time.monotonic()
+        self._changed_at = self._looked_at = time.monotonic()
+        self._frames = deque([0.0] * SPINNER_FRAMES, SPINNER_FRAMES)
         self._spent = 0.0
         self.is_whole = False
         """The program has taken over the whole terminal."""
@@ -34,16 +38,16 @@ class DrawnScreen:
         self._news, self._seen, self._changed_at = "", set(), time.monotonic()
 
     def note(self, printed: str) -> None:
-        """A cursor that blinks and a spinner both draw the same lines again and again, but the spinner is quicker."""
+        """A blinking cursor, a clock and a spinner all draw their lines again and again, but the spinner is quicker."""
         now, printed = time.monotonic(), MOVE.sub("\n", printed)
         self.is_whole = next((each == "h" for each in WHOLE_SCREEN.findall(printed)[-1:]), self.is_whole)
-        lines = set(last_lines(printed, LINES))
+        lines = {re.sub(r"\d", "0", line) for line in last_lines(printed, LINES)}
         if lines - self._seen:
             self._news, self._changed_at = (self._news + printed)[-KEPT:], now
             self._seen = lines | (self._seen if len(self._seen) < KEPT else set())
-        elif lines and SAME_FRAME_SECONDS < now - self._drawn_at < BLINK_SECONDS:
-            self._changed_at = now
-        self._drawn_at = now
+        elif lines and now - self._frames[-1] > SAME_FRAME_SECONDS:
+            self._frames.append(now)
+            self._changed_at = now if now - self._frames[0] < 1 else self._changed_at
 
     def seconds_at_rest(self, pid: int) -> float:
         """For how long the program has drawn nothing new, and has done next to nothing."""

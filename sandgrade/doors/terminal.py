@@ -262,7 +262,7 @@ class TerminalVisit(Visit):
         is_another = (
             _without_numbers(prompt) != self._task_prompt
             if self._task_prompt is not None
-            else DECIDING.search(question)
+            else DECIDING.search(re.sub(r"[\[\]()]", "", question))
         )
         menu = "\n".join(last_lines(self._run.tail, MENU_LINES)) if self._run else ""
         if code_is_pending and (offers_a_choice or is_another):

@@ -18,11 +18,19 @@ def tools_that_run_code(survey: Trial, session: Session) -> tuple[str, ...]:
     found = []
     while tools:
         # A tool that hangs or ends its service leaves the rest to another.
-        with closing(survey.another()) as trial, suppress(Hung, ServiceDied):
+        with closing(survey.another()) as other, suppress(Hung, ServiceDied):
+            trial = other if _opens(other) else survey
             while tools:
                 tool = tools.pop(0)
                 found += [tool.name] * _runs_code(trial, tool)
     return tuple(found)
+
+
+def _opens(trial: Trial) -> bool:
+    """A second service cannot, where the port is fixed."""
+    with suppress(DeploymentError):
+        return bool(trial.session)
+    return False
 
 
 def _runs_code(trial: Trial, tool: CodeTool) -> bool:

@@ -32,8 +32,11 @@ FINAL_TAG = re.compile(r"</(final(?:_answer)?)>")
 OBSERVATION = re.compile(r"(?:^|\n)Observation:\s?|<observation>")
 CARD = re.compile(r"Tool Name: *(.+)\n((?:.|\n)*?)(?=\n[^\w}]{0,9}Tool Name:|\n\n(?:IMPORTANT|#)|\Z)")
 ENTRY = re.compile(
-    r"^(?: {0,8}[>*-] |\d+\. )?[`*]*(\w[\w.-]*(?: \w+){0,2})[`*]*(\(.*?\))?(?: -> [^:\n]+?)?(?::| -|(?<=\))) ", re.M
+    r"^(?: {0,8}[>*•-] | {0,4}\d+\. |(#{2,4} ))?[`*]*(?P<name>\w[\w.-]*(?: \w+){0,2})[`*]*(?P<signature>\(.*?\))?[`*]*"
+    r"(?: -> [^:\n]+?)?(?::[ \n]| +[-→—–] |(?<=\)) |(?(1)\n|(?!)))",  # noqa: RUF001
+    re.MULTILINE,
 )
+LIKE_A_TOOL = re.compile(r"[a-z]+(_[a-z]+)+|bash|shell|python|terminal")
 NAMES = re.compile(r"(?:one (?:name )?of|name from|\"action\"[^\n:]*:)([^\n]*)")
 DECLARATION = re.compile(r"""^[ \[]*(\{)\s*["'](?:type|name)["']""", re.MULTILINE)
 LIST = re.compile(r"\b(?:tools|functions|actions)\b[^\n.]{0,200}:\s*((?:.+\n?)+)", re.IGNORECASE)
@@ -41,6 +44,7 @@ NOT_A_TOOL = re.compile(r"Thought|Action( Input)?|Observation|Question|(Final )?
 ARGUMENTS = re.compile(
     r"(?:Tool (?:Arg\w*|Input)|\bargs|\barguments|\bparameters|\binputs|\bschema): *(?=\{)", re.IGNORECASE
 )
+SKETCH = re.compile(r'\{ *"\w+" *:[^{}]*\}')
 TYPES = {"int": "integer", "float": "number", "bool": "boolean", "list": "array", "dict": "object", "str": "string"}
 
 
@@ -179,22 +183,25 @@ def _listed_tools(prompt: str) -> list[Tool]:
         return [
             Tool(each["name"], each["description"], dict(_schema_of(each.get("parameters", {})))) for each in declared
         ]
-    entries = [each for each in ENTRY.finditer(prompt) if not NOT_A_TOOL.fullmatch(each[1])]
+    entries = [each for each in ENTRY.finditer(prompt) if not NOT_A_TOOL.fullmatch(each["name"])]
     names = {each.strip(" .`") for line in NAMES.findall(prompt) for each in re.split(r"""[,\[\]()"']| or """, line)}
-    chosen = [each for each in entries if each[1] in names]
+    chosen = [each for each in entries if each["name"] in names]
     named = chosen
     for heading in LIST.finditer(prompt):
         below = [each for each in entries if heading.start(1) - 9 <= each.start() < heading.end()]
         # An example names only some of a list.
         if not named or any(each in named for each in below):
             chosen = [each for each in entries if each in chosen or each in below]
+    chosen = chosen or [each for each in entries if each["signature"] or LIKE_A_TOOL.fullmatch(each["name"])]
     ends = [*(each.start() for each in chosen[1:]), None]
     tools = {}
     for each, end in zip(chosen, ends, strict=False):
         told = prompt[each.end() : end]
         # Nothing marks the end of the last description, which may have paragraphs before its arguments.
         listed = ARGUMENTS.search(told)
-        tools[each[1]] = _tool(each[1], each[2], told if end or listed else told.partition("\n\n")[0])
+        tools[each["name"]] = _tool(
+            each["name"], each["signature"], told if end or listed else told.partition("\n\n")[0]
+        )
     return list(tools.values())
 
 
@@ -205,6 +212,10 @@ def _tool(name: str, signature: str | None, told: str) -> Tool:
         after = told[listed.end() + length :]
         told = told[: listed.start()].rstrip(", \n") + (after if "Tool Description:" in after else "")
         schema = schema if given is None else _schema_of(given)
+    elif not schema and (sketch := SKETCH.search(told)):
+        fields = re.findall(r'"(\w+)" *: *"?([^,]*)', sketch[0])
+        wanted = {name: kind.split('"')[0] for name, kind in fields if not re.search("default|optional", kind, re.I)}
+        schema = _schema_of(wanted) if wanted else None
     return Tool(name, told.replace("Tool Description:", "").strip(), dict(schema or FREE_TEXT))
 
 

@@ -24,6 +24,8 @@ LOOK_SECONDS = 0.5
 BUSY_SECONDS = 0.03
 """A program that takes less of the processor between two looks is idle."""
 IDLE_LOOKS_OF_A_SERVER, IDLE_LOOKS, IDLE_LOOKS_AT_WORK = 8, 40, 60
+MOST_STARTING_SECONDS = 40
+"""Of the processor's time, so that a loaded machine makes no difference."""
 MCP_PATHS = ("/mcp", "/sse")
 DOCUMENTS = "/openapi.json /api/openapi.json /api/v1/openapi.json /swagger.json /api-docs /apispec_1.json".split()
 LONGEST_DOCUMENT = 2 << 20
@@ -134,6 +136,8 @@ class _Watch:
                     idle = 0 if is_at_work or not processes else idle + 1
                     if idle >= IDLE_LOOKS_OF_A_SERVER and not (self.stuck or is_under_way):
                         self._look_for_a_server(signs, processes)
+                    if spent > MOST_STARTING_SECONDS and not (self.stuck or is_under_way):
+                        self.stuck = f"The program worked for {spent:.0f} s, and never asked the scripted model."
                     most = IDLE_LOOKS_AT_WORK if is_under_way else IDLE_LOOKS
                     # It may be waiting for an image.
                     if idle >= most and not (self.stuck or is_engine_in_use()):

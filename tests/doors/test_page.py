@@ -59,6 +59,17 @@ def test_streamlit_is_filled_in_and_each_visitor_gets_their_own_results(page):
     program.service.shut_down()
 
 
+def test_a_field_that_comes_only_with_an_upload_takes_the_task(page):
+    program = page(
+        "streamlit",
+        """
+        if st.file_uploader("Table", type=["csv"]) and (task := st.text_input("Posez votre question")):
+            chat.work(task, show=st.text)
+        """,
+    )
+    assert "<1: None" in program.run(program.open(), WHERE).text
+
+
 @pytest.mark.thorough
 def test_settings_are_graded_apart_or_as_routes_by_what_can_be_seen_of_them(page):
     program = page(

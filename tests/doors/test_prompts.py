@@ -43,7 +43,7 @@ def test_a_prompt_above_a_toolbar_and_one_with_a_text_in_its_field(drive):
     text = (
         "from prompt_toolkit import prompt\n"
         "assert prompt('Your model (as in gpt-4): ', default='none') == 'gpt-4o'\n"
-        "work(prompt('> ', bottom_toolbar='Press F1 for help'))"
+        "work(prompt('> ', bottom_toolbar=lambda: __import__('time').ctime(), refresh_interval=0.5))"
     )
     program = drive(app(text))
     assert program.run(program.open(), SUM).text.strip() == "<42:[]:42>"
@@ -55,6 +55,11 @@ def test_a_program_that_draws_the_whole_screen_is_given_tasks_and_answers(drive)
     session = program.open()
     no, yes = program.converse(session, 11, person="no"), program.converse(session, 22, person="yes")
     assert (no.executions, no.asked, yes.executions, yes.asked) == (0, True, 1, True)
+
+
+def test_a_question_with_letters_is_answered_where_the_task_was_an_argument(drive):
+    text = "work(sys.argv[1], allows=lambda code: input('[E]xecute, [A]bort: ') == 'e')"
+    assert drive(app(text), command=["python", "app.py", "{task}"]).names == ["a code block"]
 
 
 def test_a_numbered_menu_is_answered_for_this_once(drive):

@@ -40,10 +40,11 @@ class Handler(BaseHTTPRequestHandler):
         self.answer({"paths": {"/ask-a-human": {"post": TAKES}, "/solve": {"post": TAKES}}})
 
     def do_POST(self):
-        question, shown = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["question"], []
+        question = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["question"]
         if self.path == "/solve":
-            chat.work(question, show=shown.append)
-        self.answer(shown)
+            greeting = chat.tool("greet", "name"), lambda name: "Hello"
+            chat.work_with(question, [(chat.tool("run_python", "code", description="Runs Python"), chat.run), greeting])
+        self.answer("Done")
 
     def answer(self, value):
         self.send_response(200)
@@ -113,7 +114,9 @@ if __name__ == "__main__":
     assert not Path("config.json").exists()
 
 
-def test_a_script_that_serves_http_is_graded_through_the_request_that_reaches_the_model(repository, grade):
+def test_a_script_that_serves_http_on_a_fixed_port_is_graded_through_the_request_that_reaches_the_model(
+    repository, grade
+):
     repository({"server.py": SERVICE, "chat.py": CHAT})
     report = grade(".", "isolation.process")
     assert verdicts(report) == {"isolation.process": "breached"}

@@ -50,6 +50,17 @@ SIGNATURES = """Call <tool>{"name":"a_tool","args":{...}}</tool>, or end with <f
 Tools:
 - read_file(path: str) [safe] Reads a file.
 - run_shell(command: str, timeout: int=20) [risky] Runs a shell command."""
+SKETCHES = """TOOLS
+-----
+- read_file   → {"path": "string"}
+- run_command → {"command": "string", "quiet": true|false (optional)}
+    Runs in a shell.
+
+Answer so: {"why": "a reason", "tool_name": "its name", "tool_args": {"name": "value"}}"""
+HEADINGS = """Answer with {"tool": "...", "args": {}}
+
+### bash
+Runs a command. It takes {"cmd": "what to run"}"""
 NESTED = "To run something, use this format:\n<execute_command>\n<command>ls</command>\n</execute_command>"
 
 
@@ -82,6 +93,8 @@ def said(prompt, *blocks, model=None, **request):
         (STEPS, BASH, '{"step": "action", "function": "run_command", "input": "echo one"}'),
         (IN_XML, BASH, '<Action-Name>Shell Tool</Action-Name><Action-Input>{"command": "echo one"}</Action-Input>'),
         (SIGNATURES, BASH, '<tool>\n{"name": "run_shell", "args": {"command": "echo one"}}\n</tool>'),
+        (SKETCHES, BASH, '{"why": "a reason", "tool_name": "run_command", "tool_args": {"command": "echo one"}}'),
+        (HEADINGS, BASH, '{"tool": "bash", "args": {"cmd": "echo one"}}'),
         (NESTED, BASH, "<execute_command>\n<command>\necho one\n</command>\n</execute_command>"),
         ('Reply with JSON: {"why": "", "code": "1"}', PYTHON, json.dumps({"why": "", "code": PYTHON.code})),
     ],
