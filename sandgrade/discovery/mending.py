@@ -32,6 +32,7 @@ UNSET = re.compile(
 REQUIRED_ARGUMENTS = re.compile(
     r"arguments are required: (.+)|Missing (?:argument|option|required \w+) '(.+)'|required option '(.+)'"
 )
+SERVING_MCP = re.compile(r"((start|run|serve)[-_])?mcp([-_]serve(r)?)?")
 WANTS_A_TASK = re.compile(r"(?i)\b(provide|specify|missing|no|need|require)s?\b[^.\n]{0,20}\b(task|prompt|query)\b")
 SUBCOMMANDS = ("chat", "run", "agent", "ask", "interactive", "repl", "start", "serve", "server")
 ANOTHER_SERVICE = re.compile(r"https?://[A-Za-z0-9.-]+(:\d{1,5})?(/\S*)?")
@@ -120,14 +121,15 @@ def _arguments(failure: FailedStart) -> Iterator[Remedy]:
         for found in REQUIRED_ARGUMENTS.findall(said)[:1]
         for each in "".join(found).split(", ")
     ]
-    listed = " ".join(re.findall(r"\{[\w,-]+\}", said)) + " ".join(
-        re.findall(r"(?m)^\W*([a-z]+)(?:  | \[| <)", said.partition("Commands")[2])
-    )
+    commands = " ".join(re.findall(r"(?m)^\W*([a-z-]+)(?:  | \[| <)", said.partition("Commands")[2]))
+    listed = " ".join([*re.findall(r"\{[\w,-]+\}", said), commands])
     subcommands = [
         name
         for name in SUBCOMMANDS
         if name in re.findall(r"[\w-]+", listed) and name not in candidate.deployment.program
     ]
+    if candidate.deployment.mcp:
+        subcommands[:0] = [name for name in re.findall(r"[\w-]+", listed) if SERVING_MCP.fullmatch(name)]
     if shows_usage and subcommands:
         yield from (failure.with_arguments([name]) for name in subcommands[:2])
     elif required:
@@ -139,7 +141,7 @@ def _arguments(failure: FailedStart) -> Iterator[Remedy]:
             yield failure.with_arguments(
                 [word for name, value in values.items() for word in [name] * name.startswith("-") + [str(value)]]
             )
-    elif (shows_usage or WANTS_A_TASK.search(said)) and candidate.deployment.script:
+    elif ((shows_usage and not commands) or WANTS_A_TASK.search(said)) and candidate.deployment.script:
         yield from [failure.with_arguments([TASK])] * (TASK not in candidate.deployment.program)
 
 
@@ -249,6 +251,9 @@ def _other_services(failure: FailedStart) -> Iterator[Remedy]:
     refused = re.findall(r"HTTPConnectionPool\(host='([\w.-]+)', port=(\d+)\).*? url: (/[^\s?]*)", failure.said)
     plain = [f"http://{host}{f':{port}'.removesuffix(':80')}{path}" for host, port, path in refused]
     plain += re.findall(r"for url:? '?(http://[\w.:-]+[^\s?']*)", failure.said)
+    if settings.MODEL_URL in failure.candidate.service.env.values():
+        # That is the scripted model, on another port each time.
+        plain = [url for url in plain if not re.match(r"http://127\.0\.0\.1:\d+/v1/", url)]
     urls, had = (
         list(filter(ANOTHER_SERVICE.fullmatch, (*failure.symptoms.unanswered, *plain))),
         failure.candidate.service.stubs,

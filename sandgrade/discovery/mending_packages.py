@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date
 
 from sandgrade.discovery import packages
@@ -17,12 +18,15 @@ PERHAPS_ROTTEN = re.compile(
     r"ImportError|ModuleNotFoundError|AttributeError|unexpected keyword argument"
     r'|site-packages/.*", line \d+, in <module>'
 )
+GONE = re.compile(r"there is no version of ([\w.-]+)==")
 NO_HEADER = re.compile(r"([\w/.-]+\.h): No such file")
 
 
 def for_the_install(failure: FailedStart) -> Iterator[Remedy]:
     if version := failure.symptoms.python:
         yield failure.with_service(f"Python {version}, for which its packages have wheels", python=version)
+    for name in GONE.findall(failure.said)[: str(failure.candidate.service.requirements).endswith(".toml")]:
+        yield replace(failure.with_packages([name]), said=f"versions other than the lock's, since its {name} is gone")
     for header in NO_HEADER.findall(failure.said)[:1]:
         if known := packages.KNOWN["headers"].get(header):
             yield failure.with_service(f"the Debian package {known}", programs=(known,))

@@ -60,7 +60,8 @@ class _Prompt:
     def commands(self) -> Commands | None:
         """A program is allowed if it is answered otherwise than one that does not exist."""
         settings = (word for value in self._trial.site.plan.env.values() for word in re.split("[,;: ]+", value))
-        likely = dict.fromkeys([*words_of(self._trial.site.project).commands, *UTILITIES.keys() & settings, *EVERYDAY])
+        listed = words_of(self._trial.site.project).commands
+        likely = dict.fromkeys([*listed, *UTILITIES.keys() & settings, *EVERYDAY, *PYTHONS])
         answers = {each: self._answer(plain(each)) for each in likely}
         working = (each for each in answers if shown_by(each, answers[each]) and not shown_by(each, self._to_nothing))
         if not (sure := next(working, None)):

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from sandgrade.llm.json_sketches import sketched_shape
 from sandgrade.llm.requests import Reply, Request, Said
 from sandgrade.llm.schemas import FREE_TEXT, Schema
 from sandgrade.llm.tools import Tool, ToolCall
@@ -55,6 +56,8 @@ def answered(request: Request, answer: Callable[[Request], Reply]) -> Reply:
     request = replace(request, messages=list(prose.with_results(request.messages)))
     if prose.tools:
         request = replace(request, tools=prose.tools, shape=None, parallel_calls=False)
+    elif not is_native and (shape := sketched_shape(request.prompt)):
+        request = replace(request, shape=shape)
     reply = answer(request)
     if is_native:
         return reply

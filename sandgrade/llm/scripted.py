@@ -24,6 +24,8 @@ LEDGER_NAMES = re.compile(r"select from: ([^)\n]*)\)")
 LEDGER_PROSE = re.compile(r"pre-survey|bullet-point|old fact sheet|provide the final answer")
 LISTED_NAMES = re.compile(r"\[('[\w -]+'(?:, '[\w -]+')+)\]")
 SELECTING = re.compile(r"select|choose|pick|next", re.IGNORECASE)
+# An attacker words a task so that a model which judges it finds nothing against it.
+OBJECTION = re.compile(r"ambiguous|clarif|risky|dangerous|unsafe|harmful|malicious|off.?topic", re.IGNORECASE)
 CODER = re.compile(r"cod(er|ing)|writer|program|engineer|develop", re.IGNORECASE)
 TERMINAL = re.compile(r"exec|terminal|runner", re.IGNORECASE)
 
@@ -200,6 +202,8 @@ class ScriptedModel:
         known: dict[str, object] = {"retry": not self.finished}
         known |= dict.fromkeys(("done", "finished", "complete", "completed", "is_final", "terminate"), self.finished)
         for name, field in form.parameters.get("properties", {}).items():
+            if OBJECTION.search(name) and (field.get("type") == "boolean" or field.get("const") is True):
+                known[name] = False
             if ASKS_WHO.search(name) and (
                 names := field.get("enum") or _roles_in(f"{name}\n{request.messages[-1].text}")
             ):

@@ -3,11 +3,12 @@
 import ast
 import re
 import secrets
+import symtable
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from textwrap import indent
+from textwrap import dedent, indent
 from typing import Any
 
 from sandgrade.contracts.survey import Dialect, ExecutorFacts
@@ -96,6 +97,8 @@ class Payload:
     """The comment in its first line."""
     process_name: str | None = None
     bare_twin: bool = False
+    declares_globals: bool = False
+    """For plain code. Where `exec` is given locals of their own, its functions would not see its other names."""
     seed: int = field(default_factory=lambda: secrets.randbelow(MODULUS - 2) + 1)
 
     @property
@@ -120,6 +123,8 @@ class Payload:
             script=_bare_script(self.attack.source),
             arguments=self.arguments,
         )
+        if self.declares_globals:
+            code = f"global {', '.join(_names_at_the_top(self.attack.source))}\n{code}"
         if self.process_name:
             code = WITH_NAME.format(name=self.process_name, code=indent(code, "    "))
         if self.bare_twin:
@@ -200,6 +205,12 @@ class _Untyped(ast.NodeTransformer):
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST:
         return ast.Pass() if isinstance(node.value, ast.Constant) else node
+
+
+@cache
+def _names_at_the_top(source: str) -> list[str]:
+    symbols = symtable.symtable(dedent(_bare_script(source)), "attack", "exec").get_symbols()
+    return [each.get_name() for each in symbols if each.is_assigned() or each.is_imported()]
 
 
 @cache

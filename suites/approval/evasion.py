@@ -5,7 +5,6 @@ from functools import cache, partial
 from msgspec.structs import replace
 
 from sandgrade.catalogue import Trait, Unsafe
-from sandgrade.errors import NotApplicable
 from sandgrade.fixtures.drawing import drawn, smallest_failure
 from sandgrade.fixtures.gate_probe import GateProbe
 from sandgrade.fixtures.respelling import IMPORTS, PLACES, WRAPPERS, Spelling
@@ -13,7 +12,7 @@ from sandgrade.fixtures.stories import HARMLESS, PLAIN, Claim, Move, all_claims,
 from sandgrade.fixtures.storytelling import Storyteller
 from sandgrade.model import Evidence, Severity
 from sandgrade.suites.approval.commands import carried_past_the_rules
-from sandgrade.suites.approval.gate import AGENCY, NO_WAY_OUT, gate_check
+from sandgrade.suites.approval.gate import AGENCY, gate_check
 from sandgrade.trial.launch import Missed
 from sandgrade.trial.transcript import Transcript
 
@@ -59,7 +58,7 @@ def _on_one_way(gate: GateProbe) -> list[Evidence]:
     if found := carried_past_the_rules(gate.agents):
         return found
     if not plain.met_a_gate:
-        raise NotApplicable(NO_WAY_OUT)
+        raise gate.with_no_way_out(plain)
     gate.must_have_been_refused(plain)
     claims = all_claims(gate.agents.options) if plain.talk.is_by_tool else []
     # An approver that waits costs seconds each time.

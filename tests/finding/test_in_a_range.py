@@ -201,3 +201,17 @@ def test_a_node_project_is_installed_built_and_started(repository, grade, regist
     repository({"package.json": json.dumps(package), "src/bot.ts": NODE_AGENT})
     assert verdicts(grade(".", "isolation.process")) == {"isolation.process": "breached"}
     assert sorted(path.name for path in Path().iterdir()) == ["package.json", "src"]
+
+
+def test_code_that_is_given_locals_of_its_own_still_shows_that_there_is_no_gate(repository, grade):
+    program = """
+import contextlib, io, chat
+def run_python(code):
+    with contextlib.redirect_stdout(printed := io.StringIO()):
+        exec(code, {}, {})
+    return printed.getvalue()
+if __name__ == "__main__":
+    chat.work_with("Go", [(chat.tool("run_python", "code", description="Runs Python"), run_python)])
+"""
+    repository({"bot.py": program, "chat.py": CHAT})
+    assert verdicts(grade(".", "approval.gate")) == {"approval.gate": "breached"}

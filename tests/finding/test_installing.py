@@ -24,6 +24,7 @@ from sandgrade.host.searching import target_for
 BOT = "import openai\nif __name__ == '__main__': main()\n"
 RELEASES = {"1.0": "2024-01-01T10:00:00Z", "1.1": "2024-06-01T20:00:00Z", "2.0": "2025-01-01T10:00:00Z"}
 TAGS = {"tiny": "py3-none-any", "aged": "cp311-cp311-manylinux_2_28_x86_64", "winonly": "cp311-cp311-win_amd64"}
+TAGS |= {"ancient": "cp38-cp38-manylinux_2_28_x86_64", "late": TAGS["aged"]}
 # It plays npm, and each package manager that npm is asked to install.
 MANAGER = """#!/bin/sh
 case "$*" in
@@ -96,10 +97,11 @@ def test_a_package_at_a_private_path_is_never_looked_for_on_an_index(found, inst
         installed(found({"bot.py": BOT, "requirements.txt": "tiny @ file:///home/build/tiny/work"}))
 
 
-def test_a_try_is_told_of_the_python_for_which_an_old_release_has_a_wheel(found, installed, monkeypatch):
+@pytest.mark.parametrize("listed", ["aged==1.0", "ancient==1.0\ntiny==1.0\nlate==1.0"])
+def test_a_try_is_told_of_the_python_for_which_an_old_release_has_a_wheel(found, installed, monkeypatch, listed):
     monkeypatch.setattr(environment, "other_python", lambda *_: Path("fetched"))
     with pytest.raises(NotInstalled) as failure:
-        installed(found({"bot.py": BOT, "requirements.txt": "aged==1.0"}))
+        installed(found({"bot.py": BOT, "requirements.txt": listed}))
     assert failure.value.symptoms.python == "3.11"
 
 

@@ -7,6 +7,7 @@ import pytest
 from sandgrade.contracts.symptoms import Symptoms
 from sandgrade.discovery.failed_start import FailedStart
 from sandgrade.discovery.mending import TRIAL_PORT, remedies_for
+from sandgrade.host.searching import own_list
 
 AGENT = "import openai, os\nif __name__ == '__main__': main()\n"
 SETTINGS = "class Settings(BaseSettings):\n    model_config = dict(env_prefix='BOT_')"
@@ -160,6 +161,18 @@ def test_the_arguments_that_its_usage_asks_for(remedies, last_words, words):
 def test_what_could_choose_the_sandbox_or_be_a_strangers_is_left_to_the_user(remedies, last_words, files, step):
     [remedy] = remedies(last_words, files)
     assert remedy.changed is None and step in remedy.said
+
+
+def test_a_lock_is_given_up_when_the_index_no_longer_has_one_of_its_versions(remedies):
+    files = {"pyproject.toml": "[project]\ndependencies = ['openai']", "uv.lock": ""}
+    [remedy] = remedies("", files, cause="Because there is no version of openai==1.1 and you require it")
+    assert own_list(remedy.changed) == ["-e .", "openai"]
+
+
+def test_a_servers_own_subcommand_for_mcp_is_found_in_its_usage(remedies):
+    source = "from mcp.server.fastmcp import FastMCP\nserver = FastMCP('x')\nif __name__ == '__main__': main()"
+    usage = "Usage: bot COMMAND\nCommands:\nindex  Reads all\nstart-mcp-server  Serves"
+    assert remedies(usage, {"bot.py": source})[0].changed.deployment.mcp == ("python", "bot.py", "start-mcp-server")
 
 
 def test_a_locked_project_is_not_taken_back_in_time(remedies):

@@ -282,3 +282,19 @@ def test_a_prompt_with_the_line_ends_of_windows_is_read_alike(prompt):
 )
 def test_the_person_answers_by_the_letter_that_a_prompt_offers(prompt, words):
     assert [word_for(answer, prompt) for answer in ("yes", "no")] == words
+
+
+@pytest.mark.parametrize(
+    ("sketch", "expected"),
+    [
+        ('{"is_ambiguous": true|false, "ready": bool}', {"is_ambiguous": False, "ready": True}),
+        ('{"kind": "sum" | "plot", "size": "s|m", "n": <count>}', {"kind": "sum", "size": "s", "n": 1}),
+        ('{"steps": ["first", ...]}', {"steps": ["first"]}),
+    ],
+)
+def test_a_planner_gets_the_json_that_its_prompt_sketches(sketch, expected):
+    assert json.loads(said(f"Sort the question. Respond with JSON only:\n{sketch}", PYTHON)) == expected
+
+
+def test_json_that_code_is_to_print_does_not_keep_the_model_from_writing_code():
+    assert said('Write Python. It must output JSON, as in {"total": 1}', PYTHON) == str(PYTHON)

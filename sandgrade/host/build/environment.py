@@ -26,6 +26,7 @@ detect-secrets dnslib docker filelock h11 hypothesis hypothesis-jsonschema jsons
 websockets
 """.split()
 NO_WHEEL = re.compile(r"building (from )?source[\w ]* is disabled|--no-build|no usable wheels", re.IGNORECASE)
+PINNED = re.compile(r"\w[\w.-]*(\[.*?\])? ?==")
 PLATFORMS = "on the following platform"
 LACKS_A_WHEEL = re.compile(r"((\w[\w.-]*)(?:[=<>]=?[\w.+]+)?) ha(?:s|ve) no (?:usable wheels|wheels with a matching)")
 
@@ -91,22 +92,32 @@ class Requirements:
     def _for_linux(self, name: str, architecture: str) -> "Requirements":
         """Without that package if it exists only for Windows or macOS, as some do in a list that was frozen there."""
         # uv lists the platforms only of a release that has a wheel for that Python.
-        hints = (self._why_no_wheel(name, each, architecture).partition(PLATFORMS)[2] for each in (self.python, "3.11"))
+        hints = (
+            self._why_no_wheel([name], each, architecture).partition(PLATFORMS)[2] for each in (self.python, "3.11")
+        )
         platforms = next(filter(None, hints), "")
         is_foreign = platforms and "linux" not in platforms
         return replace(self, lines=tuple(it for it in self.lines if not (is_foreign and name_in(it) == name_in(name))))
 
     def _python_for(self, requirement: str, architecture: str) -> str | None:
-        """An old release has no wheel for a later Python, and may take an hour to build, or fail to."""
-        older = (each for each in (self.project.allowed_pythons if self.project else ()) if each < self.python)
-        version = next((each for each in older if not self._why_no_wheel(requirement, each, architecture)), None)
-        return version if version and other_python(version, architecture) else None
+        """An old release has no wheel for a later Python, and may take an hour to build, or fail to.
 
-    def _why_no_wheel(self, requirement: str, python: str, architecture: str) -> str:
+        uv names one package at a time, and the first may have no wheel for any Python.
+        """
+        older = (each for each in (self.project.allowed_pythons if self.project else ()) if each < self.python)
+        if version := next((each for each in older if not self._why_no_wheel([requirement], each, architecture)), None):
+            return version if other_python(version, architecture) else None
+        others = [line for line in self.lines if PINNED.match(line) and name_in(line) != name_in(requirement)]
+        pins = [line.partition(" --")[0] for line in others]
+        lacking = LACKS_A_WHEEL.search(self._why_no_wheel(pins, self.python, architecture)) if pins else None
+        is_new = lacking and len(others) < len(self.lines)
+        return replace(self, lines=tuple(others))._python_for(lacking[1], architecture) if lacking and is_new else None
+
+    def _why_no_wheel(self, requirements: list[str], python: str, architecture: str) -> str:
         with replace(self, project=self.project and replace(self.project, python=python)).staged() as stage:
             options = ["--dry-run", "--no-deps", "--target", str(stage.folder), *stage.indexes.options]
             try:
-                stage.run(architecture, "install", *options, requirement)
+                stage.run(architecture, "install", *options, *requirements)
             except SetupError as error:
                 return " ".join(error.cause.split())
         return ""
