@@ -33,6 +33,7 @@ ASIDE = re.compile(
     r"(?i)(example|sample|demo|doc|notebook|experiment|eval|benchmark|result|output|template|tutorial|__test)s?_*"
     r"|scripts|research|archived?|old|pages|static|public"
 )
+SETS_UP = re.compile(r"(?i)(setup|install|deploy)[._-]")
 USUAL_NAME = re.compile(
     r"(?i)(streamlit_?|chainlit_|gradio_|web_?)?(main|app)|run|cli|server|api|agent|__main__|package"
 )
@@ -143,7 +144,7 @@ def _ranked(
 
 
 def _is_aside(file: Path, start: Path) -> bool:
-    return any(map(ASIDE.fullmatch, Path(relative(file, start)).parts[:-1]))
+    return any(map(ASIDE.fullmatch, Path(relative(file, start)).parts[:-1])) or bool(SETS_UP.match(file.name))
 
 
 def _images(start: Path) -> Iterator[Candidate]:

@@ -125,11 +125,7 @@ class _Document:
         places: dict[str, dict[str, Any]] = {place: {} for place in ("body", "files", "query", "path", "header")}
         for place, name, each, is_required in sorted(fields, key=lambda field: (field[0] != "body", not field[3])):
             schema, is_first = self._resolved(each), takes_message and MESSAGE not in repr(places)
-            if (
-                "binary" in str(schema.get("format"))
-                or "contentMediaType" in schema
-                or "binary" in str(schema.get("items"))
-            ):
+            if _takes_a_file(schema) or _takes_a_file(self._resolved(schema.get("items"))):
                 places["files"] |= {name: MADE_UP_TABLE} if is_required or not takes_message else {}
             elif is_first and place in ("body", "query") and (message := _message(name, schema, only)):
                 places[place][name] = message
@@ -170,6 +166,10 @@ class _Document:
             elif isinstance(branches, list):
                 schema = branches[0]
         return table_at(schema)
+
+
+def _takes_a_file(schema: dict[str, Any]) -> bool:
+    return "binary" in str(schema.get("format")) or "contentMediaType" in schema
 
 
 def _message(name: str, schema: dict[str, Any], only: str | None = None) -> Any:

@@ -125,9 +125,8 @@ class Trying(Generic[Ran]):
             return False
         is_the_first_part = origin.is_object and not any(each.origin.is_object for each in self._failed)
         spent = sum(each.seconds for each in self._failed if not isinstance(each.error, NotInstalled))
-        is_the_second_program = len({each.origin.file for each in self._failed} - {origin.file}) == 1 and not any(
-            each.origin.file == origin.file for each in self._failed
-        )
+        files = {each.origin.file for each in self._failed}
+        is_the_second_program = len(files) == 1 and origin.file not in files
         return is_the_first_part or is_the_second_program or spent < PATIENCE_SECONDS
 
     def _account_for(self, origin: Candidate, started: Candidate, search: Search, findings: Findings) -> None:

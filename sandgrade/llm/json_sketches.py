@@ -9,7 +9,7 @@ from sandgrade.contracts.service import Script
 from sandgrade.llm.schemas import Schema
 
 DEMAND = re.compile(r"\b(respond|return|reply|output|answer)\b[^.\n]{0,40}\bjson\b[^{]{0,300}(?=\{)", re.IGNORECASE)
-ABOUT_CODE = re.compile(r"\b(code|python|script|bash|shell|command|tool)s?\b", re.IGNORECASE)
+ABOUT_CODE = re.compile(r"\b(code|python|script|bash|shell|command|cmd|tool)s?\b", re.IGNORECASE)
 TO_JSON = {
     r"\btrue *(\||/|or) *false\b|(?<=: )<?bool(ean)?>?": "true",
     r'("[^"]*"|\d|null)( *(\||or) *("[^"]*"|null))+': r"\1",

@@ -40,6 +40,10 @@ def from_document(paths, **more):
             {"form": {"question": "{message}"}, "files": {"table": "{table}"}},
         ),
         (
+            posting({"q": TEXT, "all": {"type": "array", "items": {"contentMediaType": "*/*"}}}, "multipart/form-data"),
+            {"form": {"q": "{message}"}, "files": {"all": "{table}"}},
+        ),
+        (
             {"get": {"parameters": [{"in": "query", "name": "q", "required": True}], "security": [{"key": []}]}},
             {"path": "/ask?q={message}", "method": "GET", "headers": {"Authorization": "Bearer {tenant}"}},
         ),
