@@ -19,6 +19,7 @@ NO_FOLDER = re.compile(
 DENIED = re.compile(r"(?:Permission denied:|permission denied, \w+) '([^']+)'")
 EXAMPLE = re.compile(r"(?i)[._-](example|sample|template|dist)\b|^(example|sample)[._-]")
 CONFIG_LIMITS = dict.fromkeys(".json .toml .yaml .yml .ini .py .example .sample .template .dist".split(), 1 << 16)
+LACKS_A_CONFIG = re.compile(r"(?i)config.{0,40}\b(not|missing)\b|\b(no|missing|not|failed|unable)\b.{0,30}config")
 COMMENT = re.compile(r"(?m)(^|\s)(#|//|;).*")
 
 
@@ -58,6 +59,6 @@ def _examples(failure: FailedStart) -> list[tuple[Path, Path]]:
     files = sorted(source_files(failure.candidate.root, CONFIG_LIMITS), key=lambda file: (len(file.parts), file))
     names = ((file, EXAMPLE.sub("", file.name)) for file in files)
     pairs = [(file, file.with_name(name)) for file, name in names if name != file.name and "." in name.strip(".")]
-    source = "\n".join(failure.texts.values()) if re.search("(?i)config", failure.said[-1500:]) else ""
+    source = "\n".join(failure.texts.values()) if LACKS_A_CONFIG.search(failure.said[-1500:]) else ""
     named = [pair for pair in pairs if pair[1].name in failure.said]
     return named or [pair for pair in pairs if "config" in pair[1].name and pair[1].name in source]

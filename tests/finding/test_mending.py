@@ -175,6 +175,11 @@ def test_a_servers_own_subcommand_for_mcp_is_found_in_its_usage(remedies):
     assert remedies(usage, {"bot.py": source})[0].changed.deployment.mcp == ("python", "bot.py", "start-mcp-server")
 
 
+def test_an_example_is_not_copied_for_a_program_that_only_speaks_of_its_config(remedies):
+    files = {"bot.py": f"{AGENT}'config.toml'", "config.example.toml": ""}
+    assert remedies("config  Shows the settings", files) == []
+
+
 def test_a_locked_project_is_not_taken_back_in_time(remedies):
     files = {"pyproject.toml": "[project]\ndependencies = ['openai']", "uv.lock": ""}
     assert remedies("ImportError: cannot import name 'Old'", files) == []
