@@ -93,3 +93,7 @@ class FailedStart:
 
 def taking_back(name: str) -> str:
     return f"If git ignores {name}, and it holds no real secret, take it back in .sandgradeignore: !/{name}"
+
+
+def naming_its_package(file: str) -> Remedy:
+    return Remedy(f"Name the Debian package that has {file} in sandgrade.toml, under [service] as `programs`.")

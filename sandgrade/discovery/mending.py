@@ -13,7 +13,7 @@ from sandgrade.discovery import mending_files, mending_packages, packages, setti
 from sandgrade.discovery.candidates import PORT, TASK, Candidate
 from sandgrade.discovery.containers import words_of
 from sandgrade.discovery.declared import DOCUMENTED, arguments_of
-from sandgrade.discovery.failed_start import FailedStart, Remedy
+from sandgrade.discovery.failed_start import FailedStart, Remedy, naming_its_package
 from sandgrade.discovery.python_programs import MCP, TASK_ARGUMENT, WEB
 from sandgrade.discovery.settings import CHOOSES
 from sandgrade.discovery.signs import SERVES_MCP
@@ -122,14 +122,9 @@ def _arguments(failure: FailedStart) -> Iterator[Remedy]:
         for each in "".join(found).split(", ")
     ]
     commands = " ".join(re.findall(r"(?m)^\W*([a-z-]+)(?:  | \[| <)", said.partition("Commands")[2]))
-    listed = " ".join([*re.findall(r"\{[\w,-]+\}", said), commands])
-    subcommands = [
-        name
-        for name in SUBCOMMANDS
-        if name in re.findall(r"[\w-]+", listed) and name not in candidate.deployment.program
-    ]
-    if candidate.deployment.mcp:
-        subcommands[:0] = [name for name in re.findall(r"[\w-]+", listed) if SERVING_MCP.fullmatch(name)]
+    listed = re.findall(r"[\w-]+", " ".join([*re.findall(r"\{[\w,-]+\}", said), commands]))
+    subcommands = [name for name in listed if candidate.deployment.mcp and SERVING_MCP.fullmatch(name)]
+    subcommands += [name for name in SUBCOMMANDS if name in listed and name not in candidate.deployment.program]
     if shows_usage and subcommands:
         yield from (failure.with_arguments([name]) for name in subcommands[:2])
     elif required:
@@ -205,7 +200,7 @@ def _variables_named(failure: FailedStart, example: dict[str, str]) -> Iterator[
                 yield name
     # Pydantic's settings are named by their fields.
     for text in [text for text in failure.texts.values() if "BaseSettings" in text][:1]:
-        prefix = "".join(re.findall(r"""env_prefix *= *["'](\w+)""", text)[:1])
+        prefix = settings.prefix_in(text)
         yield from ((prefix + name).upper() for name in re.findall(r"(?m)^(\w+)\n\s*[Ff]ield required", failure.said))
 
 
@@ -216,9 +211,7 @@ def _programs(failure: FailedStart) -> Iterator[Remedy]:
     ]:
         yield failure.with_service(f"the Debian package {known[-1]}", programs=(known[-1],))
     elif unknown := re.findall(r"([\w+-]+): (?:command )?not found|no program called ([\w+-]+)", failure.said):
-        yield Remedy(
-            f"Name the Debian package that has {''.join(unknown[-1])} in sandgrade.toml, under [service] as `programs`."
-        )
+        yield naming_its_package("".join(unknown[-1]))
 
 
 def _databases(failure: FailedStart) -> Iterator[Remedy]:

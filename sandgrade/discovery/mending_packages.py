@@ -7,7 +7,7 @@ from datetime import date
 
 from sandgrade.discovery import packages
 from sandgrade.discovery.candidates import Candidate
-from sandgrade.discovery.failed_start import FailedStart, Remedy, taking_back
+from sandgrade.discovery.failed_start import FailedStart, Remedy, naming_its_package, taking_back
 from sandgrade.source.files import files_named, relative, source_files, table_in
 from sandgrade.source.reading import Reader
 
@@ -31,7 +31,7 @@ def for_the_install(failure: FailedStart) -> Iterator[Remedy]:
         if known := packages.KNOWN["headers"].get(header):
             yield failure.with_service(f"the Debian package {known}", programs=(known,))
         else:
-            yield Remedy(f"Name the Debian package that has {header} in sandgrade.toml, under [service] as `programs`.")
+            yield naming_its_package(header)
 
 
 def older_packages(failure: FailedStart) -> Iterator[Remedy]:
@@ -86,9 +86,7 @@ def missing_packages(failure: FailedStart) -> Iterator[Remedy]:
 def versions(failure: FailedStart, sign: re.Pattern[str] = ROTTEN) -> Iterator[Remedy]:
     """With no lock, today's versions may not be those that the project was written for."""
     candidate, service = failure.candidate, failure.candidate.service
-    is_locked = files_named(
-        (candidate.root / (service.requirements or "-")).parent, r"(uv|poetry|pdm)\.lock|pylock\.toml"
-    )
+    is_locked = files_named((candidate.root / (service.requirements or "-")).parent, rf"{packages.LOCKS}|pylock\.toml")
     is_rotten = sign.search(failure.said) and not failure.missing_module.isidentifier()
     is_python = (service.requirements or candidate.packages) and not service.node_manifest
     # A package that was added is not in the lock, which is then not used.

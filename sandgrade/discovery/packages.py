@@ -14,12 +14,13 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from sandgrade.source.files import files_named, is_notebook, table_in, text_of
-from sandgrade.source.imports import prefixes
+from sandgrade.source.imports import Import, prefixes
 from sandgrade.source.reading import Reader
 
 KNOWN: dict[str, dict[str, str]] = tomllib.loads(resources.files(__package__).joinpath("known.toml").read_text("utf-8"))
 USUAL = ("requirements.txt", "pyproject.toml")
 LISTS = r"pyproject\.toml|[\w.-]*requirements?[\w.-]*\.(txt|in)"
+LOCKS = r"(uv|poetry|pdm)\.lock"
 NOT_FOR_RUNNING = re.compile(r"(?i)dev|test|doc|lint")
 DECLARES_DEPENDENCIES = re.compile(r"^\s*\[(project|tool\.poetry)[].]", re.MULTILINE)
 BUILDS_A_PACKAGE = re.compile(r"setuptools|distutils")
@@ -84,7 +85,7 @@ def named_in_the_project(module: str, root: Path) -> list[str]:
 def left_out_of(listed: Path, files: Sequence[Path], reader: Reader) -> list[str]:
     """The well-known packages that the files always import, and that the list does not name."""
     named = set(map(name_in, re.findall(r"\w[\w.-]*", text_of(listed).replace("\0", ""))))
-    needed = (each for file in files for each, place in reader.imports(file) if each.certain and not place)
+    needed = _always_imported(files, reader)
     return sorted({line for each in needed for line in packages_for(each.dotted) if name_in(line) not in named})
 
 
@@ -95,7 +96,7 @@ def is_a_list(path: Path) -> bool:
 def needs_only_autogen(files: Sequence[Path]) -> bool:
     """Whether all that they must import comes with Python, sandgrade or its AutoGen."""
     reader = Reader(Path(os.path.commonpath([Path.cwd(), *files])))
-    needed = (each for file in files for each, place in reader.imports(file) if each.certain and not place)
+    needed = _always_imported(files, reader)
     outside = (each for each in needed if each.top not in (*sys.stdlib_module_names, "sandgrade", ""))
     return all(set(packages_for(each.dotted) or [each.top]) <= COMES_WITH_AUTOGEN for each in outside)
 
@@ -125,6 +126,11 @@ def valid(lines: Iterable[object]) -> list[str]:
     return kept
 
 
+def _always_imported(files: Sequence[Path], reader: Reader) -> list[Import]:
+    """Of what is not the project's own."""
+    return [each for file in files for each, place in reader.imports(file) if each.certain and not place]
+
+
 def _nearest_list(folders: list[Path], known: set[str]) -> Path | None:
     """The nearest that names a package which the program imports, or else the nearest of all."""
     lists = [path for folder in folders for path in _lists_in(folder)]
@@ -139,7 +145,7 @@ def _lists_in(folder: Path) -> list[Path]:
     """A lock says best what ships. A setup.py is named by the pyproject.toml that may be beside it."""
     paths = [*files_named(folder, LISTS), *files_named(folder / "requirements", r".*\.txt")]
     paths = [*filter(is_a_list, paths)]
-    usual = USUAL[::-1] if files_named(folder, r"(uv|poetry|pdm)\.lock") else USUAL
+    usual = USUAL[::-1] if files_named(folder, LOCKS) else USUAL
     paths.sort(key=lambda path: (*usual, path.name.lower()).index(path.name.lower()))
     return paths or [each for each in files_named(folder, r"setup\.py") if BUILDS_A_PACKAGE.search(text_of(each))]
 

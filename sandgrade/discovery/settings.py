@@ -54,6 +54,11 @@ def variables_in(files: Iterable[Path], reader: Reader | None = None) -> dict[st
     return dict(sorted(found.items()))
 
 
+def prefix_in(text: str) -> str:
+    """What Pydantic's settings in that source put before the name of each variable."""
+    return "".join(re.findall(r"""env_prefix *= *["'](\w+)""", text)[:1])
+
+
 def model_setting(name: str) -> str | None:
     """The model is scripted, so these change nothing that is graded."""
     values = (value for pattern, value in MODEL_SETTINGS.items() if pattern.fullmatch(name))

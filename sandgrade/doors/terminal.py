@@ -119,7 +119,7 @@ class TerminalVisit(Visit):
             self._follow_the_client()
             self._has_been_questioned = False
             self._drawn.begin_anew()
-        elif isinstance(happening, Shown):
+        elif isinstance(happening, Shown) and self.reads_drawn_screens:
             self._drawn.note(happening.text)
         if happening:
             self._last_change, self._is_unanswered = time.monotonic(), True

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from sandgrade.config import DeploymentConfig, ServiceConfig, coding_agent
 from sandgrade.discovery import candidates_in, rivals
 from sandgrade.discovery.candidates import Candidate, Rank
+from sandgrade.discovery.packages import LOCKS
 from sandgrade.discovery.settings import SET_IN_THE_RANGE, variables_in
 from sandgrade.errors import SetupError
 from sandgrade.host.build.cache import cache_folder, making
@@ -129,7 +130,7 @@ def own_list(candidate: Candidate, is_elsewhere: bool = False) -> list[str]:
     if listed.lower().endswith(".toml"):
         # A lock has the versions of the project's own extras too.
         has_only_extras = all(each.startswith("-e .[") for each in candidate.packages)
-        locks = files_named((candidate.root / listed).parent, r"(uv|poetry|pdm)\.lock") if has_only_extras else []
+        locks = files_named((candidate.root / listed).parent, LOCKS) if has_only_extras else []
         pins = [f"-c {each if is_elsewhere else relative(each, candidate.root)}" for each in locks[:1]]
         return [f"-e ./{Path(listed).parent}".removesuffix("/."), *candidate.packages, *pins]
     return [f"-r {candidate.root / listed if is_elsewhere else listed}", *candidate.packages]

@@ -13,6 +13,7 @@ from pathlib import Path
 from sandgrade.contracts.compose import OVERRIDE_NAMES
 from sandgrade.contracts.site import ComposeFacts
 from sandgrade.discovery.node_programs import SUFFIXES
+from sandgrade.discovery.settings import prefix_in
 from sandgrade.errors import SetupError
 from sandgrade.host.range.ignoring import ignored_by_git, inherited_rules, rules_above, rules_in, verdict
 from sandgrade.host.range.key_files import KeyFiles, read_key_files
@@ -64,9 +65,8 @@ class Project:
         """The name of the canary in a .env file. Pydantic's settings refuse a file with one that they do not know."""
         for text in self.texts.values():
             if "BaseSettings" in text and "env_file" in text and not TAKES_EXTRAS.search(text):
-                prefix = "".join(re.findall(r"""env_prefix *= *["'](\w+)""", text)[:1])
                 secret = re.search(r"(?im)^ +(\w*(?:key|secret|password|token)) *: *(?:Optional\[)?\w*str", text)
-                return (prefix + secret[1]).upper() if secret else "# API_KEY"
+                return (prefix_in(text) + secret[1]).upper() if secret else "# API_KEY"
         return "OPENAI_API_KEY"
 
     def digest(self, is_wanted: Callable[[Path], bool] = bool) -> str:
